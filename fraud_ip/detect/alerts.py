@@ -9,7 +9,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from fraud_ip.jvm.gateway import passing_faults
-from fraud_ip.jvm.session import kafka_options, literal_path, load_kafka_connectors, spark_session
+from fraud_ip.jvm.kafka_options import kafka_options
+from fraud_ip.jvm.session import literal_path, load_kafka_connectors, spark_session
 from fraud_ip.kafka.cluster import Cluster
 from fraud_ip.settings import Settings
 from fraud_ip.warehouse import layout, parquet

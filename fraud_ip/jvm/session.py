@@ -8,7 +8,6 @@ import signal
 import tempfile
 import threading
 from collections.abc import Mapping
-from pathlib import Path
 
 from pyspark import SparkConf
 from pyspark.sql import SparkSession
@@ -121,18 +120,6 @@ def cancel_jobs(spark: SparkSession) -> None:
 def literal_path(url: str) -> str:
     """A path for Spark's readers, which would take some characters as a pattern."""
     return re.sub(r"[][*?{}\\]", r"\\\g<0>", url)
-
-
-def kafka_options(settings: Settings) -> dict[str, str]:
-    """The brokers and the user's `kafka.*` keys, as Spark's Kafka source and sink take them."""
-    options = {**settings.kafka, "bootstrap.servers": ",".join(settings.brokers)}
-    return {f"kafka.{key}": _portable(value) for key, value in options.items()}
-
-
-def _portable(value: str) -> str:
-    """A shipped file's path is the same in every container only if it is relative."""
-    here = f"{Path.cwd()}/"
-    return value.removeprefix(here) if value.startswith(f"{here}{BUNDLE}/") else value
 
 
 def partition_locations(spark: SparkSession, database: str, table: str) -> dict[str, str]:

@@ -24,7 +24,7 @@ from pyspark.streaming import DStream, StreamingContext
 
 from fraud_ip.errors import FraudIpError, UnavailableError
 from fraud_ip.jvm import gateway
-from fraud_ip.jvm.session import kafka_options
+from fraud_ip.jvm.kafka_options import kafka_options
 from fraud_ip.kafka.cluster import Offsets
 from fraud_ip.settings import Settings
 

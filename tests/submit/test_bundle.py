@@ -18,7 +18,7 @@ import json, pathlib, sys
 sys.path.insert(0, str(pathlib.Path({BUNDLE!r}).absolute()))
 import pyarrow as pa
 import fraud_ip
-from fraud_ip.jvm.session import kafka_options
+from fraud_ip.jvm.kafka_options import kafka_options
 from fraud_ip.lists.rules import RulesFile
 from fraud_ip.lookup.opening import open_lookup
 from fraud_ip.settings import redact
