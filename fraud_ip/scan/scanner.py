@@ -23,6 +23,7 @@ from fraud_ip.settings import Settings
 from fraud_ip.warehouse import parquet
 from fraud_ip.warehouse.commit import Counts
 from fraud_ip.warehouse.opening import open_writer
+from fraud_ip.warehouse.upkeep import winding_up_compaction
 from fraud_ip.warehouse.writer import Writer
 
 _THREADS = min(os.cpu_count() or 1, 8)
@@ -44,6 +45,7 @@ def scan(
     with (
         contextlib.closing(Intake(settings)) as intake,
         open_writer(settings, "scan", stop) as writer,
+        winding_up_compaction(writer, settings.compaction_grace),
         ThreadPoolExecutor(_THREADS, "scan") as threads,
     ):
         before = writer.state.totals

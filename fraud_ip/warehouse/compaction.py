@@ -14,7 +14,7 @@ commit says so; a crash leaves only an orphan there. The commits are made betwee
 
 import logging
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
 from functools import partial
@@ -86,13 +86,28 @@ class Compactor:
         if not self.settle():
             return
         self._delete_retired()
-        folder = f"{layout.COMPACTED}/{self._writer.next_number}-{layout.tag()}"
+        folder = self._new_folder()
         if due := self._past_grace(retired=False):
             self._work = self._background.submit(self._prepare_return, due, folder)
         elif closed := self._closed()[:_PARTITIONS_A_ROUND]:
             for partition in closed:
                 del self._writer.touched[partition]
             self._work = self._background.submit(self._prepare_stand_ins, closed, folder)
+
+    def wind_up(self) -> None:
+        """Make every partition's home its location again, without waiting for a grace.
+
+        Queries may still be reading the old files of one whose grace has not passed. So those
+        stay, its late rows join them, and its merge is given up.
+        """
+        self._delete_retired()
+        live = {home: s for home, s in self._writer.state.stand_ins.items() if not s.retired}
+        if live:
+            early = live.keys() - self._past_grace(retired=False).keys()
+            self._return_home(live, self._new_folder(), early)
+
+    def _new_folder(self) -> str:
+        return f"{layout.COMPACTED}/{self._writer.next_number}-{layout.tag()}"
 
     def _sweep_orphans(self) -> None:
         in_use = {"/".join(s.folder.split("/")[:2]) for s in self._writer.state.stand_ins.values()}
@@ -163,7 +178,9 @@ class Compactor:
             )
         return partial(self._return_home, due, folder)
 
-    def _return_home(self, due: dict[str, StandIn], folder: str) -> None:
+    def _return_home(
+        self, due: dict[str, StandIn], folder: str, given_up: Collection[str] = ()
+    ) -> None:
         moves, deletes = [], []
         for home, stand_in in due.items():
             wanted, present = _names(self._storage, stand_in.folder), _names(self._storage, home)
@@ -172,7 +189,10 @@ class Compactor:
                     f"{self._storage.url(stand_in.folder)} has lost files, so {home} is left as it"
                     " is; restore them, and run `fraud-ip audit`"
                 )
-            _copy_new(self._storage, stand_in.folder, f"{folder}/{home}", present)
+            unwanted = frozenset(stand_in.merged if home in given_up else ())
+            if home in given_up:
+                wanted = present | (wanted - unwanted)
+            _copy_new(self._storage, stand_in.folder, f"{folder}/{home}", present | unwanted)
             moves += [Move(f"{folder}/{home}/{n}", f"{home}/{n}") for n in sorted(wanted - present)]
             deletes += [
                 f"{home}/{name}" for name in sorted(present - wanted) if layout.rows_in(name)

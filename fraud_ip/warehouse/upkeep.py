@@ -50,6 +50,18 @@ def open_upkeep(settings: Settings, writer: Writer) -> Iterator[Upkeep]:
         yield Upkeep(settings, writer, compactor)
 
 
+@contextlib.contextmanager
+def winding_up_compaction(writer: Writer, grace: float) -> Iterator[None]:
+    """For a writer that will not stay for a grace: its rows go to the tables' own folders."""
+    if not writer.state.stand_ins:
+        yield
+        return
+    with open_compactor(writer, grace, delay=math.inf) as compactor:
+        compactor.wind_up()
+        yield
+        compactor.wind_up()  # the stand-ins' last grace may have passed meanwhile
+
+
 def compact_all(writer: Writer, grace: float, stop: threading.Event) -> int:
     """Compact every hour that has ended, to the end, and tell how many partitions that was."""
     with open_compactor(writer, grace, delay=0) as compactor:
