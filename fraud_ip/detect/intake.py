@@ -1,14 +1,14 @@
 """The driver's side of a batch: what to judge it by, and committing what the workers staged."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
 from fraud_ip.detect.detector import Detector, Label, Tally, columns_of
-from fraud_ip.lists.rules import RulesFile, Threshold
+from fraud_ip.lists.rules import RulesFile
 from fraud_ip.logs import LogReader
 from fraud_ip.lookup import open_lookup
 from fraud_ip.settings import Settings
@@ -62,20 +62,19 @@ class Intake:
         behind: Collection[tuple[str, int]],
     ) -> Commit:
         """Commit a staged batch. `behind` are the source partitions that have more to come."""
-        moves, deletes = [], []
-        if thresholds := batch.detector.thresholds:
-            staged, windows = (
-                f"{batch.folder}/windows",
-                self._advance(writer, batch, thresholds, behind),
-            )
+        moves, deletes, windows = [], [], None
+        is_scan = kind == "scan"
+        if batch.detector.thresholds:
+            staged = f"{batch.folder}/windows"
+            windows = self._advance(writer, batch, behind, is_scan)
             state = replace(state, windows=f"{layout.STATE}/{writer.next_number}-{layout.tag()}")
             writer.storage.write(staged, windows.to_bytes())
             moves.append(Move(staged, str(state.windows)))
             # The previous windows stay, so that the previous commit is whole too.
             saved = (f"{layout.STATE}/{entry.name}" for entry in writer.storage.list(layout.STATE))
             deletes = [path for path in saved if path != writer.state.windows]
-        else:
-            state, windows = replace(state, windows=None), WindowState()
+        elif not is_scan:  # a scan leaves the windows of rules that it does not have
+            state = replace(state, windows=None)
             deletes = [writer.state.windows] if writer.state.windows else []
 
         files = []
@@ -96,16 +95,12 @@ class Intake:
             deletes=deletes,
             versions={"lookup": self.lookup.version(), **versions},
         )
-        self._windows = (state.windows, windows)
+        self._windows = (None, WindowState()) if windows is None else (state.windows, windows)
         _warn_if_mostly_rejected(batch.tally)
         return commit
 
     def _advance(
-        self,
-        writer: Writer,
-        batch: Batch,
-        thresholds: Sequence[Threshold],
-        behind: Collection[tuple[str, int]],
+        self, writer: Writer, batch: Batch, behind: Collection[tuple[str, int]], is_scan: bool
     ) -> WindowState:
         """Run the batch's events through the windows, and stage the offenders that come out."""
         path, windows = self._windows
@@ -118,7 +113,14 @@ class Intake:
             if label.role == "events"
         ]
         table = pa.concat_tables(events or [EVENT_SCHEMA.empty_table()])
-        windows, offenders = advance(windows, thresholds, table, behind)
+        windows, offenders = advance(
+            windows,
+            batch.detector.thresholds,
+            table,
+            behind,
+            is_scan=is_scan,
+            topic_ids=writer.state.topics,
+        )
         if len(offenders):
             _stage_offenders(writer, batch, offenders)
         return windows

@@ -36,11 +36,11 @@ def without_old(held: RuleState, window: Window, slowest: int | None, now: int) 
     times, expiries = held.requests["time"].to_numpy(), held.offences["expires_at"].to_numpy()
     requests = kept(held.requests, times > slowest - window.reach)
     offences = kept(held.offences, expiries > slowest - window.lateness)
-    return RuleState(
-        held.filters,
-        only(held.requests, requests),
-        only(held.offences, offences),
-        held.forgotten if requests.all() else int(times[~requests].max()),
+    return replace(
+        held,
+        requests=only(held.requests, requests),
+        offences=only(held.offences, offences),
+        forgotten=held.forgotten if requests.all() else int(times[~requests].max()),
     )
 
 

@@ -4,7 +4,8 @@
     version        uint32, little-endian like the next two
     checksum       CRC-32 of all that follows the header's length
     header length  uint32
-    header         JSON: the clocks, and each rule's name, filters and `forgotten`
+    header         JSON: the clocks, and each rule's name, filters, `forgotten`, window and
+                   `idle_since`; version 1 lacks the last two, and never repeats a name
     rows           for each rule, two compressed Arrow IPC streams: requests, then offences
 
 Times are microseconds since 1970. Rows are in the order of the batches that brought them, and
@@ -14,15 +15,16 @@ Times are microseconds since 1970. Rows are in the order of the batches that bro
 import json
 import struct
 import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, dataclass, field
 
 import pyarrow as pa
 
 from fraud_ip.errors import FraudIpError
 from fraud_ip.thresholds.clocks import Clock, Clocks
+from fraud_ip.thresholds.offences import Window
 
-VERSION = 1
+VERSION = 2
 REQUESTS = pa.schema({"client": pa.string(), "time": pa.int64(), "arrived": pa.int64()})
 OFFENCES = REQUESTS.append(pa.field("expires_at", pa.int64()))
 _MAGIC = b"FIPW"
@@ -35,12 +37,19 @@ class RuleState:
     """The requests that may yet be part of an offence, and the offences that bar another.
 
     `forgotten` is the newest event time among the requests that were last dropped for their age.
+    `window` has the rule's numbers, if they are known. `idle_since` is the `now` of the first scan
+    that passed this state over.
     """
 
     filters: list[list[str]]
     requests: pa.RecordBatch = field(default_factory=lambda: _no_rows(REQUESTS))
     offences: pa.RecordBatch = field(default_factory=lambda: _no_rows(OFFENCES))
     forgotten: int | None = None
+    window: Window | None = None
+    idle_since: int | None = None
+
+
+Named = tuple[str, RuleState]
 
 
 @dataclass(frozen=True)
@@ -49,19 +58,45 @@ class WindowState:
 
     clocks: Clocks = field(default_factory=Clocks)
     rules: Mapping[str, RuleState] = field(default_factory=dict)
+    #: The states of rules that scans had under a name in `rules`, with other filters or numbers.
+    variants: tuple[Named, ...] = ()
+
+    @classmethod
+    def of(cls, clocks: Clocks, named: Iterable[Named]) -> "WindowState":
+        rules: dict[str, RuleState] = {}
+        variants = []
+        for name, held in named:
+            if name in rules:
+                variants.append((name, held))
+            else:
+                rules[name] = held
+        return cls(clocks, rules, tuple(variants))
+
+    def named(self) -> list[Named]:
+        """Every state with its rule's name. Those of one name are in order of age."""
+        return [*self.rules.items(), *self.variants]
 
     def __len__(self) -> int:
-        return sum(len(held.requests) + len(held.offences) for held in self.rules.values())
+        return sum(len(held.requests) + len(held.offences) for _, held in self.named())
 
     def to_bytes(self) -> bytes:
         header = {
             "now": self.clocks.now,
             "partitions": sorted([*key, *clock] for key, clock in self.clocks.partitions.items()),
-            "rules": [[name, held.filters, held.forgotten] for name, held in self.rules.items()],
+            "rules": [
+                [
+                    name,
+                    held.filters,
+                    held.forgotten,
+                    held.window and astuple(held.window),
+                    held.idle_since,
+                ]
+                for name, held in self.named()
+            ],
         }
         sink = pa.BufferOutputStream()
         header_length = sink.write(json.dumps(header, separators=(",", ":")).encode())
-        for held in self.rules.values():
+        for _, held in self.named():
             for rows in (held.requests, held.offences):
                 with pa.ipc.new_stream(sink, rows.schema, options=_WRITE_OPTIONS) as writer:
                     writer.write_batch(rows)
@@ -80,7 +115,7 @@ class WindowState:
                 f"up to {VERSION}. Upgrade fraud-ip."
             )
         body = memoryview(data)[_PREFIX.size :]
-        if version != VERSION or zlib.crc32(body) != checksum:
+        if version < 1 or zlib.crc32(body) != checksum:
             raise _damaged()
         source = pa.BufferReader(body)
         try:
@@ -90,11 +125,13 @@ class WindowState:
         partitions = {
             (source_id, number): Clock(*clock) for source_id, number, *clock in header["partitions"]
         }
-        rules = {
-            name: RuleState(filters, _read_rows(source), _read_rows(source), forgotten)
-            for name, filters, forgotten in header["rules"]
-        }
-        return cls(Clocks(header["now"], partitions), rules)
+        named = []
+        for name, filters, forgotten, *later in header["rules"]:
+            numbers, idle_since = later if version > 1 else (None, None)
+            rows = _read_rows(source), _read_rows(source)
+            window = Window(*numbers) if numbers else None
+            named.append((name, RuleState(filters, *rows, forgotten, window, idle_since)))
+        return cls.of(Clocks(header["now"], partitions), named)
 
 
 def _no_rows(schema: pa.Schema) -> pa.RecordBatch:

@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 from fraud_ip.lists.rules import Threshold
 from fraud_ip.thresholds.clocks import Partition
 from fraud_ip.thresholds.events import TIME, requests_of
-from fraud_ip.thresholds.filters import filters_of
 from fraud_ip.thresholds.offences import Offences, Window, find_offences
 from fraud_ip.thresholds.retention import capped, only, without_old
 from fraud_ip.thresholds.state import OFFENCES, RuleState, WindowState
+from fraud_ip.thresholds.succession import awaited, beside_others, carried_over
 
 log = logging.getLogger(__name__)
 
@@ -34,22 +34,30 @@ OFFENDER_SCHEMA = pa.schema(
 
 
 def advance(
-    state: WindowState, rules: Sequence[Threshold], events: pa.Table, behind: Collection[Partition]
+    state: WindowState,
+    rules: Sequence[Threshold],
+    events: pa.Table,
+    behind: Collection[Partition],
+    *,
+    is_scan: bool = False,
+    topic_ids: Collection[str] = (),
 ) -> tuple[WindowState, pa.Table]:
     """The state after a batch, and the batch's new offenders by time. `state` is not changed.
 
     `events` has the results of `select_events` for these rules and all slices, in any order.
     `behind` names each (source_id, partition) that still has unread records; while one of them
-    has never given a time, nothing is forgotten for its age.
+    has never given a time, nothing is forgotten for its age. A scan leaves the states of other
+    rules as they are, and waits for the `topic_ids` that the stream reads.
     """
     if not rules:
-        return WindowState(), OFFENDER_SCHEMA.empty_table()
-    behind = frozenset(behind)
+        return state if is_scan else WindowState(), OFFENDER_SCHEMA.empty_table()
     windows = [Window.of(rule) for rule in rules]
-    clocks = state.clocks.after(events).without_idle(behind, max(each.reach for each in windows))
+    clocks = state.clocks.after(events)
+    behind = {*behind, *(awaited(clocks, topic_ids) if is_scan else ())}
+    clocks = clocks.without_idle(behind, max(each.reach for each in windows))
     states, found = {}, []
     for rule, window in zip(rules, windows, strict=True):
-        held = _carried_over(state, rule)
+        held = carried_over(state, rule, is_scan)
         requests = requests_of(events, rule)
         _report_unusual(rule.name, window, requests["time"], held.forgotten)
         if len(requests := requests.drop_null()):
@@ -58,14 +66,9 @@ def advance(
         slowest = clocks.without_idle(behind, window.reach).slowest(behind)
         states[rule.name] = capped(without_old(held, window, slowest, clocks.now), rule.name)
     order = [(column, "ascending") for column in ("event_time", "rule", "client")]
-    return WindowState(clocks, states), pa.Table.from_batches(found, OFFENDER_SCHEMA).sort_by(order)
-
-
-def _carried_over(state: WindowState, rule: Threshold) -> RuleState:
-    """A rule's state. Requests that were chosen by other filters no longer count."""
-    filters = filters_of(rule)
-    held = state.rules.get(rule.name, RuleState(filters))
-    return held if held.filters == filters else RuleState(filters, offences=held.offences)
+    offenders = pa.Table.from_batches(found, OFFENDER_SCHEMA).sort_by(order)
+    named = beside_others(state, states, clocks.now) if is_scan else states.items()
+    return WindowState.of(clocks, named), offenders
 
 
 def _count(
