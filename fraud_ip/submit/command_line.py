@@ -11,10 +11,12 @@ import javaproperties
 from fraud_ip.errors import UsageError
 from fraud_ip.jvm.jars import connector_jars
 from fraud_ip.jvm.session import BUNDLE, holds_secret, redaction_pattern
-from fraud_ip.jvm.spark_home import spark_jars_dir
+from fraud_ip.jvm.spark_home import spark_jars_dir, spark_version
 from fraud_ip.settings import Settings
 from fraud_ip.settings.loading import locate
 from fraud_ip.submit.bundle import DRIVER, Bundle
+from fraud_ip.submit.overhead import overhead_options
+from fraud_ip.submit.spark_defaults import spark_defaults
 
 _LOGGING = f"{BUNDLE}/fraud_ip/submit/log4j2.properties"
 _PACKED = "fraud-ip-python"
@@ -29,9 +31,6 @@ _DEFAULTS = {
     # Before Spark starts, the driver fetches the lists and waits out a dead writer's lease.
     "spark.yarn.am.waitTime": "15m",
     "spark.yarn.report.loggingFrequency": str(2**31 - 1),  # report changes of state only
-    # Python and Arrow live outside the JVM's heap.
-    "spark.driver.minMemoryOverhead": "1g",
-    "spark.executor.minMemoryOverhead": "1g",
     # An isolated session runs its workers in another folder, away from what was shipped.
     "spark.sql.artifact.isolation.enabled": "false",
     "spark.yarn.appMasterEnv.FRAUD_IP_CACHE": f"{_HERE}/cache",
@@ -50,7 +49,9 @@ def spark_options(
     settings: Settings, bundle: Bundle, deploy_mode: str, environment: str | None
 ) -> dict[str, str]:
     """The user's `spark.*` settings over our defaults, joined with what must be shipped."""
-    options = _DEFAULTS | {"spark.redaction.regex": redaction_pattern(settings)}
+    site = spark_defaults()
+    options = _DEFAULTS | overhead_options(site | settings.spark, spark_version())
+    options["spark.redaction.regex"] = redaction_pattern(settings)
     for key, value in settings.spark.items():
         if _IN_LAUNCH_SCRIPT.fullmatch(key) and holds_secret(key, value):
             raise UsageError(
@@ -60,7 +61,7 @@ def spark_options(
         options[key] = _absolute(value) if _NAMES_FILES.fullmatch(key) else value
 
     def add(key: str, item: str, separator: str = ",") -> None:
-        options[key] = separator.join(filter(None, (item, options.get(key))))
+        options[key] = separator.join(filter(None, (item, options.get(key, site.get(key)))))
 
     add("spark.jars", ",".join(jar.as_uri() for jar in connector_jars()))
     add("spark.yarn.dist.archives", f"{bundle.archive.as_uri()}#{BUNDLE}")
@@ -89,8 +90,9 @@ def command_line(
     }
     if secret:
         file = bundle.scratch / "secret.properties"
-        file.write_text(javaproperties.dumps(secret))
-        line += ["--properties-file", str(file), "--load-spark-defaults"]
+        # Given a file, spark-submit skips its own, and 3.5 has no --load-spark-defaults.
+        file.write_text(javaproperties.dumps(spark_defaults() | secret))
+        line += ["--properties-file", str(file)]
     for key, value in options.items():
         if key not in secret:
             line += ["--conf", f"{key}={value}"]
