@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from fraud_ip.detect.detector import Detector, Label, Tally, columns_of
-from fraud_ip.lists.rules import RulesFile
 from fraud_ip.logs import LogReader
-from fraud_ip.lookup import open_lookup
+from fraud_ip.lookup import Lookup
+from fraud_ip.lookup.in_force import open_in_force
 from fraud_ip.settings import Settings
 from fraud_ip.thresholds import EVENT_SCHEMA, WindowState, advance
 from fraud_ip.warehouse import layout, parquet
@@ -36,20 +36,28 @@ class Intake:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._reader = LogReader(settings.log_format, settings.trusted_proxies)
-        self._rules = RulesFile(settings)
-        self.lookup = open_lookup(settings)
+        self._in_force = open_in_force(settings)
         self._windows: tuple[str | None, WindowState] = (None, WindowState())
+
+    @property
+    def lookup(self) -> Lookup:
+        return self._in_force.lookup
+
+    @property
+    def rules_warning(self) -> str | None:
+        """Why the newest rules file is not in force, if it is not."""
+        return self._in_force.warning
 
     def close(self) -> None:
         self.lookup.close()
 
     def refresh(self) -> None:
-        """Take up changed lists. Call it between batches."""
-        self.lookup = self.lookup.refresh()
+        """Take up changed rules and lists. Call it between batches."""
+        self._in_force.refresh()
 
     def begin(self, writer: Writer) -> Batch:
         alerting = self._settings.output_topic is not None
-        thresholds = self._rules.current().thresholds
+        thresholds = self._in_force.thresholds
         detector = Detector(self._reader, thresholds, alerting, writer.next_number)
         return Batch(writer.new_staging(), detector)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timezone
 from typing import Any
 
@@ -76,6 +77,13 @@ class MemoryLookup(Lookup):
             return self
         self._watch.poll()
         lists = self._watch.lists()
+        if lists and self._watch.warning:  # a lookup on its own has no other way to tell of it
+            warnings = filter(None, (lists[0].warning, self._watch.warning))
+            lists[0] = replace(lists[0], warning="; ".join(warnings))
+        return self.with_lists(lists)
+
+    def with_lists(self, lists: Sequence[LoadedList]) -> "MemoryLookup":
+        """The lookup of these lists: this one, if their entries are the same."""
         if _version(lists) != self._version:
             return MemoryLookup(lists, self._watch)
         self._lists = [list_info(one) for one in lists]
