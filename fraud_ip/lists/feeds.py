@@ -8,12 +8,13 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from datetime import datetime, timezone
 
-from fraud_ip.errors import FraudIpError, UsageError
-from fraud_ip.lists.download import download
+from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
 from fraud_ip.lists.entries import Entries
 from fraud_ip.lists.files import Stamp, open_file
 from fraud_ip.lists.last_good import Edition, LastGood
+from fraud_ip.lists.pacing import LastRequest, PacedUrl
 from fraud_ip.lists.reading import read_entries, read_list
 from fraud_ip.lists.spec import DEMO_LIST_NAME, PRIVATE, ListSpec, is_url
 from fraud_ip.settings import Settings
@@ -21,7 +22,7 @@ from fraud_ip.settings import Settings
 log = logging.getLogger(__name__)
 
 DEFAULT_URL_REFRESH = 12 * 3600.0
-#: Seconds until a failed download is tried again, unless `refresh` is shorter.
+#: Seconds until the next look, after one that failed in an unforeseen way.
 RETRY_DELAY = 300.0
 #: A list with fewer entries is edited by hand, and may shrink freely.
 SMALLEST_GUARDED = 20
@@ -47,7 +48,7 @@ class Feed(ABC):
         """Look for a new version if it is time to, and wait for it."""
         if time.monotonic() < self._due:
             return
-        self._due = time.monotonic() + RETRY_DELAY  # should the look fail in an unforeseen way
+        self._due = time.monotonic() + RETRY_DELAY
         try:
             self._look()
             self.fault = None
@@ -155,6 +156,11 @@ class _Url(Feed):
         super().__init__(spec, settings)
         self._refresh = spec.refresh or DEFAULT_URL_REFRESH
         self._thread: threading.Thread | None = None
+        self._url = PacedUrl(spec, settings)
+        #: When the newest body that has been read was fetched, and why it is not in use.
+        self._judged = 0.0
+        self._refusal: str | None = None
+        self._next_at = 0.0
 
     def poll(self) -> None:
         if time.monotonic() >= self._due and not (self._thread and self._thread.is_alive()):
@@ -162,25 +168,66 @@ class _Url(Feed):
             self._thread.start()
 
     def _look(self) -> None:
-        is_first = self.edition is None
-        self._recall()
-        old = self.edition
-        if is_first and old and 0 <= time.time() - old.checked < self._refresh:
-            return  # publishers ban those who download at every start
-        found = download(self.spec, old.conditions if old else {})
-        now = time.time()
-        if found:
-            reading = read_list(found.data, self.spec.source, self.spec.selection)
-            updated = old.updated if old and old.entries.version == reading.entries.version else now
-            self._adopt(Edition(reading.entries, updated, now, found.conditions, reading.skipped))
-        elif old:
-            self.edition = replace(old, checked=now)
-        self._remember()
+        self._next_at = time.time() + RETRY_DELAY
+        with self._url.turn():
+            self._recall()
+            if (data := self._new_body()) is not None:
+                self._judge(data)
+            fault = self._url.last.error() or (UsageError(self._refusal) if self._refusal else None)
+            if self.edition and not fault:
+                self._url.succeeded()
+        self._next_at = self._last_request().next_at(self._refresh)
+        if fault or not self.edition:
+            raise self._with_outlook(fault or UnavailableError(f"{self.spec.source} gave no list"))
+
+    def _new_body(self) -> bytes | None:
+        """A download, or else a body that another list or process fetched, or refused."""
+        last, old = self._url.last, self.edition
+        is_unread = last.fetched > max(self._judged, old.checked if old else 0.0)
+        kept = self._url.kept_body() if is_unread else None
+        if self._is_due(has_body=kept is not None and self.spec.remembered):
+            knows_newest = kept is not None or (self._refusal and self._judged == last.fetched)
+            conditions = last.conditions if knows_newest else old.conditions if old else {}
+            if (data := self._url.ask(conditions)) is not None:
+                return data
+        return None if self._url.last.fault and not self.spec.remembered else kept
+
+    def _is_due(self, has_body: bool) -> bool:
+        last = self._last_request()
+        if not (self.edition or has_body or self._judged or last.failures):
+            return True
+        if last.was_unreached and self.fault is None:
+            return True  # a start need not wait, as no server has been troubled
+        return not last.ended <= time.time() < last.next_at(self._refresh)
+
+    def _last_request(self) -> LastRequest:
+        """A last good version may be all that is known of it."""
+        last = self._url.last
+        return last if last.ended or not self.edition else replace(last, ended=self.edition.checked)
+
+    def _judge(self, data: bytes) -> None:
+        last, old = self._url.last, self.edition
+        self._judged, self._refusal = last.fetched, None
+        try:
+            reading = read_list(data, self.spec.source, self.spec.selection)
+            entries = reading.entries
+            updated = (
+                old.updated if old and old.entries.version == entries.version else last.fetched
+            )
+            self._adopt(Edition(entries, updated, last.fetched, last.conditions, reading.skipped))
+            self._remember()
+        except UsageError as refusal:
+            self._refusal = str(refusal)
+
+    def _with_outlook(self, fault: FraudIpError) -> FraudIpError:
+        if self._url.last.was_unreached:
+            return fault
+        when = datetime.fromtimestamp(self._next_at, timezone.utc)
+        remedy = "" if self.edition else f" (to ask sooner, delete {self._url.path})"
+        return type(fault)(f"{fault}; not asking again before {when:%Y-%m-%d %H:%M:%S} UTC{remedy}")
 
     def _delay(self) -> float:
-        if self.fault or not self.edition:
-            return min(self._refresh, RETRY_DELAY)
-        return self._refresh - max(time.time() - self.edition.checked, 0)
+        return self._next_at - time.time()
 
 
 def open_feed(spec: ListSpec, settings: Settings) -> Feed:

@@ -35,7 +35,7 @@ class Edition:
     """One good version of a list. Times are seconds since the epoch."""
 
     entries: Entries
-    #: When the source last changed, as far as is known, and when it was last asked.
+    #: When the source last changed, as far as is known, and when this version was last fetched.
     updated: float
     checked: float
     #: For a download, the headers that ask whether there is a newer version.
@@ -47,10 +47,7 @@ class LastGood:
     """The folder of last good versions, `lists.cache.dir`."""
 
     def __init__(self, settings: Settings) -> None:
-        folder = local_path(settings.lists_cache_dir or str(paths.cache_dir() / "lists"))
-        if folder is None:
-            raise UsageError("lists.cache.dir must be a folder on this machine")
-        self._storage = LocalStorage(folder)
+        self._storage = cache_folder(settings)
 
     def load(self, spec: ListSpec) -> Edition | None:
         """A list's last good version, if one was kept and is intact."""
@@ -97,6 +94,14 @@ class LastGood:
             self._storage.write(_file_name(spec), packed.getvalue())
         except OSError as error:
             log.warning("cannot keep a copy of list %s (%s); set lists.cache.dir", spec.name, error)
+
+
+def cache_folder(settings: Settings) -> LocalStorage:
+    """`lists.cache.dir`."""
+    folder = local_path(settings.lists_cache_dir or str(paths.cache_dir() / "lists"))
+    if folder is None:
+        raise UsageError("lists.cache.dir must be a folder on this machine")
+    return LocalStorage(folder)
 
 
 def _file_name(spec: ListSpec) -> str:

@@ -1,8 +1,6 @@
 """Lists change under a running lookup, and their sources fail."""
 
 import gzip
-import http.server
-import json
 import os
 import threading
 import time
@@ -15,85 +13,13 @@ from fraud_ip.lists import download, limits
 from fraud_ip.lookup import open_lookup
 from fraud_ip.settings import load_settings
 from fraud_ip.storage import open_storage
+from tests.lists.publisher import FIRST, NEW, OLD, SECOND
 
-OLD, NEW = "192.0.2.1", "198.51.100.1"
-
-
-def hundred(prefix):
-    return "".join(f"{prefix}.{n}\n" for n in range(1, 101)).encode()
-
-
-FIRST, SECOND = hundred("192.0.2"), hundred("198.51.100")
 BAD_VERSIONS = {
     "web page": b"<html>Try later</html>",
     "no entries": b"",
     "shrank from 100 to 1 ": f"{NEW}\n".encode(),
 }
-
-
-class Publisher(http.server.ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/list.txt"
-        self.body, self.status, self.extra_headers = FIRST, 200, {}
-        self.requests, self.statuses = [], []
-        self.awake = threading.Event()
-        self.awake.set()
-
-    def handle_error(self, request, client_address):
-        """A client that gives up is part of the tests."""
-
-
-class Handler(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        server = self.server
-        server.requests.append(self.headers)
-        server.awake.wait()
-        body, tag = server.body, f'"{hash(server.body)}"'
-        status = 304 if server.status == 200 and self.headers["If-None-Match"] == tag else server.status  # fmt: skip
-        server.statuses.append(status)
-        self.send_response(status)
-        for name, value in {
-            "ETag": tag,
-            "Content-Length": len(body),
-            **server.extra_headers,
-        }.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body if status != 304 else b"")
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def new_publisher():
-    started = []
-
-    def start():
-        started.append(Publisher())
-        threading.Thread(target=started[-1].serve_forever, args=(0.01,), daemon=True).start()
-        return started[-1]
-
-    yield start
-    for server in started:
-        server.awake.set()
-        server.shutdown()
-        server.server_close()
-
-
-@pytest.fixture
-def publisher(new_publisher):
-    return new_publisher()
-
-
-@pytest.fixture
-def rules(tmp_path):
-    def write(**lists):
-        (tmp_path / "rules.yaml").write_text(json.dumps({"block": lists}))
-        return load_settings(None, {"rules.file": str(tmp_path / "rules.yaml")})
-
-    return write
 
 
 @pytest.fixture
