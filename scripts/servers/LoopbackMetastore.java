@@ -1,9 +1,15 @@
+import java.lang.reflect.Field;
 import java.net.InetSocketAddress;
 import org.apache.hadoop.hive.conf.HiveConf;
 import org.apache.hadoop.hive.metastore.HiveMetaStore;
 import org.apache.hadoop.hive.metastore.IHMSHandler;
+import org.apache.hadoop.hive.metastore.MetaStoreUtils;
 import org.apache.hadoop.hive.metastore.RetryingHMSHandler;
 import org.apache.hadoop.hive.metastore.TUGIBasedProcessor;
+import org.apache.hadoop.hive.metastore.api.ThriftHiveMetastore;
+import org.apache.hadoop.hive.shims.ShimLoader;
+import org.apache.hadoop.hive.thrift.HadoopThriftAuthBridge;
+import org.apache.hadoop.hive.thrift.HiveDelegationTokenManager;
 import org.apache.hadoop.hive.thrift.TUGIContainingTransport;
 import org.apache.thrift.server.TThreadPoolServer;
 import org.apache.thrift.transport.TServerSocket;
@@ -17,8 +23,29 @@ public class LoopbackMetastore {
         InetSocketAddress address =
             new InetSocketAddress(hostAndPort[0], Integer.parseInt(hostAndPort[1]));
         TThreadPoolServer.Args server = new TThreadPoolServer.Args(new TServerSocket(address));
-        server.transportFactory(new TUGIContainingTransport.Factory());
-        server.processor(new TUGIBasedProcessor(handler));
+        if (conf.getBoolean("hive.metastore.sasl.enabled", false)) {
+            requireKerberos(server, conf, handler);
+        } else {
+            server.transportFactory(new TUGIContainingTransport.Factory());
+            server.processor(new TUGIBasedProcessor(handler));
+        }
         new TThreadPoolServer(server).serve();
+    }
+
+    static void requireKerberos(TThreadPoolServer.Args server, HiveConf conf, IHMSHandler handler)
+            throws Exception {
+        HadoopThriftAuthBridge.Server sasl = ShimLoader.getHadoopThriftAuthBridge().createServer(
+            conf.get("hive.metastore.kerberos.keytab.file"),
+            conf.get("hive.metastore.kerberos.principal"));
+        HiveDelegationTokenManager tokens = new HiveDelegationTokenManager();
+        tokens.startDelegationTokenSecretManager(
+            conf, handler, HadoopThriftAuthBridge.Server.ServerMode.METASTORE);
+        sasl.setSecretManager(tokens.getSecretManager());
+        Field handlersTokens = HiveMetaStore.class.getDeclaredField("delegationTokenManager");
+        handlersTokens.setAccessible(true);
+        handlersTokens.set(null, tokens);
+        server.transportFactory(
+            sasl.createTransportFactory(MetaStoreUtils.getMetaStoreSaslProperties(conf)));
+        server.processor(sasl.wrapProcessor(new ThriftHiveMetastore.Processor(handler)));
     }
 }

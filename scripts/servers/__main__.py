@@ -24,8 +24,9 @@ _folder = click.option(
 def commands() -> None:
     """Real servers on loopback.
 
-    SERVER is kafka, secure-kafka, hdfs, yarn, hbase, hive (a Hive 4 metastore and HiveServer2) or
-    hive2 (a Hive 2.3 metastore).
+    SERVER is kafka, secure-kafka, hdfs, yarn, hbase, hive (a Hive 4 metastore and HiveServer2),
+    hive2 (a Hive 2.3 metastore) or kerberos (a KDC, and Kafka, HDFS, YARN and a Hive 2.3 metastore
+    that ask for its tickets).
     """
 
 
@@ -74,7 +75,7 @@ def status(cluster: Cluster) -> None:
     """List each process with its pid and log."""
     for server in cluster.members:
         for process in server.processes.values():
-            click.echo(f"{server.name:13}{process.name:16}{process.pid or 'down':<9}{process.log}")
+            click.echo(f"{server.name:20}{process.name:16}{process.pid or 'down':<9}{process.log}")
 
 
 def main() -> None:

@@ -22,14 +22,16 @@ from fraud_ip.settings.keys import KEYS
 from servers.hadoop import Hdfs, Yarn
 from servers.hbase import HBase
 from servers.hiveserver import HiveServer
+from servers.kdc import Kdc
+from servers.kerberized import KerberosBroker, KerberosHdfs, KerberosMetastore, KerberosYarn
 from servers.metastore import Metastore2, Metastore4
 from servers.secure_kafka import SecureBroker
 
 log = logging.getLogger(__name__)
 
 TOPIC = str(KEYS["topics"].default)
-#: Each pair would set the same keys.
-_RIVALS = ({"kafka", "secure-kafka"}, {"metastore2", "metastore4"})
+#: Any two of a kind would set the same keys.
+_KINDS = (Broker, Hdfs, Yarn, (Metastore2, Metastore4))
 
 
 class Cluster:
@@ -45,6 +47,12 @@ class Cluster:
         self.metastore2 = Metastore2(self.folder / "metastore2")
         self.metastore4 = Metastore4(self.folder / "metastore4")
         self.hiveserver = HiveServer(self.folder / "hiveserver", self.metastore4)
+        self.kdc = kdc = Kdc(self.folder / "kdc")
+        self.kerberos_kafka = KerberosBroker(self.folder / "kerberos-kafka", kdc)
+        hdfs = KerberosHdfs(self.folder / "kerberos-hdfs", self.folder / "hadoop-conf", kdc)
+        self.kerberos_hdfs = hdfs
+        self.kerberos_yarn = KerberosYarn(self.folder / "kerberos-yarn", hdfs, kdc)
+        self.kerberos_metastore = KerberosMetastore(self.folder / "kerberos-metastore", hdfs, kdc)
         self._groups: dict[str, tuple[Server, ...]] = {
             "kafka": (self.kafka,),
             "secure-kafka": (self.secure_kafka,),
@@ -53,6 +61,13 @@ class Cluster:
             "hbase": (self.hbase,),
             "hive2": (self.metastore2,),
             "hive": (self.metastore4, self.hiveserver),
+            "kerberos": (
+                self.kdc,
+                self.kerberos_kafka,
+                self.kerberos_hdfs,
+                self.kerberos_yarn,
+                self.kerberos_metastore,
+            ),
         }
 
     @property
@@ -71,9 +86,10 @@ class Cluster:
     def up(self, *names: str) -> None:
         """Start those that are not running. They end with this process, unless `detach`ed."""
         servers = self._select(names)
-        wanted = {server.name for server in (*servers, *self.members)}
-        for rivals in _RIVALS:
-            if rivals <= wanted:
+        wanted = {*servers, *self.members}
+        for kind in _KINDS:
+            rivals = [server.name for server in wanted if isinstance(server, kind)]
+            if len(rivals) > 1:
                 raise UsageError(f"{' and '.join(sorted(rivals))} need separate folders.")
         for server in servers:
             began = time.monotonic()

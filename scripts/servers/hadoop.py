@@ -55,7 +55,10 @@ class Hdfs(_Hadoop):
     def properties(self) -> dict[str, str]:
         return {"output.path": f"{self.url}/fraud-ip-data"}
 
-    def _client_site(self) -> dict[str, object]:
+    def _core_site(self) -> dict[str, object]:
+        return {"fs.defaultFS": self.url}
+
+    def client_site(self) -> dict[str, object]:
         return {
             "dfs.replication": 1,
             "dfs.namenode.http-address": self.address("namenode-http"),
@@ -66,7 +69,7 @@ class Hdfs(_Hadoop):
 
     def _site(self) -> dict[str, object]:
         return {
-            **self._client_site(),
+            **self.client_site(),
             "dfs.namenode.name.dir": (self.folder / "name").as_uri(),
             "dfs.namenode.safemode.extension": 0,
             "dfs.namenode.safemode.min.datanodes": 1,
@@ -80,9 +83,9 @@ class Hdfs(_Hadoop):
         }
 
     def _launch(self) -> None:
-        core = {"fs.defaultFS": self.url}
+        core = self._core_site()
         config.write_site(self.client_conf / "core-site.xml", core)
-        config.write_site(self.client_conf / "hdfs-site.xml", self._client_site())
+        config.write_site(self.client_conf / "hdfs-site.xml", self.client_site())
         config.write_site(self._conf / "core-site.xml", {**core, **_QUICK_RECONNECT})
         config.write_site(self._conf / "hdfs-site.xml", self._site())
         config.write_logging(self._conf)
@@ -126,7 +129,10 @@ class Yarn(_Hadoop):
             "spark.yarn.jars": f"local:{spark_jars_dir()}/*",
         }
 
-    def _client_site(self) -> dict[str, object]:
+    def _core_site(self) -> dict[str, object]:
+        return {"hadoop.tmp.dir": self.folder / "tmp", **_QUICK_RECONNECT}
+
+    def client_site(self) -> dict[str, object]:
         return {
             "yarn.resourcemanager.hostname": HOST,
             "yarn.resourcemanager.address": self.address("rm"),
@@ -141,7 +147,7 @@ class Yarn(_Hadoop):
 
     def _site(self) -> dict[str, object]:
         return {
-            **self._client_site(),
+            **self.client_site(),
             "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": 200,
             "yarn.nodemanager.hostname": HOST,
             "yarn.nodemanager.address": self.address("nm"),
@@ -164,10 +170,9 @@ class Yarn(_Hadoop):
         return {"JAVA_HOME": str(find_java().resolve().parents[1]), "SPARK_LOCAL_IP": HOST}
 
     def _launch(self) -> None:
-        config.write_site(self.client_conf / "yarn-site.xml", self._client_site())
+        config.write_site(self.client_conf / "yarn-site.xml", self.client_site())
         config.write_site(self._conf / "yarn-site.xml", self._site())
-        core = {"hadoop.tmp.dir": self.folder / "tmp", **_QUICK_RECONNECT}
-        config.write_site(self._conf / "core-site.xml", core)
+        config.write_site(self._conf / "core-site.xml", self._core_site())
         config.write_site(self._conf / "capacity-scheduler.xml", _ONE_QUEUE)
         config.write_logging(self._conf)
         package = "org.apache.hadoop.yarn.server"
