@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import javaproperties
 from kafka import KafkaAdminClient
@@ -41,7 +41,7 @@ _ONE_NODE = {
 
 class Broker(Server):
     name = "kafka"
-    roles = ("kafka",)
+    roles: ClassVar[tuple[str, ...]] = ("kafka",)
 
     @property
     def bootstrap(self) -> str:
@@ -63,7 +63,7 @@ class Broker(Server):
     ) -> None:
         """Returns once the topic can be used."""
         configs = {key: str(value) for key, value in (config or {}).items()}
-        topic = {"num_partitions": partitions, "replication_factor": 1, "configs": configs}
+        topic = {"num_partitions": partitions, "replication_factor": -1, "configs": configs}
         with self._admin() as admin:
             admin.create_topics({name: topic})
             self._settle(lambda: name in admin.list_topics(), f"create {name}")
@@ -78,11 +78,14 @@ class Broker(Server):
         deadline = time.monotonic() + 30
         while not done():
             if time.monotonic() > deadline:
-                raise FraudIpError(f"Kafka did not {action}. See {self.processes['kafka'].log}.")
+                raise FraudIpError(f"Kafka did not {action}. See the logs in {self.folder}.")
             time.sleep(0.02)
 
     def _admin(self) -> "closing[Any]":
-        return closing(KafkaAdminClient(bootstrap_servers=self.address("PLAINTEXT")))
+        return closing(KafkaAdminClient(bootstrap_servers=self._admin_address().split(",")))
+
+    def _admin_address(self) -> str:
+        return self.address("PLAINTEXT")
 
     def _listeners(self) -> dict[str, str]:
         """Each listener's name and security protocol."""

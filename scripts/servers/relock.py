@@ -27,27 +27,33 @@ class Recipe:
     exclusions: tuple[str, ...] = ()
 
 
+def _connector(scala: str, version: str, *connectors: str) -> Recipe:
+    bundled_with_spark = (
+        "org.apache.hadoop:*",
+        f"org.apache.spark:spark-tags_{scala}",
+        "org.scala-lang:*",
+        "org.scala-lang.modules:*",
+        "org.slf4j:*",
+        "org.xerial.snappy:*",
+        "org.lz4:*",
+        "at.yawk.lz4:*",
+        "com.github.luben:*",
+        "com.google.code.findbugs:*",
+        "org.spark-project.spark:unused",
+    )
+    roots = (f"org.apache.spark:spark-{name}-kafka-0-10_{scala}:{version}" for name in connectors)
+    return Recipe(PRODUCT, tuple(roots), bundled_with_spark)
+
+
 RECIPES = {
-    "connector": Recipe(
-        PRODUCT,
-        (
-            "org.apache.spark:spark-streaming-kafka-0-10_2.13:4.3.0",
-            "org.apache.spark:spark-sql-kafka-0-10_2.13:4.3.0",
-        ),
-        # PySpark bundles these.
-        (
-            "org.apache.hadoop:*",
-            "org.apache.spark:spark-tags_2.13",
-            "org.scala-lang:*",
-            "org.scala-lang.modules:*",
-            "org.slf4j:*",
-            "org.xerial.snappy:*",
-            "org.lz4:*",
-            "at.yawk.lz4:*",
-            "com.github.luben:*",
-            "com.google.code.findbugs:*",
-            "org.spark-project.spark:unused",
-        ),
+    # A lock here is what allows a minor version of Spark, and has the tests run it.
+    "connector-3.5": _connector("2.12", "3.5.10", "sql"),
+    "connector-4.0": _connector("2.13", "4.0.5", "sql"),
+    "connector-4.1": _connector("2.13", "4.1.4", "streaming", "sql"),
+    "connector-4.2": _connector("2.13", "4.2.1", "streaming", "sql"),
+    "connector-4.3": _connector("2.13", "4.3.0", "streaming", "sql"),
+    "old-kafka": Recipe(
+        SERVERS, ("org.apache.kafka:kafka_2.13:2.8.2", "org.slf4j:slf4j-simple:1.7.36")
     ),
     "kafka": Recipe(
         PRODUCT,
