@@ -15,6 +15,7 @@ import click
 
 from fraud_ip import text, values
 from fraud_ip.errors import FraudIpError, UsageError
+from fraud_ip.jvm.spark_home import prefer_own_pyspark
 from fraud_ip.settings import load_settings, redact
 
 Command = Callable[..., None]
@@ -95,6 +96,7 @@ def run(command: click.Command, args: Sequence[str] | None = None) -> NoReturn:
     """Run a command and exit. FRAUD_IP_DEBUG=1 shows the stack trace of an expected error too."""
     debug = bool(os.environ.get("FRAUD_IP_DEBUG"))
     _configure_logging(debug)
+    prefer_own_pyspark()
     try:
         command.main(args)
     except (FraudIpError, OSError) as error:

@@ -3,7 +3,7 @@
 import csv
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, timezone
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 Rows = Iterable[Sequence[Any]]
+_TABLE_CHARACTERS = 4 * 2**20  # with its padding
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 format_option = click.option(
@@ -29,7 +30,7 @@ format_option = click.option(
 
 
 def print_rows(columns: Sequence[str], rows: Rows, output_format: str) -> None:
-    """Write rows to standard output. CSV and JSON are streamed."""
+    """Write rows to standard output. CSV and JSON are streamed, and a long table is paged."""
     {"table": _print_table, "csv": _print_csv, "json": _print_json}[output_format](columns, rows)
 
 
@@ -78,12 +79,30 @@ def _print_csv(columns: Sequence[str], rows: Rows) -> None:
 
 
 def _print_table(columns: Sequence[str], rows: Rows) -> None:
+    for page in _pages(len(columns), rows):
+        _print_page(columns, page)
+
+
+def _pages(width: int, rows: Rows) -> Iterator[list[Sequence[Any]]]:
+    """Rows for one table after another, since a table is laid out in memory."""
+    page: list[Sequence[Any]] = []
+    widest = [0] * width
+    for row in rows:
+        lengths = [len(_cell(value)) + 3 for value in row]
+        widest = list(map(max, widest, lengths))
+        if page and sum(widest) * (len(page) + 1) > _TABLE_CHARACTERS:
+            yield page
+            page, widest = [], lengths
+        page.append(row)
+    yield page
+
+
+def _print_page(columns: Sequence[str], listed: Sequence[Sequence[Any]]) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    listed = list(rows)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, name in enumerate(columns):
         numeric = any(type(row[index]) in (int, float, Decimal) for row in listed)

@@ -24,7 +24,8 @@ from fraud_ip.warehouse.layout import FRAUD, RAW, Partition
 
 Role = Literal["rows", "alerts", "events"]
 
-_HELD_BYTES = 96 * 2**20  # rows held before they are encoded, which bounds a worker's memory
+# Rows held before they are encoded. That bounds a worker's memory, and a file's size in the JVM.
+_HELD_BYTES = 32 * 2**20
 _SECOND = 1_000_000
 _HOUR, _DAY = 3600 * _SECOND, 86400 * _SECOND
 _YEAR_2200 = 7_258_118_400 * _SECOND
@@ -83,7 +84,7 @@ class Detector:
                 events.append(
                     select_events(self.thresholds, judged.lines, judged.allowed, self.reader)
                 )
-            size += messages.nbytes
+            size += messages.nbytes + 2 * judged.hits["record"].nbytes  # a hit is parsed as well
             if size >= _HELD_BYTES:
                 yield from self._encode_both(held)
                 held, size = [], 0

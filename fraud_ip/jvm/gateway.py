@@ -10,13 +10,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import pyspark
 from py4j.protocol import Py4JError, Py4JJavaError
-from pyspark import SparkConf, SparkContext
-from pyspark.accumulators import AccumulatorTCPServer
+from pyspark import SparkConf, SparkContext, accumulators
 from pyspark.errors import PySparkException
 
 from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
-from fraud_ip.jvm.java import find_java
+from fraud_ip.jvm.connectors import check_spark
+from fraud_ip.jvm.java import spark_java
+from fraud_ip.jvm.spark_home import minor_version, spark_jars_dir
 from fraud_ip.paths import bundled
 
 #: What a call into the JVM can raise.
@@ -31,6 +33,7 @@ _LATE_OPTIMISER = (
     "-XX:Tier4InvocationThreshold=200000 -XX:Tier4MinInvocationThreshold=30000"
     " -XX:Tier4CompileThreshold=300000 -XX:Tier4BackEdgeThreshold=400000"
 )
+_LEAST_HEAP_MB, _HEAP_MB_A_TASK = 2048, 256
 _PACKAGE = re.compile(r"^(\w+\.)+(?=[A-Z]\w*:)")
 _DENIAL = re.compile(r"\w*(Authorization|Authentication)Exception: ")
 _launching = threading.Lock()
@@ -45,7 +48,8 @@ def jvm(spark_options: Mapping[str, str] | None = None) -> Any:
     """The JVM's root package. The first call starts the JVM, with these options."""
     with _launching:
         if SparkContext._jvm is None:
-            _hush_lost_connections()
+            _check_versions()
+            _hush_stack_traces()
             conf = None if is_submitted() else _prepare_launch(spark_options or {})
             try:
                 SparkContext._ensure_initialized(conf=conf)
@@ -54,24 +58,44 @@ def jvm(spark_options: Mapping[str, str] | None = None) -> Any:
     return SparkContext._jvm
 
 
-def _hush_lost_connections() -> None:
-    """When the JVM ends, these two print stack traces. The caller gets an error of its own."""
+def _check_versions() -> None:
+    if (minor := check_spark()) != minor_version(pyspark.__version__):
+        raise UsageError(
+            f"{spark_jars_dir().parent} is Spark {minor}, but PySpark is {pyspark.__version__};"
+            " unset SPARK_HOME, or put the archives in its python/lib on PYTHONPATH"
+        )
+
+
+def _hush_stack_traces() -> None:
+    """These print one for bad SQL, or when the JVM ends. The caller gets an error of its own."""
+    for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+        logging.getLogger(name).disabled = True
     logging.getLogger().addFilter(lambda record: Path(record.pathname).parent.name != "py4j")
-    AccumulatorTCPServer.handle_error = lambda *_: None  # type: ignore[method-assign]
+    for name in ("AccumulatorServer", "AccumulatorTCPServer"):  # renamed in Spark 4.1
+        if server := getattr(accumulators, name, None):
+            server.handle_error = lambda *_: None
 
 
 def _prepare_launch(spark_options: Mapping[str, str]) -> SparkConf:
-    os.environ["JAVA_HOME"] = str(find_java().resolve().parent.parent)
+    os.environ["JAVA_HOME"] = str(spark_java().resolve().parent.parent)
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    if spark_options.get("spark.master", "local").startswith("local"):
+    master = spark_options.get("spark.master", "local[*]")
+    if master.startswith("local"):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     log4j = (bundled("conf") / "log4j2.properties").as_uri()
     java_options = f"-Dlog4j2.configurationFile={log4j} {_LATE_OPTIMISER}"
     if not _COLLECTOR.search(" ".join((*spark_options.values(), *os.environ.values()))):
         java_options += " -XX:+UseParallelGC"  # batches want throughput, and mind no short pause
-    defaults = {"spark.driver.memory": "2g", "spark.driver.defaultJavaOptions": java_options}
+    memory = f"{max(_LEAST_HEAP_MB, _HEAP_MB_A_TASK * _local_cores(master))}m"
+    defaults = {"spark.driver.memory": memory, "spark.driver.defaultJavaOptions": java_options}
     chosen = {key: value for key, value in spark_options.items() if _LAUNCH_OPTIONS.fullmatch(key)}
     return SparkConf(loadDefaults=False).setAll(list({**defaults, **chosen}.items()))
+
+
+def _local_cores(master: str) -> int:
+    """How many tasks run at once in the driver's own JVM."""
+    found = re.match(r"local\[(\d+|\*)", master)
+    return 0 if not found else os.cpu_count() or 1 if found[1] == "*" else int(found[1])
 
 
 def java_array(element_class: Any, items: Sequence[Any]) -> Any:

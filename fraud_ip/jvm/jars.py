@@ -8,52 +8,25 @@ import hashlib
 import logging
 import os
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import replace
 from pathlib import Path
-from xml.etree import ElementTree
 
 from fraud_ip import paths
 from fraud_ip.errors import UsageError
 from fraud_ip.jvm.lock import Artifact, read
 from fraud_ip.jvm.repository import Repository
-from fraud_ip.jvm.spark_home import spark_version
 
 log = logging.getLogger(__name__)
 
 LOCKS = Path(__file__).parent / "locks"
-_SPARK = "org.apache.spark"
 
 
 def fetch(lock: Path) -> list[Path]:
     """The files of a lock, in class path order."""
-    return _obtain(read(lock))
+    return obtain(read(lock))
 
 
-def connector_jars() -> list[Path]:
-    """Spark's two Kafka connectors, and those of their dependencies that Spark lacks."""
-    locked = read(LOCKS / "connector.lock")
-    version = spark_version()
-    if all(artifact.version == version for artifact in locked if artifact.group == _SPARK):
-        return _obtain(locked)
-    return _obtain(_for_spark(version, locked))
-
-
-def _for_spark(version: str, locked: list[Artifact]) -> list[Artifact]:
-    """The locked artifacts at the versions that another Spark release was built with."""
-    [pom] = _obtain([Artifact(_SPARK, "spark-sql-kafka-0-10_2.13", version, extension="pom")])
-    declared = {
-        dependency.findtext("{*}artifactId"): dependency.findtext("{*}version", "")
-        for dependency in ElementTree.parse(pom).iterfind("{*}dependencies/{*}dependency")
-    }
-    chosen = []
-    for artifact in locked:
-        wanted = version if artifact.group == _SPARK else declared.get(artifact.name, "")
-        differs = wanted[:1].isdigit() and wanted != artifact.version
-        chosen.append(replace(artifact, version=wanted, sha256="") if differs else artifact)
-    return chosen
-
-
-def _obtain(artifacts: list[Artifact]) -> list[Path]:
+def obtain(artifacts: list[Artifact]) -> list[Path]:
+    """The artifacts' files, in the same order."""
     if folder := os.environ.get("FRAUD_IP_JARS"):
         return _from_folder(artifacts, Path(folder).expanduser().absolute())
     cache = paths.cache_dir() / "jars"

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from fraud_ip.errors import UsageError
+from fraud_ip.jvm.spark_home import spark_version
 
 OLDEST = 17
 _INSTALL = (
@@ -23,6 +24,18 @@ def find_java() -> Path:
     version = java_version(java)
     if version < OLDEST:
         raise UsageError(f"{java} is Java {version}, too old for Spark and Kafka 4. {_INSTALL}")
+    return java
+
+
+def spark_java() -> Path:
+    """Like `find_java`, for the Spark in use. Spark 3.5's Arrow fails on a Java after 17."""
+    if not spark_version().startswith("3."):
+        return find_java()
+    java = _locate()
+    if (version := java_version(java)) > OLDEST:
+        raise UsageError(
+            f"{java} is Java {version}, too new for Spark 3.5. Set JAVA_HOME to Java 8, 11 or 17."
+        )
     return java
 
 

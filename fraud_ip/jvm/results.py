@@ -1,12 +1,13 @@
 """Gets a query's rows, or its error, out of Spark."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+import pyarrow as pa
 from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, functions
-from pyspark.sql.types import TimestampType
+from pyspark.sql import DataFrame, Row
+from pyspark.sql.pandas.types import to_arrow_schema
 
 from fraud_ip.errors import UsageError
 from fraud_ip.jvm import gateway
@@ -22,13 +23,51 @@ def query_errors() -> Iterator[None]:
             raise UsageError(gateway.root_cause(error)) from error
 
 
-def rows(frame: DataFrame) -> Iterator[tuple[Any, ...]]:
-    """The rows, a partition at a time. Times are naive and in UTC, whatever the machine's zone."""
+def batches(frame: DataFrame) -> Iterator[pa.RecordBatch]:
+    """The rows in order, in Arrow batches of a bounded size.
+
+    The driver takes a whole partition at a time. Spark sizes those by their stored bytes, and long
+    lines are hundreds of times that once unpacked, so they travel compressed.
+    """
+
+    def compress(plain: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in plain:
+            sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd")
+            with pa.ipc.new_stream(sink, batch.schema, options=options) as stream:
+                stream.write_batch(batch)
+            yield pa.record_batch({"batch": [sink.getvalue().to_pybytes()]})
+
+    if not frame.columns:
+        return
     numbered = frame.toDF(*(f"c{index}" for index in range(len(frame.columns))))
-    columns = (
-        functions.col(field.name).cast("timestamp_ntz")
-        if isinstance(field.dataType, TimestampType)
-        else functions.col(field.name)
-        for field in numbered.schema
-    )
-    return map(tuple, numbered.select(*columns).toLocalIterator(prefetchPartitions=True))
+    compressed = numbered.mapInArrow(compress, "batch binary")
+    for (data,) in compressed.toLocalIterator(prefetchPartitions=True):
+        for batch in pa.ipc.open_stream(data):
+            yield batch.rename_columns(frame.columns)
+
+
+def to_arrow(frame: DataFrame) -> pa.Table:
+    """All rows of a result that fits in memory."""
+    found = list(batches(frame))
+    return pa.Table.from_batches(found, None if found else to_arrow_schema(frame.schema))
+
+
+def rows(frame: DataFrame) -> Iterator[tuple[Any, ...]]:
+    """The rows as Python values."""
+    for batch in batches(frame):
+        yield from zip(*map(_values, batch.columns), strict=True)
+
+
+def _values(column: pa.Array) -> list[Any]:
+    return list(map(_nested, column)) if pa.types.is_nested(column.type) else column.to_pylist()
+
+
+def _nested(value: pa.Scalar) -> Any:
+    """A map as a dict and a struct as a Row, as Spark gives them."""
+    if not value.is_valid:
+        return None
+    if pa.types.is_map(value.type):
+        return {_nested(pair[0]): _nested(pair[1]) for pair in value.values}
+    if pa.types.is_struct(value.type):
+        return Row(**{name: _nested(field) for name, field in value.items()})
+    return list(map(_nested, value)) if pa.types.is_list(value.type) else value.as_py()

@@ -7,28 +7,34 @@ import shutil
 import signal
 import tempfile
 import threading
-from collections.abc import Mapping
 
 from pyspark import SparkConf
 from pyspark.sql import SparkSession
 
 from fraud_ip.errors import UsageError
 from fraud_ip.jvm import gateway
-from fraud_ip.jvm.jars import connector_jars
+from fraud_ip.jvm.connectors import check_spark, connector_jars
 from fraud_ip.settings import Settings, is_secret_key, redact
 
 #: The folder of shipped files, in the working directory of each JVM of a job on YARN.
 BUNDLE = "fraud-ip-job"
 
-_CONNECTOR_CLASSES = (
-    "org.apache.spark.streaming.kafka010.KafkaUtils",
-    "org.apache.spark.sql.kafka010.KafkaSourceProvider",
-)
+#: Spark 3.5 does not know this key, and bounds what it sends a Python worker by rows alone.
+ARROW_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
+ARROW_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
+
+_KAFKA_SOURCE = "org.apache.spark.sql.kafka010.KafkaSourceProvider"
+_FEW_ROWS = "256"  # a visitor chooses how long a line is
 _DEFAULTS = {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.variable.substitute": "false",
     # Without kafka, which then uses the newer reader: it converts each record once, not thrice.
     "spark.sql.sources.useV1SourceList": "avro,csv,json,orc,parquet,text",
+    "spark.sql.parquet.columnarReaderBatchSize": _FEW_ROWS,
+    ARROW_BYTES: str(16 * 2**20),
+    # The driver takes a query's result a partition at a time.
+    "spark.sql.files.maxPartitionBytes": "32m",
+    "spark.sql.adaptive.advisoryPartitionSizeInBytes": "32m",
     "spark.buffer.size": str(2**20),  # between the JVM and a Python worker
     "spark.python.task.killTimeout": "5s",
     "spark.ui.showConsoleProgress": "false",
@@ -44,18 +50,21 @@ _LOCAL_OUTPUT = {"spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFile
 _LOCAL_DEFAULTS = {
     "spark.master": "local[*,3]",
     "spark.sql.shuffle.partitions": "8",
+    "spark.sql.adaptive.coalescePartitions.initialPartitionNum": "64",
     # With no other machine to share it, listing partitions in a Spark job only adds overhead.
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000000",
 }
 
 
-def spark_session(settings: Settings, defaults: Mapping[str, str] | None = None) -> SparkSession:
+def spark_session(settings: Settings) -> SparkSession:
     """The process's session. `spark-submit`'s options beat the defaults; the settings beat both."""
     gateway.jvm(settings.spark)
     if running := SparkSession._instantiatedSession:
         return running
     conf = SparkConf()
-    wanted = {**_DEFAULTS, **_catalog_options(settings), **(defaults or {})}
+    wanted = _DEFAULTS | _catalog_options(settings)
+    if check_spark() == "3.5":
+        wanted[ARROW_ROWS] = _FEW_ROWS
     wanted["spark.redaction.regex"] = redaction_pattern(settings)
     if settings.output_path.startswith(("/", "file:")):
         wanted |= _LOCAL_OUTPUT
@@ -102,7 +111,7 @@ def _catalog_options(settings: Settings) -> dict[str, str]:
 
 def load_kafka_connectors(spark: SparkSession) -> None:
     """Give the driver and executors Spark's Kafka connectors, unless they came with the job."""
-    if all(map(gateway.has_class, _CONNECTOR_CLASSES)):
+    if gateway.has_class(_KAFKA_SOURCE):
         return
     jars = connector_jars()
     gateway.add_jars(jars)

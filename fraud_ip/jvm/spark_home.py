@@ -2,19 +2,29 @@
 
 import importlib.util
 import os
+import re
+import sys
 from pathlib import Path
 
 from fraud_ip.errors import UsageError
+
+_CORE = re.compile(r"spark-core_(2\.\d+)-(\d+\.\d+\.\d+).*\.jar")
 
 
 def spark_jars_dir() -> Path:
     """The jars of SPARK_HOME, which PySpark prefers too, else those that PySpark bundles."""
     if home := os.environ.get("SPARK_HOME"):
         return Path(home, "jars")
-    spec = importlib.util.find_spec("pyspark")
-    if spec is None or spec.origin is None:
-        raise UsageError("PySpark is not installed. Run `pip install 'pyspark>=4.3,<5'`.")
-    return Path(spec.origin).parent / "jars"
+    if package := _pyspark_folder():
+        return package / "jars"
+    raise UsageError("PySpark is not installed. Run `pip install pyspark`, or set SPARK_HOME.")
+
+
+def prefer_own_pyspark() -> None:
+    """Have `import pyspark` find SPARK_HOME's, since one release cannot drive another's JVM."""
+    home = os.environ.get("SPARK_HOME")
+    if home and "pyspark" not in sys.modules and Path(home) != _pyspark_folder():
+        sys.path[:0] = map(str, Path(home, "python", "lib").absolute().glob("*.zip"))
 
 
 def spark_jar(prefix: str) -> Path:
@@ -23,11 +33,31 @@ def spark_jar(prefix: str) -> Path:
     for jar in folder.glob(f"{prefix}[0-9]*.jar"):
         return jar
     raise UsageError(
-        f"{folder} has no {prefix}*.jar, so it is not Spark 4. "
-        "Unset SPARK_HOME or point it at Spark 4, or reinstall PySpark."
+        f"{folder} has no {prefix}*.jar, so it is not Spark. "
+        "Unset SPARK_HOME or point it at Spark, or reinstall PySpark."
     )
 
 
 def spark_version() -> str:
-    prefix = "spark-core_2.13-"
-    return spark_jar(prefix).stem.removeprefix(prefix)
+    """Apache's three numbers, without what a vendor has added to them."""
+    return _core()[2]
+
+
+def minor_version(version: str) -> str:
+    return ".".join(version.split(".")[:2])
+
+
+def scala_version() -> str:
+    return _core()[1]
+
+
+def _core() -> re.Match[str]:
+    jar = spark_jar("spark-core_")
+    if found := _CORE.fullmatch(jar.name):
+        return found
+    raise UsageError(f"cannot tell Spark's version from {jar}; check SPARK_HOME")
+
+
+def _pyspark_folder() -> Path | None:
+    spec = importlib.util.find_spec("pyspark")
+    return Path(spec.origin).parent if spec and spec.origin else None

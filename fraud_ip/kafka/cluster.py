@@ -33,7 +33,7 @@ _PAUSE = 0.2
 @dataclass(frozen=True)
 class Topic:
     name: str
-    #: As Kafka's tools print it. Brokers before 2.8 have no ids, and there it is the name.
+    #: As Kafka's tools print it. The name, while inter.broker.protocol.version is below 2.8.
     id: str
     partitions: tuple[int, ...]
 
@@ -63,8 +63,14 @@ class Cluster:
 
     def id(self) -> str:
         """The cluster's own id, which no change of broker addresses alters."""
-        found = self._call("describe the cluster", lambda admin: admin.describe_cluster())
-        return str(found["cluster_id"])
+
+        def ask(admin: Any) -> str:
+            # Not `describe_cluster`, which fails on the answer of a broker before 3.7.
+            if found := admin._manager.run(admin._get_cluster_metadata, [])["cluster_id"]:
+                return str(found)
+            raise errors.BrokerNotAvailableError("the broker does not know its cluster yet")
+
+        return self._call("describe the cluster", ask)
 
     def describe(self, topics: Iterable[str]) -> dict[str, Topic]:
         """The topics that exist, by name. Asking never creates one."""

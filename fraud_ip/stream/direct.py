@@ -3,6 +3,8 @@
 PySpark has no Kafka DStream of its own, so this calls the JVM connector through Py4J. Python cannot
 decode its records, so each interval yields only the offsets to read up to. They are handed to the
 caller's thread, and Spark's callback waits meanwhile, so that backpressure sees the true durations.
+
+Without that connector a plain DStream gives the intervals, and the caller asks Kafka for offsets.
 """
 
 import contextlib
@@ -29,20 +31,23 @@ from fraud_ip.kafka.cluster import Offsets
 from fraud_ip.settings import Settings
 
 _BYTES = "org.apache.kafka.common.serialization.ByteArrayDeserializer"
+_CONNECTOR = "org.apache.spark.streaming.kafka010.KafkaUtils"
 _POLL_SECONDS = 0.2
+_FETCH_BYTES = 64 * 2**20  # over all partitions, since an executor keeps a consumer for each
 # Spark estimates its rate from small batches too, where it measures only their fixed cost.
 _LEAST_RATE = 20_000
 
 
 @dataclass(frozen=True)
 class Tick:
-    """One interval of the stream. If the next one is due already, its offsets are stale: None."""
+    """One interval of the stream. It is late if the next is due, and then has no offsets."""
 
+    is_late: bool
     until: Offsets | None
     done: threading.Event = field(default_factory=threading.Event)
 
 
-def streaming_options(settings: Settings) -> dict[str, str]:
+def _streaming_options(settings: Settings) -> dict[str, str]:
     """Spark options for backpressure, with a bounded first batch."""
     first_rate = max(int(settings.batch_max_records / settings.batch_interval), 1)
     return {
@@ -53,7 +58,7 @@ def streaming_options(settings: Settings) -> dict[str, str]:
     }
 
 
-def consumer_options(settings: Settings, group: str) -> dict[str, str]:
+def consumer_options(settings: Settings, group: str, partitions: int = 1) -> dict[str, str]:
     """Options for a JVM consumer, with the `kafka.` prefix, under a group that is its alone."""
     # Kafka's own timeouts take minutes to notice a dead broker. It wants these two in this order.
     given = settings.kafka
@@ -61,8 +66,9 @@ def consumer_options(settings: Settings, group: str) -> dict[str, str]:
     defaults = {
         "kafka.default.api.timeout.ms": timeout,
         "kafka.request.timeout.ms": timeout,
-        "kafka.max.poll.records": "20000",
-        "kafka.max.partition.fetch.bytes": str(4 * 2**20),
+        # A poll unpacks its records all at once, and a small compressed fetch can hold gigabytes.
+        "kafka.max.poll.records": "500",
+        "kafka.max.partition.fetch.bytes": str(min(max(_FETCH_BYTES // partitions, 2**18), 2**22)),
         "kafka.receive.buffer.bytes": "-1",
         # Only records that exist are asked for. But the consumer also fetches past a partition's
         # end, and Spark's next request waits behind that, once for each partition of a batch.
@@ -92,11 +98,15 @@ class DirectStream:
         self._starts = starts
         self._ticks: queue.Queue[Tick] = queue.Queue()
         self._closed = threading.Event()
+        self._consumer: Any = None
         self._doing = f"reading {', '.join(settings.topics)}"
 
     def __enter__(self) -> "DirectStream":
         with gateway.passing_faults(self._doing), warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)  # Spark has deprecated DStreams
+            # Set here, since the metastore's client may have made the session.
+            for key, value in _streaming_options(self._settings).items():
+                self._spark.sparkContext._conf.setIfMissing(key, value)
             interval: Any = self._settings.batch_interval
             self._context = StreamingContext(self._spark.sparkContext, interval)
             self._create().foreachRDD(lambda moment, rdd: self._hand_over(moment, rdd))
@@ -110,7 +120,8 @@ class DirectStream:
             stopped = thread.submit(self._context.stop, False, False)
             with contextlib.suppress(*gateway.JVM_ERRORS, OSError):
                 while not wait([stopped], _POLL_SECONDS).done:
-                    self._consumer.wakeup()
+                    if self._consumer:
+                        self._consumer.wakeup()
 
     def ticks(self, stop: threading.Event) -> Iterator[Tick]:
         """Each interval in turn, until `stop` is set. A fault of the stream is raised here."""
@@ -133,6 +144,8 @@ class DirectStream:
             heard = time.monotonic()
 
     def _create(self) -> "DStream[Any]":
+        if not gateway.has_class(_CONNECTOR):
+            return self._context.queueStream([self._spark.sparkContext.emptyRDD()])
         java = gateway.jvm()
         connector = java.org.apache.spark.streaming.kafka010
         options = consumer_options(self._settings, private_group(self._settings))
@@ -160,11 +173,11 @@ class DirectStream:
         return DStream(stream, self._context, NoOpSerializer())
 
     def _hand_over(self, moment: datetime, rdd: "RDD[Any]") -> None:
-        until = None
-        if time.time() - moment.timestamp() <= self._settings.batch_interval:
+        until, is_late = None, time.time() - moment.timestamp() > self._settings.batch_interval
+        if self._consumer and not is_late:
             ranges = rdd._jrdd.rdd().offsetRanges()
             until = {(each.topic(), each.partition()): each.untilOffset() for each in ranges}
-        tick = Tick(until)
+        tick = Tick(is_late, until)
         self._ticks.put(tick)
         while not (self._closed.is_set() or tick.done.wait(_POLL_SECONDS)):
             pass

@@ -19,7 +19,7 @@ from fraud_ip.kafka.cluster import Cluster, Offsets
 from fraud_ip.settings import Settings
 from fraud_ip.stream import positions
 from fraud_ip.stream.backoff import Backoff
-from fraud_ip.stream.direct import DirectStream, Tick, streaming_options
+from fraud_ip.stream.direct import DirectStream, Tick
 from fraud_ip.stream.metrics import serve_metrics
 from fraud_ip.stream.positions import Ranges, Topics
 from fraud_ip.stream.progress import Progress
@@ -68,9 +68,9 @@ class _Job:
         self._writer = writer
         self._progress = progress
         self._topics = self._resume()
-        self._spark = spark_session(settings, streaming_options(settings))
+        self._spark = spark_session(settings)
         load_kafka_connectors(self._spark)
-        self._stager = Stager(self._spark, settings, writer.storage)
+        self._stager = Stager(self._spark, settings, writer.storage, self._topics)
         topic = settings.output_topic
         self._alerts = Alerts(settings, topic, writer) if topic else None
         self._backoff = Backoff(settings.retry_timeout)
@@ -116,12 +116,13 @@ class _Job:
             self._writer.recover()
             self._report_batch()
             self._topics = self._resume()
-            self._stager.reconnect()
+            self._stager.reconnect(self._topics)
             if self._goal is not None:  # the topics may be others now
                 self._goal = self._cluster.latest(self._offsets())
 
     def _resume(self) -> Topics:
         topics, state = positions.resume(self._settings, self._cluster, self._writer.state)
+        self._cluster_id = self._cluster.id()
         if state != self._writer.state:
             self._writer.commit("start", state)
         return topics
@@ -146,7 +147,7 @@ class _Job:
         queue of small ones. Should only late ones come, Kafka is asked how far to read.
         """
         has_just_worked = time.monotonic() - self._worked < max(self._settings.batch_interval, 1)
-        if tick.until is None and has_just_worked:
+        if tick.is_late and has_just_worked:
             return
         until = tick.until or self._cluster.latest(self._offsets())
         while not (self._stop.is_set() or self._is_caught_up()):
@@ -167,7 +168,7 @@ class _Job:
     def _batch(self, ranges: Ranges) -> None:
         started = time.monotonic()
         batch = self._intake.begin(self._writer)
-        self._stager.stage(batch, self._intake.lookup, self._topics, ranges)
+        self._stager.stage(batch, self._intake.lookup, ranges)
         self._check_topics()  # after reading, so the records are surely those of this topic id
         state = positions.advanced(self._writer.state, self._topics, ranges)
         lag = self._lag(positions.offsets(state, self._topics))
@@ -203,7 +204,8 @@ class _Job:
                 self._mirror_error = str(error)
 
     def _check_topics(self) -> None:
-        if self._cluster.describe(self._topics) != self._topics:
+        present = self._cluster.describe(self._topics)
+        if positions.identify(self._writer.state, self._cluster_id, present) != self._topics:
             raise _TopicsChangedError
 
     def _offsets(self) -> Offsets:

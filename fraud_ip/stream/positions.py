@@ -23,7 +23,8 @@ class DataLossError(FraudIpError):
 def resume(settings: Settings, cluster: Cluster, state: State) -> tuple[Topics, State]:
     """The topics as they are now, and the state with a position for each of their partitions."""
     cluster_id = cluster.id()
-    present = cluster.describe(settings.topics)
+    present = identify(state, cluster_id, cluster.describe(settings.topics))
+    state = _with_first_ids(state, cluster_id, present)
     gaps = [
         gap
         for name in settings.topics
@@ -31,6 +32,7 @@ def resume(settings: Settings, cluster: Cluster, state: State) -> tuple[Topics, 
     ]
     _check(settings, gaps)
     topics = {name: present.get(name) or cluster.ensure_topic(name) for name in settings.topics}
+    topics = identify(state, cluster_id, topics)
     partitions = [(name, number) for name, topic in topics.items() for number in topic.partitions]
     earliest, latest = cluster.earliest(partitions), cluster.latest(partitions)
     starts = earliest if state.topics else _first_offsets(settings, cluster, earliest, latest)
@@ -54,16 +56,52 @@ def resume(settings: Settings, cluster: Cluster, state: State) -> tuple[Topics, 
     return topics, replace(state, topics=positions, gaps=(*state.gaps, *gaps)[-_GAPS_KEPT:])
 
 
+def identify(state: State, cluster: str, topics: Topics) -> dict[str, Topic]:
+    """The topics under their source ids.
+
+    One for which the brokers give no id is the source that last had its name in this cluster,
+    even if that has an id: in a rolling upgrade only some brokers know it.
+    """
+
+    def source_id(name: str) -> str:
+        known = _sources_named(state, cluster, name)
+        return known[-1] if known else source_by_name(state, cluster, name)
+
+    return {
+        name: replace(topic, id=source_id(name)) if topic.id == name else topic
+        for name, topic in topics.items()
+    }
+
+
+def source_by_name(state: State, cluster: str, name: str) -> str:
+    """The source id of a topic that has no id: its name, unless another cluster's has that."""
+    is_taken = name in state.topics and state.topics[name].cluster != cluster
+    return f"{name}@{cluster}" if is_taken else name
+
+
+def _sources_named(state: State, cluster: str, name: str) -> list[str]:
+    """The ids of the sources that have had this name, oldest first."""
+    return [key for key, at in state.topics.items() if (at.cluster, at.name) == (cluster, name)]
+
+
+def _with_first_ids(state: State, cluster: str, topics: Topics) -> State:
+    """A topic that an upgrade has given its first id goes on under it, from where it stood."""
+    positions = dict(state.topics)
+    for name, topic in topics.items():
+        last = source_by_name(state, cluster, name)
+        if topic.id not in positions and _sources_named(state, cluster, name)[-1:] == [last]:
+            log.info("the brokers have given %s its first id, %s", name, topic.id)
+            positions[topic.id] = replace(positions[last], first=positions[last].next)
+    return replace(state, topics=positions)
+
+
 def _lost_with_topic(state: State, cluster: str, name: str, now: Topic | None) -> Iterator[Gap]:
     """On the same cluster, a known name with a new id is a topic that was deleted."""
     if now and now.id in state.topics:
         return
-    same = [
-        (key, at) for key, at in state.topics.items() if (at.cluster, at.name) == (cluster, name)
-    ]
-    for source_id, position in same[-1:]:
+    for source_id in _sources_named(state, cluster, name)[-1:]:
         reason = "the topic was recreated" if now else "the topic was deleted"
-        for number, offset in position.next.items():
+        for number, offset in state.topics[source_id].next.items():
             yield Gap(name, source_id, number, offset, None, reason)
 
 

@@ -1,13 +1,14 @@
 """Reads offset ranges from Kafka and stages both tables, in one Spark job.
 
-Spark bounds the bytes that it sends a worker at a time by measuring them after every row, which is
-a quarter of the JVM's work. A bound on each message does as much for nothing, so a job starts with
-that. The first longer message has its batch read again, and Spark measures from then on.
+Spark 3.5 cannot bound the bytes that it sends a worker at a time, and Spark 4 does so by measuring
+after every row, which is a quarter of the JVM's work. So there is a limit on each message, and as
+many rows go at a time as would fit if all were that long. A longer message has its batch read
+again, and raises the limit for a while.
 """
 
 import json
 import logging
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Mapping
 
 from pyspark import Broadcast
@@ -15,20 +16,21 @@ from pyspark.sql import DataFrame, SparkSession
 
 from fraud_ip.detect.intake import Batch
 from fraud_ip.jvm.gateway import passing_faults
+from fraud_ip.jvm.session import ARROW_BYTES, ARROW_ROWS
 from fraud_ip.lookup import Lookup
 from fraud_ip.settings import Settings
 from fraud_ip.storage import Storage
 from fraud_ip.stream import task
 from fraud_ip.stream.direct import consumer_options, private_group
 from fraud_ip.stream.positions import Ranges, Topics
+from fraud_ip.stream.shares import share_out, task_slots
 
 log = logging.getLogger(__name__)
 
-_BYTES_KEY = "spark.sql.execution.arrow.maxBytesPerBatch"
-_ROWS_KEY = "spark.sql.execution.arrow.maxRecordsPerBatch"
-_MEASURED, _UNMEASURED = 64 * 2**20, 2**31 - 1  # Spark's default, and its word for no limit
-_LONGEST_UNMEASURED = 8 * 2**10  # Spark sends 10,000 rows at a time
-_RECORDS_A_TASK = 25_000  # below this, another task costs more than it saves, and adds small files
+_BYTES_AT_A_TIME = 16 * 2**20
+_UNMEASURED = 2**31 - 1  # Spark's word for no limit
+_LEAST_LIMIT = 8 * 2**10
+_BATCHES_REMEMBERED = 100
 _ONE_LINE_A_FILE = {
     "lineSep": task.SEPARATOR,
     "maxRecordsPerFile": "1",
@@ -52,50 +54,56 @@ def read_ranges(spark: SparkSession, options: Mapping[str, str], ranges: Ranges)
 
 
 class Stager:
-    def __init__(self, spark: SparkSession, settings: Settings, storage: Storage) -> None:
+    def __init__(
+        self, spark: SparkSession, settings: Settings, storage: Storage, topics: Topics
+    ) -> None:
         self._spark = spark
         self._settings = settings
         self._storage = storage
         self._shipped: tuple[Lookup, str, Broadcast[Lookup]] | None = None
-        is_tuned = _BYTES_KEY in settings.spark or _ROWS_KEY in settings.spark
-        self._longest = None if is_tuned else _LONGEST_UNMEASURED
-        self.reconnect()
+        self._is_tuned = ARROW_BYTES in settings.spark or ARROW_ROWS in settings.spark
+        self._longest = deque([0], _BATCHES_REMEMBERED)
+        self.reconnect(topics)
 
-    def reconnect(self) -> None:
+    def reconnect(self, topics: Topics) -> None:
         """Leave the executors' cached consumers, which may hold a deleted topic's records."""
-        self._options = consumer_options(self._settings, private_group(self._settings))
+        partitions = sum(len(topic.partitions) for topic in topics.values())
+        self._options = consumer_options(self._settings, private_group(self._settings), partitions)
+        self._topic_ids = {name: topic.id for name, topic in topics.items()}
 
-    def stage(self, batch: Batch, lookup: Lookup, topics: Topics, ranges: Ranges) -> None:
-        try:
-            self._stage(batch, lookup, topics, ranges)
-        except task.WithheldError:
-            log.info(
-                "a message is over %d KiB; reading the batch again, a little slower from now on",
-                _LONGEST_UNMEASURED >> 10,
-            )
-            self._longest = None
-            self._storage.delete(batch.folder)
-            self._stage(batch, lookup, topics, ranges)
+    def stage(self, batch: Batch, lookup: Lookup, ranges: Ranges) -> None:
+        """Add the files of these offset ranges to the batch."""
+        while True:
+            limit = self._limit()
+            outputs = self._run(batch, lookup, ranges, limit)
+            self._longest.append(longest := max(output.longest for output in outputs))
+            if longest <= limit:
+                break
+            log.info("a message has %s bytes; reading the batch again to fit it", f"{longest:,}")
+        for output in outputs:
+            for path in output.files:
+                self._storage.sync(path)
+            batch.files |= output.files
+            batch.tally.add(output.tally)
 
-    def _stage(self, batch: Batch, lookup: Lookup, topics: Topics, ranges: Ranges) -> None:
-        topic_ids = {name: topic.id for name, topic in topics.items()}
-        most_bytes = _UNMEASURED if self._longest else _MEASURED
+    def _limit(self) -> int:
+        if self._is_tuned:
+            return _UNMEASURED
+        return max(1 << max(self._longest).bit_length(), _LEAST_LIMIT)
+
+    def _run(self, batch: Batch, lookup: Lookup, ranges: Ranges, limit: int) -> list[task.Output]:
+        folder = f"{batch.folder}/{limit}"  # its own, since a killed task may still be writing
         with passing_faults(f"batch {batch.detector.batch_id}"):
-            self._spark.conf.set(_BYTES_KEY, self._settings.spark.get(_BYTES_KEY, most_bytes))
-            records, tasks = self._read(ranges)
-            columns = records.selectExpr(*task.input_columns(topic_ids, self._longest))
-            work = task.Task(batch.detector, self._ship(lookup), topic_ids)
-            files = columns.coalesce(tasks).mapInArrow(work, task.OUTPUT_SCHEMA)
-            files.write.options(**_ONE_LINE_A_FILE).text(self._storage.url(batch.folder))
-        task.collect(self._storage, batch, tasks)
-
-    def _read(self, ranges: Ranges) -> tuple[DataFrame, int]:
-        """The records, in at least as many partitions as tasks are worth it, and that number."""
-        size = sum(map(len, ranges.values()))
-        cores = self._spark.sparkContext.defaultParallelism
-        wanted = min(max(size // _RECORDS_A_TASK, 1), cores)
-        options = {"minPartitions": str(wanted)} if wanted > len(ranges) else {}
-        return read_ranges(self._spark, self._options | options, ranges), wanted
+            if not self._is_tuned:
+                self._spark.conf.set(ARROW_BYTES, _UNMEASURED)
+                self._spark.conf.set(ARROW_ROWS, max(_BYTES_AT_A_TIME // limit, 1))
+            shares = share_out(ranges.values(), task_slots(self._spark.sparkContext))
+            records = read_ranges(self._spark, self._options | shares.options, ranges)
+            columns = records.selectExpr(*task.input_columns(self._topic_ids, limit))
+            work = task.Task(batch.detector, self._ship(lookup), self._topic_ids, limit)
+            files = columns.coalesce(shares.tasks).mapInArrow(work, task.OUTPUT_SCHEMA)
+            files.write.options(**_ONE_LINE_A_FILE).text(self._storage.url(folder))
+        return task.outputs(self._storage, folder, shares.tasks)
 
     def _ship(self, lookup: Lookup) -> "Broadcast[Lookup]":
         """The lookup in the workers, sent again only when it has changed."""

@@ -74,9 +74,10 @@ def _lag(settings: Settings, state: State) -> int | None:
         return None
     hurried = replace(settings, given={**settings.given, "kafka.default.api.timeout.ms": "3000"})
     with contextlib.suppress(FraudIpError), Cluster(hurried) as cluster:
+        topics = positions.identify(state, cluster.id(), cluster.describe(settings.topics))
         starts = {
             (name, number): state.topics[topic.id].next.get(number, 0)
-            for name, topic in cluster.describe(settings.topics).items()
+            for name, topic in topics.items()
             if topic.id in state.topics
             for number in topic.partitions
         }

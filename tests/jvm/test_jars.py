@@ -1,16 +1,20 @@
 import base64
 import hashlib
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from packaging.specifiers import SpecifierSet
 
 from fraud_ip.demo.server import free_port
 from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
 from fraud_ip.jvm import jars, lock, repository
+from fraud_ip.jvm.connectors import connector_jars, locks
 from fraud_ip.jvm.lock import Artifact
-from fraud_ip.jvm.spark_home import spark_jars_dir, spark_version
+from fraud_ip.jvm.spark_home import spark_version
+from tests.support.product import ROOT
 
 CONTENT = b"a jar" * 100_000
 JAR = Artifact("org.example", "tool", "1.0", sha256=hashlib.sha256(CONTENT).hexdigest())
@@ -155,34 +159,55 @@ def test_a_newer_lock_format_is_refused(locked):
         jars.fetch(locked)
 
 
-def test_another_spark_gets_its_own_connectors_and_kafka_client(mirror, tmp_path, monkeypatch):
+def install_spark(tmp_path, monkeypatch, *names):
     (tmp_path / "spark" / "jars").mkdir(parents=True)
-    (tmp_path / "spark" / "jars" / "spark-core_2.13-4.9.1.jar").touch()
+    for name in names:
+        (tmp_path / "spark" / "jars" / name).touch()
     monkeypatch.setenv("SPARK_HOME", str(tmp_path / "spark"))
-    declared = {"kafka-clients": "4.8.0", "commons-pool2": "2.99"}
-    pom = "".join(
-        f"<dependency><artifactId>{name}</artifactId><version>{version}</version></dependency>"
-        for name, version in declared.items()
-    )
-    pom = f'<project xmlns="urn:pom"><dependencies>{pom}</dependencies></project>'.encode()
-    wanted = [
-        Artifact(artifact.group, artifact.name, declared.get(artifact.name, "4.9.1"))
-        for artifact in lock.read(jars.LOCKS / "connector.lock")
-    ]
-    for artifact in [
-        *wanted,
-        Artifact.parse("org.apache.spark:spark-sql-kafka-0-10_2.13:4.9.1@pom"),
-    ]:
-        mirror.files[artifact.repository_path] = pom
-        mirror.files[artifact.repository_path + ".sha1"] = hashlib.sha1(pom).hexdigest().encode()
-    assert [jar.name for jar in jars.connector_jars()] == [each.file_name for each in wanted]
 
 
-def test_the_connector_lock_holds_nothing_that_spark_bundles():
-    for artifact in lock.read(jars.LOCKS / "connector.lock"):
-        assert not list(spark_jars_dir().glob(f"{artifact.name}-[0-9]*.jar"))
+def publish(mirror, *coordinates):
+    for artifact in map(Artifact.parse, coordinates):
+        mirror.files[artifact.repository_path] = CONTENT
+        digest = hashlib.sha1(CONTENT).hexdigest()
+        mirror.files[f"{artifact.repository_path}.sha1"] = digest.encode()
+
+
+def test_a_vendors_spark_gets_the_connectors_of_its_patch_release_less_the_jars_that_it_has(
+    mirror, tmp_path, monkeypatch
+):
+    own = ("spark-core_2.12-3.5.1-amzn-0.jar", "kafka-clients-3.4.0.jar", "commons-pool2-2.1.jar")
+    install_spark(tmp_path, monkeypatch, *own)
+    names = ("spark-sql-kafka-0-10_2.12", "spark-token-provider-kafka-0-10_2.12")
+    publish(mirror, *(f"org.apache.spark:{name}:3.5.1" for name in names))
+    assert [jar.name for jar in connector_jars()] == [f"{name}-3.5.1.jar" for name in names]
+
+
+def test_a_dstream_connector_that_cannot_be_had_is_done_without(
+    mirror, tmp_path, monkeypatch, caplog
+):
+    own = ("spark-core_2.13-4.1.1.jar", "kafka-clients-3.9.1.jar", "commons-pool2-2.1.jar")
+    install_spark(tmp_path, monkeypatch, *own)
+    for name in ("sql", "token-provider"):
+        publish(mirror, f"org.apache.spark:spark-{name}-kafka-0-10_2.13:4.1.1")
+    assert len(connector_jars()) == 2 and "no backpressure" in caplog.text
+    publish(mirror, "org.apache.spark:spark-streaming-kafka-0-10_2.13:4.1.1")
+    assert len(connector_jars()) == 3
+
+
+@pytest.mark.parametrize("core", ["2.12-3.4.4", "2.13-4.9.1", "2.13-5.0.0-preview1"])
+def test_a_spark_that_the_tests_do_not_run_is_refused(tmp_path, monkeypatch, core):
+    install_spark(tmp_path, monkeypatch, f"spark-core_{core}.jar")
+    with pytest.raises(UsageError, match=rf"is Spark {core[5:10]}, and fraud-ip runs on 3\.5, 4"):
+        connector_jars()
+
+
+def test_pip_installs_only_an_allowed_spark():
+    (wanted,) = re.findall(r'"pyspark([^"]+)"', (ROOT / "pyproject.toml").read_text())[:1]
+    released = ("3.4", "3.5", *(f"4.{minor}" for minor in range(10)), "5.0")
+    assert list(SpecifierSet(wanted).filter(released)) == list(locks())
 
 
 def test_the_installed_spark_yields_its_version_and_a_default_repository():
-    assert spark_version().startswith("4.")
+    assert spark_version().startswith(tuple(locks()))
     assert repository.default_url().startswith("https://")

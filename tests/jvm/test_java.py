@@ -1,7 +1,7 @@
 import pytest
 
 from fraud_ip.errors import UsageError
-from fraud_ip.jvm.java import find_java
+from fraud_ip.jvm.java import find_java, spark_java
 
 
 @pytest.fixture(autouse=True)
@@ -57,3 +57,25 @@ def test_a_placeholder_that_runs_no_java_is_refused(tmp_path):
     install(tmp_path / "path", script="echo 'Unable to locate a Java Runtime.' >&2; exit 1")
     with pytest.raises(UsageError, match="not a working Java"):
         find_java()
+
+
+@pytest.mark.parametrize(
+    ("spark", "release", "refusal"),
+    [
+        ("2.12-3.5.1", "1.8.0_392", None),
+        ("2.12-3.5.1", "17.0.2", None),
+        ("2.12-3.5.1", "21", "too new for Spark 3.5"),
+        ("2.13-4.0.1", "21", None),
+        ("2.13-4.0.1", "11.0.21", "too old"),
+    ],
+)
+def test_each_spark_takes_the_javas_that_it_runs_on(tmp_path, monkeypatch, spark, release, refusal):
+    java = install(tmp_path / "path", release=release)
+    (tmp_path / "jars").mkdir()
+    (tmp_path / "jars" / f"spark-core_{spark}.jar").touch()
+    monkeypatch.setenv("SPARK_HOME", str(tmp_path))
+    if refusal:
+        with pytest.raises(UsageError, match=refusal):
+            spark_java()
+    else:
+        assert spark_java() == java

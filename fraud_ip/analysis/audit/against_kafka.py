@@ -1,5 +1,7 @@
 """Compares iprecords with the records that Kafka still has."""
 
+import functools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
@@ -12,6 +14,7 @@ from fraud_ip.jvm.session import load_kafka_connectors
 from fraud_ip.kafka.cluster import Cluster
 from fraud_ip.logs import LogReader
 from fraud_ip.settings import Settings
+from fraud_ip.stream import positions
 from fraud_ip.stream.direct import consumer_options, private_group
 from fraud_ip.stream.positions import Ranges
 from fraud_ip.stream.stager import read_ranges
@@ -23,20 +26,24 @@ def check(
     settings: Settings, tables: Tables, state: State, damage: list[str], notes: list[str]
 ) -> None:
     """Every committed record that Kafka holds is in the table, byte for byte, unless it expired."""
-    ranges, ids = _still_held(settings, state)
-    notes.append(f"compared with {sum(map(len, ranges.values()))} offsets that Kafka still has")
-    if not ranges:
+    held = _still_held(settings, state)
+    count = sum(len(offsets) for ranges in held.values() for offsets in ranges.values())
+    notes.append(f"compared with {count} offsets that Kafka still has")
+    if not held:
         return
     load_kafka_connectors(tables.spark)
     options = consumer_options(settings, private_group(settings))
-    id_of = F.create_map(*(F.lit(text) for pair in ids.items() for text in pair))
-    sent = read_ranges(tables.spark, options, ranges).select(
-        id_of[F.col("topic")].alias("source_id"),
-        F.col("partition").alias("source_partition"),
-        F.col("offset").alias("source_offset"),
-        "value",
-        "timestamp",
+    sources = (
+        read_ranges(tables.spark, options, ranges).select(
+            F.lit(source_id).alias("source_id"),
+            F.col("partition").alias("source_partition"),
+            F.col("offset").alias("source_offset"),
+            "value",
+            "timestamp",
+        )
+        for source_id, ranges in held.items()
     )
+    sent = functools.reduce(lambda one, other: one.union(other), sources)
     if RAW in state.expired:
         sent = _unexpired(sent, settings, state.expired[RAW])
     exact = F.coalesce("record_bytes", F.col("record").cast("binary"))
@@ -46,19 +53,26 @@ def check(
     damage += name_rows(missing, state, "gap: Kafka records missing or altered in iprecords")
 
 
-def _still_held(settings: Settings, state: State) -> tuple[Ranges, dict[str, str]]:
-    """The committed offsets that Kafka still has, and their topics' ids."""
+def _still_held(settings: Settings, state: State) -> dict[str, Ranges]:
+    """The committed offsets that Kafka still has, by source id."""
+    held: dict[str, Ranges] = defaultdict(dict)
+    deleted = {gap.source_id for gap in state.gaps if gap.end is None}
     with Cluster(settings) as cluster:
+        cluster_id = cluster.id()
         present = cluster.describe({position.name for position in state.topics.values()})
-        ids = {name: topic.id for name, topic in present.items() if topic.id in state.topics}
-        partitions = [(name, number) for name in ids for number in state.topics[ids[name]].next]
-        earliest = cluster.earliest(partitions) if partitions else {}
-    ranges = {}
-    for (name, number), oldest in earliest.items():
-        position = state.topics[ids[name]]
-        if held := range(max(oldest, position.first[number]), position.next[number]):
-            ranges[name, number] = held
-    return ranges, ids
+        for name, topic in positions.identify(state, cluster_id, present).items():
+            if topic.id not in state.topics:
+                continue
+            earliest = cluster.earliest((name, number) for number in topic.partitions)
+            # What was read before the topic had an id is a source of its own.
+            earlier = {positions.source_by_name(state, cluster_id, name)} - deleted
+            for source_id in state.topics.keys() & {topic.id, *earlier}:
+                position = state.topics[source_id]
+                for number, end in position.next.items():
+                    start = max(earliest.get((name, number), end), position.first[number])
+                    if start < end:
+                        held[source_id][name, number] = range(start, end)
+    return held
 
 
 def _unexpired(sent: DataFrame, settings: Settings, horizon: float) -> DataFrame:

@@ -19,7 +19,7 @@ from fraud_ip.addresses.buffers import Mask, as_mask
 from fraud_ip.analysis.export import networks
 from fraud_ip.analysis.export.formats import BlockList
 from fraud_ip.analysis.period import ALL_TIME, Period, timestamp
-from fraud_ip.jvm.results import query_errors
+from fraud_ip.jvm.results import query_errors, to_arrow
 from fraud_ip.lists.entries import parse_entries
 from fraud_ip.lists.ranges import IPV4, IPV6, Ranges
 from fraud_ip.lookup import DEMO_LIST_NAME, Lookup, Verdicts
@@ -71,12 +71,11 @@ def clients_to_block(
 
 def _flagged(spark: SparkSession, criteria: Criteria) -> pa.StringArray:
     is_real = ~F.col("list_name").eqNullSafe(DEMO_LIST_NAME)
-    counts = (
+    counts = to_arrow(
         criteria.period.rows(spark, layout.FRAUD)
         .groupBy("client")
         .agg(F.count("*").alias("hits"), F.count_if(is_real).alias("real_hits"))
         .where(F.col("hits") >= min(criteria.min_hits, 2**62))
-        .toArrow()
     )
     if criteria.include_demo:
         return _strings(counts["client"])
@@ -98,18 +97,17 @@ def _still_listed(lookup: Lookup, clients: pa.StringArray, criteria: Criteria) -
 
 
 def _unexpired_offenders(spark: SparkSession) -> pa.Table:
-    return (
+    return to_arrow(
         spark.table(layout.OFFENDERS)
         .where(F.col("expires_at") > timestamp(datetime.now(timezone.utc)))
         .groupBy("client")
         .agg(F.min("event_time").alias("event_time"))
-        .toArrow()
     )
 
 
 def _seen_in(spark: SparkSession, wide: Ranges, period: Period) -> pa.StringArray:
     ipv6 = period.rows(spark, layout.RAW).select("client").where(F.col("client").contains(":"))
-    seen = _strings(ipv6.distinct().toArrow()["client"])
+    seen = _strings(to_arrow(ipv6.distinct())["client"])
     return seen.filter(_lies_in(seen, wide))
 
 
