@@ -20,12 +20,13 @@ from fraud_ip.jvm.connectors import check_spark
 from fraud_ip.jvm.java import spark_java
 from fraud_ip.jvm.spark_home import minor_version, spark_jars_dir
 from fraud_ip.paths import bundled
+from fraud_ip.settings.kerberos import Keytab, keytab_of, with_remedy
 
 #: What a call into the JVM can raise.
 JVM_ERRORS = (Py4JError, PySparkException)
 
 # Only these go on the JVM's command line, which every user of the machine can read.
-_LAUNCH_OPTIONS = re.compile(r"spark\.(driver\.(memory|extra\w+)|jars.*|master|kerberos\..*)")
+_LAUNCH_OPTIONS = re.compile(r"spark\.(driver\.(memory|extra\w+)|jars.*|master)")
 _COLLECTOR = re.compile(r"-XX:\+Use\w+GC\b")  # Java refuses to start with two
 # Keeps the optimising compiler for code that runs for each record. Left to work on Spark's planner
 # too, it takes over a quarter of a small machine for the first minutes.
@@ -50,12 +51,25 @@ def jvm(spark_options: Mapping[str, str] | None = None) -> Any:
         if SparkContext._jvm is None:
             _check_versions()
             _hush_stack_traces()
+            if keytab := None if is_submitted() else keytab_of(spark_options or {}):
+                keytab.check()
             conf = None if is_submitted() else _prepare_launch(spark_options or {})
             try:
                 SparkContext._ensure_initialized(conf=conf)
             except JVM_ERRORS:
                 raise FraudIpError("Spark's JVM did not start; its own message is above") from None
+            if keytab:
+                _log_in(SparkContext._jvm, keytab)
     return SparkContext._jvm
+
+
+def _log_in(java: Any, keytab: Keytab) -> None:
+    """Hadoop's and Hive's clients then get a new ticket whenever they need one."""
+    users = java.org.apache.hadoop.security.UserGroupInformation
+    try:
+        users.loginUserFromKeytab(keytab.principal, keytab.path)
+    except JVM_ERRORS as error:
+        raise keytab.java_failure(root_cause(error)) from error
 
 
 def _check_versions() -> None:
@@ -142,7 +156,7 @@ def check_alive() -> None:
 def root_cause(error: BaseException) -> str:
     """The line of a JVM or Python worker error that says what went wrong."""
     text = _innermost(error)
-    return _worker_error(text) or _PACKAGE.sub("", text.strip().partition("\n")[0])
+    return _worker_error(text) or with_remedy(_PACKAGE.sub("", text.strip().partition("\n")[0]))
 
 
 def _innermost(error: BaseException) -> str:
