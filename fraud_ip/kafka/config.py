@@ -107,7 +107,7 @@ def _common(settings: Settings) -> Options:
         **_idle_limit(keys),
         **_numbers(keys, _COMMON_NUMBERS),
         **({"ssl_context": tls.context(keys)} if protocol.endswith("SSL") else {}),
-        **(sasl.options(keys) if protocol.startswith("SASL") else {}),
+        **sasl.python_options(settings),
     }
 
 

@@ -20,6 +20,7 @@ from kafka.net.selector import NetworkSelector
 
 from fraud_ip.errors import FraudIpError, UnavailableError
 from fraud_ip.kafka.config import Options
+from fraud_ip.kafka.login import LoginError, PassingLoginError
 from fraud_ip.settings import redact
 
 _SETUP_MS = 6000  # for one connection, so that a silent broker leaves time to try the others
@@ -27,12 +28,16 @@ _HANG_UPS = 6  # in a row, over about three seconds, mean that the two sides spe
 _PASSING = (errors.RetriableError, errors.UnknownBrokerIdError, errors.BrokerNotAvailableError)
 _DENIAL = re.compile(r"\w+AuthorizationFailedError")  # some come only as text in another error
 _REMEDIES = {
-    errors.SaslAuthenticationFailedError: (
-        "refused the login; check the user name and password in kafka.sasl.jaas.config"
-    ),
+    errors.SaslAuthenticationFailedError: "refused the login",
     errors.UnsupportedSaslMechanismError: "does not offer this kafka.sasl.mechanism",
     errors.IllegalSaslStateError: "does not use SASL on this port; check kafka.security.protocol",
 }
+_LOGIN_REMEDIES = {
+    "GSSAPI": "check the clocks, and the broker's log for its own keytab",
+    "OAUTHBEARER": "check that it accepts the token's issuer, audience and scope",
+    "AWS_MSK_IAM": "check the AWS credentials, and that their policy has kafka-cluster:Connect",
+}
+_CHECK_PASSWORD = "check the user name and password in kafka.sasl.jaas.config"
 
 
 class _HangUpError(errors.KafkaError):
@@ -76,6 +81,9 @@ class Connector:
             error, errors.KafkaTimeoutError | errors.KafkaConnectionError | errors.NodeNotReadyError
         )
         cause = fault if fault and is_silence else error
+        if isinstance(cause, LoginError):
+            outcome = UnavailableError if isinstance(cause, PassingLoginError) else FraudIpError
+            return outcome(redact(f"cannot log in to Kafka at {self._brokers}: {cause.args[0]}"))
         if isinstance(cause, _HangUpError) and not self._has_connected:
             reason = (
                 "hangs up without an answer; check that it is a broker's port, and that"
@@ -83,6 +91,9 @@ class Connector:
             )
         elif refusal := _refusal(cause):
             reason = refusal
+            if isinstance(cause, errors.SaslAuthenticationFailedError):
+                mechanism = self._options["sasl_mechanism"]
+                reason += f"; {_LOGIN_REMEDIES.get(mechanism, _CHECK_PASSWORD)}"
         elif denial := _DENIAL.search(str(cause)):
             reason = f"gives this user no permission to {doing}; grant the ACL ({denial[0]})"
         elif is_silence or isinstance(cause, _HangUpError):
@@ -163,7 +174,7 @@ class _Manager(KafkaConnectionManager):
         self._hang_ups[node_id] = self._hang_ups[node_id] + 1 if _is_hang_up(error) else 0
 
     def _give_up_if_hopeless(self) -> None:
-        if self.fault and _refusal(self.fault):
+        if self.fault and (_refusal(self.fault) or type(self.fault) is LoginError):
             raise self.fault
         all_were_tried = len(self._hang_ups) >= len(self.cluster.bootstrap_brokers())
         if all_were_tried and max(self._hang_ups.values()) >= _HANG_UPS:

@@ -7,7 +7,7 @@ _SECRET_KEY = re.compile(
     r"(password|secret|token|credentials?|jaas\.config|(keystore|secret|access|api)[._]?key)$",
     re.IGNORECASE,
 )
-_JAAS_PASSWORD = re.compile(r"""password\s*=\s*["']?([^"';]+)""")
+_JAAS_PASSWORD = re.compile(r"""(?:password|clientSecret)\s*=\s*["']?([^"';]+)""")
 _SHORTEST = 4  # masking anything shorter would garble ordinary words and numbers
 _known: set[str] = set()
 

@@ -2,7 +2,7 @@
 
     fraud_ip/          the package, with hive/ and conf/ inside it as in a wheel
     <module>           the user's own lookup, unless it is installed
-    files/<n>/<name>   key and trust stores; in cluster mode the rules and lists too
+    files/<n>/<name>   key and trust stores, Kafka's keytab; in cluster mode the rules and lists too
     job.json           the settings and secrets
     driver.py          the script
 
@@ -24,6 +24,7 @@ import fraud_ip
 from fraud_ip import paths, text
 from fraud_ip.errors import UsageError
 from fraud_ip.jvm.session import BUNDLE
+from fraud_ip.kafka import jaas, kerberos, sasl
 from fraud_ip.lists.files import open_file
 from fraud_ip.lists.rules import RulesFile, local_list_files, rules_location
 from fraud_ip.lists.watch import load_lists
@@ -58,6 +59,7 @@ class Bundle:
         for key, value in given.items():
             if re.fullmatch(r"kafka\.ssl\..*\.location", key) and value:
                 given[key] = self._copy(local_path(value) or value)
+        given |= self._add_login(settings)
         rules_text = text.decode(open_file(rules_location(settings), settings.spark).read())
         if deploy_mode == "cluster":
             self._add_lists(settings, rules)
@@ -90,6 +92,12 @@ class Bundle:
                 shutil.copytree(own, self.folder / own.name, ignore=_LITTER)
             else:
                 shutil.copy(own, self.folder)
+
+    def _add_login(self, settings: Settings) -> dict[str, str]:
+        """The JAAS line, leading to copies of its files. Spark's keytab reaches no executor."""
+        has_keytab = sasl.mechanism(settings) == "GSSAPI" and kerberos.keytab(settings)
+        line = (sasl.java_keys(settings) if has_keytab else settings.kafka).get(jaas.KEY)
+        return {f"kafka.{jaas.KEY}": jaas.with_files(line, self._copy)} if line else {}
 
     def _add_lists(self, settings: Settings, rules: RulesFile) -> None:
         if settings.lookup != "memory":

@@ -16,6 +16,7 @@ import click
 from fraud_ip.cli.common import CONTEXT, with_settings
 from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
 from fraud_ip.settings import Settings
+from fraud_ip.settings.kerberos import GET_A_TICKET, keytab_of
 from fraud_ip.settings.loading import locate
 from fraud_ip.storage import local_path, open_storage
 
@@ -35,7 +36,7 @@ _ARCHIVES = (".tar.gz", ".tgz", ".tar", ".zip")  # what YARN unpacks
     help="Run the driver here, or in a container.  [default: cluster]",
 )
 @click.option("--environment", metavar="ARCHIVE", help="A packed Python environment for the nodes.")
-@click.option("--principal", metavar="NAME", help="The Kerberos principal.")
+@click.option("--principal", metavar="NAME", help="The Kerberos principal, for Hadoop and Kafka.")
 @click.option("--keytab", metavar="FILE", help="Its keytab.")
 @click.option("--detach", is_flag=True, help="Print the application's id, and do not wait.")
 @click.option("--dry-run", is_flag=True, help="Print the spark-submit line, and submit nothing.")
@@ -84,6 +85,8 @@ def command(
         submission = Submission(line, bundle, variables)
         if mode == "client":
             code = submission.wait_for_client()
+            if code and (refused := _login_failure(settings, submission)):
+                raise refused
             sys.exit(code if code in (0, 2) else 1)
         if submission.wait_for_cluster():
             raise _failure(settings, submission, began)
@@ -121,13 +124,14 @@ def _packed_environment(archive: str) -> str:
 
 def _check_surroundings(settings: Settings) -> None:
     """Meet here what would else fail each attempt in turn, in a container's log."""
-    from fraud_ip.jvm.java import find_java
+    from fraud_ip.jvm.java import spark_java
     from fraud_ip.kafka.cluster import Cluster
 
+    _check_kerberos(settings)
     folder = os.environ.get("HADOOP_CONF_DIR") or os.environ.get("YARN_CONF_DIR")
     if not (folder and Path(folder).is_dir()):
         raise UsageError("set HADOOP_CONF_DIR to the folder with the cluster's yarn-site.xml")
-    find_java()
+    spark_java()
     try:
         with Cluster(settings) as cluster:
             cluster.describe(settings.topics)
@@ -135,12 +139,37 @@ def _check_surroundings(settings: Settings) -> None:
         log.warning("%s; submitting all the same, as the nodes may reach it", error)
 
 
+def _check_kerberos(settings: Settings) -> None:
+    from fraud_ip.jvm.kafka_options import JAAS_FILE
+    from fraud_ip.kafka import kerberos, sasl
+
+    if keytab := keytab_of(settings.spark):
+        keytab.check()
+    has_own_login = any(JAAS_FILE in value for value in settings.spark.values())
+    if sasl.mechanism(settings) == "GSSAPI" and not (kerberos.keytab(settings) or has_own_login):
+        raise UsageError(
+            "Kafka's GSSAPI needs a keytab on YARN, as no container has your ticket; give"
+            " --principal and --keytab, or a keyTab in kafka.sasl.jaas.config"
+        )
+
+
+def _login_failure(settings: Settings, submission: "Submission") -> FraudIpError | None:
+    """The error, if Kerberos kept the job from being submitted."""
+    if submission.application is None:
+        if submission.login_failure and (keytab := keytab_of(settings.spark)):
+            return keytab.java_failure(submission.login_failure)
+        if submission.lacks_ticket:
+            return FraudIpError(f"there is no valid Kerberos ticket; {GET_A_TICKET}")
+    return None
+
+
 def _failure(settings: Settings, submission: "Submission", began: float) -> FraudIpError:
     """YARN knows only an exit code, but a job that got as far as its lease left the cause there."""
     from fraud_ip.warehouse.lease import current_holder
 
     if (application := submission.application) is None:
-        return FraudIpError("spark-submit failed; its own message is above")
+        unknown = FraudIpError("spark-submit failed; its own message is above")
+        return _login_failure(settings, submission) or unknown
     cause = ""
     with contextlib.suppress(FraudIpError, OSError):
         holder = current_holder(open_storage(settings.output_path, settings.spark))

@@ -3,13 +3,14 @@
 import os
 import re
 import sys
+import urllib.parse
 from collections.abc import Mapping
 from pathlib import Path
 
 import javaproperties
 
 from fraud_ip.errors import UsageError
-from fraud_ip.jvm.jars import connector_jars
+from fraud_ip.jvm.connectors import connector_jars
 from fraud_ip.jvm.session import BUNDLE, holds_secret, redaction_pattern
 from fraud_ip.jvm.spark_home import spark_jars_dir, spark_version
 from fraud_ip.settings import Settings
@@ -52,6 +53,8 @@ def spark_options(
     site = spark_defaults()
     options = _DEFAULTS | overhead_options(site | settings.spark, spark_version())
     options["spark.redaction.regex"] = redaction_pattern(settings)
+    if settings.hive_metastore_uris:  # without a keytab, spark-submit fetches its token
+        options["spark.hadoop.hive.metastore.uris"] = settings.hive_metastore_uris
     for key, value in settings.spark.items():
         if _IN_LAUNCH_SCRIPT.fullmatch(key) and holds_secret(key, value):
             raise UsageError(
@@ -65,6 +68,9 @@ def spark_options(
 
     add("spark.jars", ",".join(jar.as_uri() for jar in connector_jars()))
     add("spark.yarn.dist.archives", f"{bundle.archive.as_uri()}#{BUNDLE}")
+    output = urllib.parse.urlsplit(settings.output_path)
+    if output.netloc:  # Spark fetches tokens only for the default file system and these
+        add("spark.kerberos.access.hadoopFileSystems", f"{output.scheme}://{output.netloc}")
     for key in _PYTHON_PATHS:
         add(key, f"{_HERE}/{BUNDLE}", ":")
     if environment:

@@ -17,10 +17,12 @@ import psutil
 from fraud_ip import text
 from fraud_ip.errors import FraudIpError
 from fraud_ip.settings import redact
+from fraud_ip.settings.kerberos import lacks_ticket
 from fraud_ip.submit.bundle import DRIVER, Bundle
 
 _APPLICATION = re.compile(r"Submitting application (application_\d+_\d+)")
 _JOB_EXIT = re.compile(r"User application exited with (?:status )?(\d+)")
+_LOGIN_FAILURE = re.compile(r"KerberosAuthException: .*LoginException: (.*)")
 _REPEAT = "Client: Application diagnostics message"  # from here on it only says it all again
 _NOISE = re.compile(
     r"\s+at \S+\(.*\)$|\s+\.\.\. \d+ more$|WARNING: Using incubator|\s*$"
@@ -36,6 +38,9 @@ class Submission:
         self.application: str | None = None
         #: The exit code of a cluster-mode driver that has failed, if YARN has told it.
         self.job_code: int | None = None
+        #: Why Kerberos did not take the keytab, if it did not.
+        self.login_failure: str | None = None
+        self.lacks_ticket = False
         self._is_interrupted = False
         self._is_repeating = False
         self._process = subprocess.Popen(
@@ -82,6 +87,9 @@ class Submission:
             self.application = found[1]
         if found := _JOB_EXIT.search(line):
             self.job_code = int(found[1])
+        if found := _LOGIN_FAILURE.search(line):
+            self.login_failure = found[1]
+        self.lacks_ticket |= lacks_ticket(line)
         self._is_repeating |= _REPEAT in line
         if os.environ.get("FRAUD_IP_DEBUG") or not (self._is_repeating or _NOISE.match(line)):
             with contextlib.suppress(OSError):  # the terminal has gone, and the job is ending

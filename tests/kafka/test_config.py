@@ -3,6 +3,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 
 from fraud_ip.errors import UsageError
 from fraud_ip.kafka import config
+from fraud_ip.kafka.sasl import java_keys
 from fraud_ip.settings import load_settings, redact
 
 
@@ -107,8 +108,8 @@ def test_a_broken_jaas_line_is_refused_without_being_quoted():
 
 
 def test_an_unsupported_mechanism_is_named():
-    with pytest.raises(UsageError, match="OAUTHBEARER is not supported"):
-        sasl("", "OAUTHBEARER")
+    with pytest.raises(UsageError, match=r"DIGEST-MD5 is not supported.*OAUTHBEARER"):
+        sasl("", "DIGEST-MD5")
 
 
 @pytest.mark.parametrize(
@@ -127,3 +128,39 @@ def test_an_unreadable_trust_store_is_named(tmp_path, content, cause):
         config.admin_options(
             settings({"security.protocol": "SSL", "ssl.truststore.location": str(store)})
         )
+
+
+@pytest.mark.parametrize(
+    ("url", "jaas", "cause"),
+    [
+        ("", 'clientId="a" clientSecret="hunter-two"', "needs kafka.sasl.oauthbearer.token"),
+        ("file:///token", 'clientId="a" clientSecret="hunter-two"', "an https or http URL"),
+        ("https://a:hunter-two@127.0.0.1/", "", "with no login"),
+        ("https://127.0.0.1:port/", "", "an https or http URL"),
+        ("https://127.0.0.1/", 'clientId="a" clientsecret="hunter-two"', "id and secret"),
+    ],
+)
+def test_oauth_keys_that_lack_a_part_are_refused_without_being_quoted(url, jaas, cause):
+    keys = {
+        "security.protocol": "SASL_PLAINTEXT",
+        "sasl.mechanism": "OAUTHBEARER",
+        "sasl.oauthbearer.token.endpoint.url": url,
+        "sasl.jaas.config": f"M required {jaas};",
+    }
+    with pytest.raises(UsageError, match=cause) as error:
+        config.admin_options(settings(keys))
+    assert "hunter-two" not in str(error.value)
+
+
+def test_java_keeps_the_users_kerberos_keys_and_else_uses_the_ticket():
+    line = 'M required serviceName="broker" useTicketCache=true;'
+    own = java_keys(settings({"security.protocol": "SASL_SSL", "sasl.jaas.config": line}))
+    assert (own["sasl.jaas.config"], own["sasl.kerberos.service.name"]) == (line, "broker")
+    made = java_keys(settings({"security.protocol": "SASL_SSL"}))
+    assert 'useTicketCache="true"' in made["sasl.jaas.config"]
+
+
+def test_a_keytab_without_its_principal_is_refused():
+    keys = {"security.protocol": "SASL_SSL", "sasl.jaas.config": 'M required keyTab="k";'}
+    with pytest.raises(UsageError, match="needs useKeyTab=true and principal"):
+        java_keys(settings(keys))

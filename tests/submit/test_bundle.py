@@ -10,6 +10,7 @@ import pytest
 
 from fraud_ip.errors import UsageError
 from fraud_ip.jvm.session import BUNDLE
+from fraud_ip.kafka import jaas
 from fraud_ip.settings import load_settings
 from fraud_ip.submit.bundle import Bundle
 
@@ -95,6 +96,38 @@ def test_code_rules_lists_stores_and_secrets_arrive(home, monkeypatch, caplog):
     store = seen["kafka"]["kafka.ssl.truststore.location"]
     assert not store.startswith("/") and (container / store).read_text() == "the authority"
     assert (seen["kafka"]["kafka.client.id"], seen["masked"]) == ("id-hunter22", "a ******** b")
+
+
+@pytest.mark.parametrize(
+    "login",
+    [
+        "spark.kerberos.principal=job@EXAMPLE\nspark.kerberos.keytab={keytab}",
+        'kafka.sasl.jaas.config=M required useKeyTab=true keyTab="{keytab}" principal="job@EXAMPLE";',
+    ],
+)
+def test_kafkas_keytab_arrives_where_the_jaas_line_says(home, login):
+    (home / "job.keytab").write_text("the keys")
+    properties = "kafka.security.protocol=SASL_SSL\n" + login.format(keytab=home / "job.keytab")
+    seen, container = in_a_container(build(home, properties))
+    options = jaas.options({jaas.KEY: seen["kafka"]["kafka.sasl.jaas.config"]})
+    assert (options["principal"], options["useKeyTab"]) == ("job@EXAMPLE", "true")
+    assert (container / options["keyTab"]).read_text() == "the keys"
+    assert seen["kafka"]["kafka.sasl.kerberos.service.name"] == "kafka"
+
+
+def test_a_keytab_that_kafka_does_not_need_is_left_to_spark(home):
+    (home / "job.keytab").write_text("the keys")
+    bundle = build(home, f"spark.kerberos.principal=job\nspark.kerberos.keytab={home}/job.keytab")
+    assert not list(bundle.folder.rglob("*.keytab"))
+
+
+def test_the_token_endpoints_trust_store_arrives(home):
+    (home / "ca.pem").write_text("the authority")
+    line = f'M required clientSecret="keyTab=x" ssl.truststore.location="{home}/ca.pem";'
+    seen, container = in_a_container(build(home, f"kafka.sasl.jaas.config={line}"))
+    options = jaas.options({jaas.KEY: seen["kafka"]["kafka.sasl.jaas.config"]})
+    assert options["clientSecret"] == "keyTab=x"
+    assert (container / options["ssl.truststore.location"]).read_text() == "the authority"
 
 
 def test_a_list_of_an_option_keeps_its_name(home):

@@ -59,6 +59,10 @@ def test_a_dry_run_prints_the_line_with_the_users_options_but_no_secret(tmp_path
         ((*ON_HDFS, "--environment", "absent.tar.gz"), "there is no file"),
         ((*ON_HDFS, "--environment", ".venv"), "takes a .tar.gz"),
         ((*ON_HDFS, "--set", "spark.executorEnv.KEY=${env:PHRASE}"), "launch script"),
+        ((*ON_HDFS, "--principal", "job"), "set both"),
+        ((*ON_HDFS, "--principal", "job", "--keytab", "absent"), "cannot read the keytab absent"),
+        ((*ON_HDFS, "--principal", "job", "--keytab", __file__), "is not a keytab"),
+        ((*ON_HDFS, "--set", "kafka.security.protocol=SASL_SSL"), "needs a keytab on YARN"),
         (ON_HDFS, "set HADOOP_CONF_DIR"),
     ],
 )

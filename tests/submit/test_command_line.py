@@ -74,3 +74,14 @@ def test_spark_3_5_gets_an_overhead_only_where_its_own_would_be_less(chosen, ove
 def test_a_bad_size_or_factor_is_named(key):
     with pytest.raises(UsageError, match=f"{key}=1,5: expected"):
         overhead_options({key: "1,5"}, "3.5.10")
+
+
+def test_spark_is_told_which_metastore_and_hdfs_to_get_tokens_from(submitted):
+    keys = {
+        "output.path": "hdfs://second:8020/a,b",
+        "hive.metastore.uris": "thrift://metastore:9083",
+        "spark.kerberos.access.hadoopFileSystems": "hdfs://third",
+    }
+    _, options = submitted(keys)
+    assert options["spark.hadoop.hive.metastore.uris"] == "thrift://metastore:9083"
+    assert options["spark.kerberos.access.hadoopFileSystems"] == "hdfs://second:8020,hdfs://third"
