@@ -1,7 +1,11 @@
 """The few file operations that the product needs, with the same meaning on every file system."""
 
+import contextlib
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+
+_TRIES = 8
 
 
 @dataclass(frozen=True)
@@ -54,9 +58,23 @@ class Storage(ABC):
         """Remove a file or a whole folder, if it is there."""
 
     @abstractmethod
+    def remove(self, path: str) -> None:
+        """Remove a file or an empty folder, if it is there. A folder that holds anything stays,
+        and a racing `write`, `create` or `move` into the folder succeeds."""
+
+    @abstractmethod
     def make_folder(self, path: str) -> None:
         """Make a folder, if it is not there."""
 
     @abstractmethod
     def sync(self, path: str) -> None:
         """Make a file that someone else wrote and closed survive a power cut."""
+
+
+def despite_removal(make_and_fill: Callable[[], object]) -> None:
+    """Make a folder and put a file there, again if it was removed in between for being empty."""
+    for _ in range(_TRIES - 1):
+        with contextlib.suppress(FileNotFoundError):
+            make_and_fill()
+            return
+    make_and_fill()

@@ -13,7 +13,7 @@ from py4j.protocol import Py4JError
 
 from fraud_ip.errors import FraudIpError
 from fraud_ip.jvm import gateway
-from fraud_ip.storage.base import Entry, Storage
+from fraud_ip.storage.base import Entry, Storage, despite_removal
 
 # Hadoop waits a quarter of an hour for a host that does not answer; the job has its own retries.
 _DEFAULTS = {
@@ -26,6 +26,9 @@ _ERROR_NUMBERS = {
     "FileNotFoundException": errno.ENOENT,
     "FileAlreadyExistsException": errno.EEXIST,
     "AccessControlException": errno.EACCES,
+    "PathIsNotEmptyDirectoryException": errno.ENOTEMPTY,
+    "DSQuotaExceededException": errno.EDQUOT,
+    "NSQuotaExceededException": errno.EDQUOT,
 }
 _INLINE_BYTES = 256 * 1024  # Py4J passes bytes slowly, so larger files go by a local copy
 
@@ -83,14 +86,26 @@ class HadoopStorage(Storage):
     def move(self, source: str, target: str) -> None:
         with self._errors(source):
             self._fs.getFileStatus(self._path(source))
-        self.make_folder(posixpath.dirname(target))
-        with self._errors(target):
-            self._context.rename(self._path(source), self._path(target), self._keep)
+
+        def make_and_fill() -> None:
+            self.make_folder(posixpath.dirname(target))
+            with self._errors(target):
+                self._context.rename(self._path(source), self._path(target), self._keep)
+
+        despite_removal(make_and_fill)
 
     def delete(self, path: str) -> None:
         with self._errors(path):
             if not self._fs.delete(self._path(path), True) and self._fs.exists(self._path(path)):
                 raise OSError(f"{self.url(path)}: could not be deleted")
+
+    def remove(self, path: str) -> None:
+        try:
+            with self._errors(path):
+                self._fs.delete(self._path(path), False)  # false only if there is nothing
+        except OSError as error:
+            if error.errno != errno.ENOTEMPTY:
+                raise
 
     def make_folder(self, path: str) -> None:
         with self._errors(path):

@@ -13,7 +13,10 @@ import uuid
 from collections.abc import Callable
 from pathlib import Path
 
-from fraud_ip.storage.base import Entry, Storage
+from fraud_ip.storage.base import Entry, Storage, despite_removal
+
+# The folder is gone, is not empty (two spellings), is a symbolic link, or is a mount point.
+_NOT_TO_REMOVE = (errno.ENOENT, errno.ENOTEMPTY, errno.EEXIST, errno.ENOTDIR, errno.EBUSY)
 
 
 class LocalStorage(Storage):
@@ -52,8 +55,7 @@ class LocalStorage(Storage):
         old.stat()
         if new.exists():
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(new))
-        _make_folder(new.parent)
-        old.rename(new)
+        _fill(new.parent, lambda: old.rename(new))
         _sync(new.parent)
 
     def delete(self, path: str) -> None:
@@ -64,6 +66,19 @@ class LocalStorage(Storage):
             else:
                 target.unlink()
 
+    def remove(self, path: str) -> None:
+        target = self.root / path
+        try:
+            if target.is_dir():
+                target.rmdir()
+            else:
+                target.unlink()
+        except IsADirectoryError:
+            pass  # it was made just now, for a file that is on its way
+        except OSError as error:
+            if error.errno not in _NOT_TO_REMOVE:
+                raise
+
     def make_folder(self, path: str) -> None:
         _make_folder(self.root / path)
 
@@ -72,10 +87,9 @@ class LocalStorage(Storage):
 
     def _put(self, path: str, data: bytes, place: Callable[[Path, Path], None]) -> None:
         target = self.root / path
-        _make_folder(target.parent)
         draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}.tmp")
         try:
-            draft.write_bytes(data)
+            _fill(target.parent, lambda: draft.write_bytes(data))
             _sync(draft)
             place(draft, target)
         finally:
@@ -83,10 +97,22 @@ class LocalStorage(Storage):
         _sync(target.parent)
 
 
+def _fill(folder: Path, put_file: Callable[[], object]) -> None:
+    def make_and_fill() -> None:
+        _make_folder(folder)
+        put_file()
+
+    despite_removal(make_and_fill)
+
+
 def _make_folder(folder: Path) -> None:
     if not folder.is_dir():
         _make_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            if not stat.S_ISDIR(folder.stat().st_mode):
+                raise
         _sync(folder.parent)
 
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fraud_ip.errors import UsageError
-from fraud_ip.storage import LocalStorage, open_storage
+from fraud_ip.storage import LocalStorage, local, open_storage
 from tests.support.faulty_storage import FaultyStorage
 from tests.support.product import QUICK_JVM
 
@@ -18,8 +18,8 @@ def storage(request, tmp_path):
         hdfs = request.getfixturevalue("hdfs")
         hdfs.start()
         return open_storage(f"{hdfs.url}/contract/it's {uuid.uuid4().hex}", QUICK_JVM)
-    local = open_storage(str(tmp_path / "it's here"))
-    return FaultyStorage(local) if request.param == "faulty" else local
+    disk = open_storage(str(tmp_path / "it's here"))
+    return FaultyStorage(disk) if request.param == "faulty" else disk
 
 
 @pytest.mark.parametrize("size", [0, 256, 1_000_000])
@@ -98,6 +98,56 @@ def test_folders_are_listed_by_name_and_deleted_whole(storage):
     ]
     storage.delete("d")
     assert storage.stat("d") is None
+
+
+def test_remove_takes_a_file_or_an_empty_folder_and_nothing_else(storage):
+    storage.write("d/e/.hidden", b"kept")
+    for path in ("d", "d/e", "missing", "missing/too"):
+        storage.remove(path)
+    assert storage.read("d/e/.hidden") == b"kept"
+    for path in ("d/e/.hidden", "d/e", "d"):
+        assert storage.stat(path)
+        storage.remove(path)
+        assert storage.stat(path) is None
+
+
+@pytest.mark.parametrize("call", ["move", "write", "create"])
+def test_a_file_arrives_although_its_folder_is_removed_just_before(storage, monkeypatch, call):
+    """HDFS makes a new file's folders in the same step, so there only a move can be caught."""
+    storage.write("source", b"rows")
+    is_hdfs, removals = storage.url().startswith("hdfs:"), []
+    owner, name = (storage, "make_folder") if is_hdfs else (local, "_make_folder")
+    make = getattr(owner, name)
+
+    def make_and_lose(folder):
+        make(folder)
+        if str(folder).endswith("day/hour") and len(removals) < 2:
+            storage.remove("day/hour")
+            storage.remove("day")
+            removals.append(storage.stat("day"))
+
+    monkeypatch.setattr(owner, name, make_and_lose)
+    arguments = ("source", "day/hour/file") if call == "move" else ("day/hour/file", b"rows")
+    getattr(storage, call)(*arguments)
+    assert storage.read("day/hour/file") == b"rows"
+    assert removals == ([] if is_hdfs and call != "move" else [None, None])
+
+
+def test_a_folders_time_is_that_of_the_last_move_into_it(storage):
+    storage.write("source", b"")
+    storage.write("d/e/first", b"")
+    before = storage.stat("d/e").modified
+    time.sleep(0.02)  # a file system's clock ticks every few milliseconds
+    storage.move("source", "d/e/second")
+    assert storage.list("d")[0].modified > before
+
+
+def test_remove_leaves_a_link_to_a_folder_on_another_disk(tmp_path):
+    disk = LocalStorage(tmp_path)
+    disk.write("elsewhere/file", b"rows")
+    (tmp_path / "day").symlink_to("elsewhere")
+    disk.remove("day")
+    assert disk.read("day/file") == b"rows"
 
 
 @pytest.mark.parametrize("url", ["s3a://bucket/x", "s3://bucket/x", "gs://bucket/x"])
