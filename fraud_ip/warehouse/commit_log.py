@@ -4,6 +4,8 @@ Creating the next file, atomically and without overwriting, is the only commit p
 leaves the file whole or absent. Only the newest `KEPT` stay.
 """
 
+from collections.abc import Iterator
+
 from fraud_ip.errors import FraudIpError
 from fraud_ip.storage import Storage
 from fraud_ip.warehouse.commit import Commit, NewerFormatError, State
@@ -54,24 +56,45 @@ class CommitLog:
         newest = self.newest()
         return newest.state if newest else State()
 
+    def history(self, newest: int) -> Iterator[Commit]:
+        """A commit and those before it, backwards, up to one that is pruned or unreadable."""
+        for number in range(newest, -1, -1):
+            try:
+                yield self.read(number)
+            except (FileNotFoundError, FraudIpError):
+                return
+
     def append(self, commit: Commit) -> None:
         """Commit, or raise OtherWriterError if this is not the very next commit."""
-        self._expect_newest(commit.number - 1)
+        self.expect_newest(commit.number - 1)
         try:
             self._storage.create(_path(commit.number), commit.to_json())
         except FileExistsError:
-            raise self._overtaken() from None
+            raise self.overtaken() from None
         # A writer that was paused just above can create a number that has since been pruned.
-        for number in self._expect_newest(commit.number)[:-KEPT]:
-            self._storage.delete(_path(number))
+        self._remove(self.expect_newest(commit.number)[:-KEPT])
 
-    def _expect_newest(self, number: int) -> list[int]:
+    def withdraw(self, number: int) -> None:
+        """See that an `append` that has failed cannot still take effect, as a late request can."""
+        for entry in self._storage.list(COMMITS):
+            if entry.name.startswith(f".{number}.json"):  # the draft that would be renamed
+                self._storage.remove(f"{COMMITS}/{entry.name}")
+
+    def prune(self, kept: int) -> None:
+        self._remove(self.numbers()[:-kept])
+
+    def expect_newest(self, number: int) -> list[int]:
+        """The commits that are there, or OtherWriterError if this is not the last of them."""
         numbers = self.numbers()
         if max(numbers, default=-1) != number:
-            raise self._overtaken()
+            raise self.overtaken()
         return numbers
 
-    def _overtaken(self) -> OtherWriterError:
+    def _remove(self, numbers: list[int]) -> None:
+        for number in numbers:
+            self._storage.remove(_path(number))
+
+    def overtaken(self) -> OtherWriterError:
         return OtherWriterError(
             f"another writer has committed to {self._storage.url()}, so this one stops;"
             " run one writer for each output.path"

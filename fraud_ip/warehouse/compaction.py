@@ -8,6 +8,8 @@ files. A partition therefore takes these steps, each a commit:
 3. and at once becomes its location again. The stand-in is retired.
 4. After another grace, the stand-in is deleted.
 
+A grace outlasts its writer: the commit log tells the next one when it began.
+
 Files are merged and copied on a background thread into `_compacted/`, which nobody reads until a
 commit says so; a crash leaves only an orphan there. The commits are made between batches.
 """
@@ -22,9 +24,10 @@ from functools import partial
 from fraud_ip.errors import FraudIpError
 from fraud_ip.storage import Entry, Storage
 from fraud_ip.values import brief_duration
-from fraud_ip.warehouse import layout, parquet
+from fraud_ip.warehouse import history, layout, parquet, removal, reserve
 from fraud_ip.warehouse.commit import Move, StandIn
 from fraud_ip.warehouse.layout import Partition
+from fraud_ip.warehouse.sweep import sweep
 from fraud_ip.warehouse.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -57,18 +60,20 @@ class Compactor:
         self._background = background
         self._grace = grace
         self._delay = delay
-        # A grace runs from when the metastore was told, which after a restart is now.
-        self._since = dict.fromkeys(writer.state.stand_ins, writer.clock())
+        self._since = history.grace_starts(writer)
         self._cancelled = threading.Event()
         self.compacted = 0
         self.passed_over: list[Partition] = []
-        self._work: Future[Callable[[], None]] | None = background.submit(self._survey)
-        self._sweep_orphans()
+        self._work: Future[Callable[[], None]] | None = None
+        sweep(writer)
+        self._survey: Future[history.Survey] | None = background.submit(
+            history.survey, self._storage, writer.head
+        )
 
     @property
     def is_done(self) -> bool:
         """Whether no closed hour is left to look at, and none is on its way."""
-        return not (self._work or self._writer.state.stand_ins or self._closed())
+        return not (self._survey or self._work or self._writer.state.stand_ins or self._closed())
 
     def cancel(self) -> None:
         """Have the background give up soon. What it has written is an orphan."""
@@ -83,7 +88,7 @@ class Compactor:
 
     def step(self) -> None:
         """`settle`, and give the background its next piece of work."""
-        if not self.settle():
+        if not (self._take_survey() and self.settle()):
             return
         self._delete_retired()
         folder = self._new_folder()
@@ -109,19 +114,17 @@ class Compactor:
     def _new_folder(self) -> str:
         return f"{layout.COMPACTED}/{self._writer.next_number}-{layout.tag()}"
 
-    def _sweep_orphans(self) -> None:
-        in_use = {"/".join(s.folder.split("/")[:2]) for s in self._writer.state.stand_ins.values()}
-        folders = (f"{layout.COMPACTED}/{e.name}" for e in self._storage.list(layout.COMPACTED))
-        if orphans := [folder for folder in folders if folder not in in_use]:
-            self._writer.commit("sweep", self._writer.state, deletes=orphans)
-
-    def _survey(self) -> Callable[[], None]:
-        found = [p for table in layout.TABLES for p in layout.partitions(self._storage, table)]
-
-        def note() -> None:
-            self._writer.touched = dict.fromkeys(found, 0.0) | self._writer.touched
-
-        return note
+    def _take_survey(self) -> bool:
+        """Note when the hours last got rows. False if the background is still finding out."""
+        if self._survey and self._survey.done():
+            survey, self._survey = self._survey.result(), None
+            now, touched = self._writer.clock(), self._writer.touched
+            for partition, changed in survey.changed.items():
+                last = touched.get(partition, changed)
+                # An hour that was open when intake broke off may have rows waiting in Kafka.
+                was_open = max(last, partition.end) > survey.last_intake - self._delay
+                touched[partition] = now if was_open else min(last, now)
+        return self._survey is None
 
     def _closed(self) -> list[Partition]:
         stand_ins, limit = self._writer.state.stand_ins, self._writer.clock() - self._delay
@@ -149,13 +152,13 @@ class Compactor:
             target = f"{folder}/{partition.home}"
             try:
                 merged.append(_merge(self._storage, partition, target))
-            except (
-                parquet.DamagedFileError,
-                OSError,
-            ) as error:  # one bad hour must not stop intake
+            except (parquet.DamagedFileError, OSError) as error:  # it must not stop intake
                 self._storage.delete(target)
+                removal.remove_empty(self._storage, [target])
                 self.passed_over.append(partition)
-                log.warning("cannot compact %s: %s; run `fraud-ip audit`", partition.home, error)
+                is_full = isinstance(error, OSError) and reserve.is_full(error)
+                remedy = "make room" if is_full else "run `fraud-ip audit`"
+                log.warning("cannot compact %s: %s; %s", partition.home, error, remedy)
         return partial(self._switch, [each for each in merged if each])
 
     def _switch(self, merged: Sequence[_Merged]) -> None:
@@ -185,21 +188,21 @@ class Compactor:
         for home, stand_in in due.items():
             wanted, present = _names(self._storage, stand_in.folder), _names(self._storage, home)
             if not wanted.issuperset(stand_in.merged):
+                self._writer.check_not_overtaken()
                 raise FraudIpError(
                     f"{self._storage.url(stand_in.folder)} has lost files, so {home} is left as it"
                     " is; restore them, and run `fraud-ip audit`"
                 )
-            unwanted = frozenset(stand_in.merged if home in given_up else ())
+            skipped = present.union(stand_in.merged) if home in given_up else present
             if home in given_up:
-                wanted = present | (wanted - unwanted)
-            _copy_new(self._storage, stand_in.folder, f"{folder}/{home}", present | unwanted)
+                wanted = present | (wanted - skipped)
+            _copy_new(self._storage, stand_in.folder, f"{folder}/{home}", skipped)
             moves += [Move(f"{folder}/{home}/{n}", f"{home}/{n}") for n in sorted(wanted - present)]
             deletes += [
                 f"{home}/{name}" for name in sorted(present - wanted) if layout.rows_in(name)
             ]
-        self._writer.commit(
-            "compaction", self._writer.state, moves=moves, deletes=[*deletes, folder]
-        )
+        if moves or deletes:
+            self._writer.commit("compaction", self._writer.state, moves=moves, deletes=deletes)
         self._relocate({home: replace(stand_in, retired=True) for home, stand_in in due.items()})
         self.compacted += len(due)
 
@@ -208,15 +211,16 @@ class Compactor:
         state = replace(state, stand_ins={**state.stand_ins, **changed})
         self._writer.commit("compaction", state, placed=map(Partition.parse, changed))
         self._since |= dict.fromkeys(changed, self._writer.clock())
+        if self._writer.has_registry:  # shows the next writer by when the metastore had been told
+            self._writer.commit("compaction", state)
 
     def _delete_retired(self) -> None:
         if due := self._past_grace(retired=True):
             state = self._writer.state
             kept = {home: copy for home, copy in state.stand_ins.items() if home not in due}
-            deletes = [stand_in.folder for stand_in in due.values()]
+            deletes = removal.files_below(self._storage, (copy.folder for copy in due.values()))
             self._writer.commit("compaction", replace(state, stand_ins=kept), deletes=deletes)
             self._since = {home: self._since[home] for home in kept}
-            self._sweep_orphans()
 
 
 def _names(storage: Storage, folder: str) -> frozenset[str]:
@@ -236,7 +240,9 @@ def _merge(storage: Storage, partition: Partition, folder: str) -> _Merged | Non
     schema, names = parquet.schema(partition.table), []
     for group in _groups(sorted(small, key=lambda file: layout.commit_of(file.name) or 0)):
         paths = [f"{partition.home}/{file.name}" for file in group]
-        data = parquet.encode(parquet.decode(storage.read(path), schema) for path in paths)
+        data = parquet.encode(
+            rows for path in paths for rows in parquet.decode_in_parts(storage.read(path), schema)
+        )
         names.append(layout.file_name("merged", sum(layout.rows_in(f.name) or 0 for f in group)))
         storage.write(f"{folder}/{names[-1]}", data.to_pybytes())
     replaced = frozenset(file.name for file in small)

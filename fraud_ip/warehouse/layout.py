@@ -6,7 +6,7 @@ _staging/<n>-<attempt>/           files that commit n may publish
 _compacted/<n>-<tag>/             a partition's stand-in while it is being compacted
 _outbox/<n>-<table>/              committed rows whose alerts are still to be sent
 _state/                           the thresholds' windows
-_writer/                          the lease of the one writer, with its status
+_writer/                          the lease of the one writer, with its status, and the reserve
 """
 
 import re
@@ -57,13 +57,18 @@ class Partition(NamedTuple):
 
 def partitions(storage: Storage, table: str) -> list[Partition]:
     """The partitions in a table's directory, oldest first."""
-    return [
-        Partition.parse(f"{table}/{day.name}/{hour.name}")
+    return list(changes(storage, table))
+
+
+def changes(storage: Storage, table: str) -> dict[Partition, float]:
+    """The same, with the time at which each one's folder last gained or lost a file."""
+    return {
+        Partition.parse(f"{table}/{day.name}/{hour.name}"): hour.modified
         for day in storage.list(table)
         if re.fullmatch(r"dt=\d{4}-\d\d-\d\d", day.name)
         for hour in storage.list(f"{table}/{day.name}")
         if re.fullmatch(r"hr=\d\d", hour.name)
-    ]
+    }
 
 
 def data_files(storage: Storage, folder: str) -> list[Entry]:

@@ -22,6 +22,7 @@ import psutil
 from fraud_ip.errors import FraudIpError
 from fraud_ip.settings import redact
 from fraud_ip.storage import Storage
+from fraud_ip.warehouse import reserve
 from fraud_ip.warehouse.commit_log import OtherWriterError
 from fraud_ip.warehouse.layout import WRITER, commit_of
 
@@ -140,7 +141,7 @@ class Lease:
         previous = self._wait_for_vacancy()
         self._holder = replace(self._holder, epoch=previous.epoch + 1 if previous else 0)
         try:
-            self._storage.create(_path(self._holder.epoch), self._document())
+            self._put(self._storage.create)
         except FileExistsError:
             raise self._turned_away(current_holder(self._storage)) from None
         for entry in self._storage.list(WRITER):
@@ -158,9 +159,13 @@ class Lease:
         cause = redact(str(error)) if isinstance(error, Exception) else None
         self._holder = replace(self._holder, released=True, error=cause)
         with contextlib.suppress(OSError, FraudIpError):  # then the lease runs out by itself
-            self._storage.write(_path(self._holder.epoch), self._document())
+            self._put(self._storage.write)
         if self._lost and error is None:
             raise OtherWriterError(f"another writer has taken over {self._storage.url()}")
+
+    def _put(self, put: Callable[[str, bytes], None]) -> None:
+        """Also on a full disk. Not so a heartbeat, which would hand the reserve to a batch."""
+        reserve.drawing_on(self._storage, lambda: put(_path(self._holder.epoch), self._document()))
 
     def _wait_for_vacancy(self) -> Holder | None:
         """Watch the holder rather than trust its clock, which may differ from ours."""

@@ -5,9 +5,12 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from fraud_ip.errors import FraudIpError
 from fraud_ip.settings import Settings
 from fraud_ip.storage import open_storage
+from fraud_ip.warehouse import reserve
 from fraud_ip.warehouse.lease import Lease
+from fraud_ip.warehouse.sweep import sweep
 from fraud_ip.warehouse.writer import Registry, Writer
 
 
@@ -18,7 +21,10 @@ def open_writer(
     stop: threading.Event,
     status: Callable[[], Mapping[str, Any]] = dict,
 ) -> Iterator[Writer]:
-    """Hold the lease and give a recovered writer. `fraud-ip stop` sets `stop`."""
+    """Hold the lease and give a recovered writer. `fraud-ip stop` sets `stop`.
+
+    Files that were never committed go at the start, and this writer's own at the end.
+    """
     storage = open_storage(settings.output_path, settings.spark)
     with Lease(storage, command, stop, status):
         registry: Registry | None = None
@@ -28,4 +34,11 @@ def open_writer(
             registry = Catalog(settings, storage)
         writer = Writer(storage, registry)
         writer.recover()
-        yield writer
+        sweep(writer)
+        try:
+            yield writer
+        finally:
+            with contextlib.suppress(OSError, FraudIpError):  # then the next writer sweeps
+                writer.discard_staging()
+    with contextlib.suppress(OSError):  # if there is room for it again
+        reserve.keep(storage)

@@ -4,6 +4,7 @@ Times are INT96, the one form that Hive 2.3, Hive 4 and Spark all read. Hive shi
 its own zone when parquet-mr wrote them, so every file, also a compacted one, is written here.
 """
 
+import contextlib
 import functools
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,6 +14,7 @@ import pyarrow.parquet as pq
 
 from fraud_ip.errors import FraudIpError
 from fraud_ip.warehouse import hql
+from fraud_ip.warehouse.row_groups import ROW_GROUP_BYTES, ROWS_A_RUN, row_groups
 
 Columns = Mapping[str, pa.Array | pa.ChunkedArray]
 
@@ -30,7 +32,7 @@ _TYPES = {
 _VARIED = {"record", "record_bytes", "client", "list_entry", "path", "source_offset", "bytes_sent"}
 _WITH_STATISTICS = {"source_offset", "batch_id", "is_fraud", "error"}
 _PAGE_BYTES = 256 * 2**10  # a page this small is compressed while it is still in the cache
-_ROW_GROUP_BYTES = 128 * 2**20
+_MOST_ROWS_A_PART = 16_384
 
 
 class DamagedFileError(FraudIpError):
@@ -68,7 +70,7 @@ def rows_of(table: str, arrays: Columns) -> pa.Table:
 def encode(tables: Iterable[pa.Table]) -> pa.Buffer:
     """One Parquet file of one or more tables that share a schema."""
     sink = pa.BufferOutputStream()
-    groups = _row_groups(tables)
+    groups = row_groups(tables)
     first = next(groups)
     with pq.ParquetWriter(
         sink,
@@ -79,6 +81,7 @@ def encode(tables: Iterable[pa.Table]) -> pa.Buffer:
         use_deprecated_int96_timestamps=True,
         store_schema=False,
         data_page_size=_PAGE_BYTES,
+        write_batch_size=ROWS_A_RUN,
     ) as writer:
         writer.add_key_value_metadata({"fraud_ip.format": str(FORMAT), "writer.time.zone": "UTC"})
         writer.write_table(first)
@@ -88,21 +91,31 @@ def encode(tables: Iterable[pa.Table]) -> pa.Buffer:
 
 
 def decode(data: bytes, expected: pa.Schema) -> pa.Table:
-    """The rows of a file that `encode` wrote."""
+    """The rows of a file that `encode` wrote, all at once."""
+    with _opened(data) as file:
+        return file.read(use_threads=False).cast(expected)
+
+
+def decode_in_parts(data: bytes, expected: pa.Schema) -> Iterator[pa.Table]:
+    """The same in one or more parts, none of which is more than a row group.
+
+    Earlier releases wrote row groups of 128 MB and more, which are cut by their average row.
+    """
+    with _opened(data) as file:
+        if not file.metadata.num_rows:
+            yield expected.empty_table()
+        for number in range(file.num_row_groups):
+            group = file.metadata.row_group(number)
+            fitting = group.num_rows * ROW_GROUP_BYTES // max(group.total_byte_size, 1)
+            rows = min(max(fitting, 1), _MOST_ROWS_A_PART)
+            for batch in file.iter_batches(rows, [number], use_threads=False):
+                yield pa.Table.from_batches([batch]).cast(expected)
+
+
+@contextlib.contextmanager
+def _opened(data: bytes) -> Iterator[pq.ParquetFile]:
     try:
         with pq.ParquetFile(pa.BufferReader(data), coerce_int96_timestamp_unit="us") as file:
-            return file.read(use_threads=False).cast(expected)
+            yield file
     except (pa.ArrowException, OSError, ValueError) as error:
         raise DamagedFileError(f"a Parquet file is damaged ({error})") from error
-
-
-def _row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    pending, size = [], 0
-    for table in tables:
-        pending.append(table)
-        size += table.get_total_buffer_size()
-        if size >= _ROW_GROUP_BYTES:
-            yield pa.concat_tables(pending)
-            pending, size = [], 0
-    if pending:
-        yield pa.concat_tables(pending)

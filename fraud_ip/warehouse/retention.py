@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 
 from fraud_ip.settings import Settings
 from fraud_ip.storage import Storage
-from fraud_ip.warehouse import layout
+from fraud_ip.warehouse import layout, removal
 from fraud_ip.warehouse.commit import State
 from fraud_ip.warehouse.layout import Partition
 from fraud_ip.warehouse.writer import Writer, with_rows
 
 log = logging.getLogger(__name__)
+
+_FILES_A_COMMIT = 1000  # a commit names them all, and on a full disk has to fit in the reserve
 
 
 @dataclass(frozen=True)
@@ -47,28 +49,40 @@ def find_expired(
 
 
 def expire(writer: Writer, expired: Sequence[Expired]) -> None:
-    """Delete partitions, with their stand-ins, in one commit."""
-    if not expired:
-        return
+    """Delete partitions, with their stand-ins. Each goes whole, in one commit."""
+    group: list[Expired] = []
+    files: list[str] = []
+    for each in expired:
+        own = removal.files_below(writer.storage, _folders(writer.state, each.partition))
+        if group and len(files) + len(own) > _FILES_A_COMMIT:
+            _commit(writer, group, files)
+            group, files = [], []
+        group.append(each)
+        files += own
+    if group:
+        _commit(writer, group, files)
+        rows = sum(each.rows for each in expired)
+        log.info("expired %s rows in %d partitions", f"{rows:,}", len(expired))
+
+
+def _folders(state: State, partition: Partition) -> list[str]:
+    stand_in = state.stand_ins.get(partition.home)
+    return [partition.home, stand_in.folder] if stand_in else [partition.home]
+
+
+def _commit(writer: Writer, expired: Sequence[Expired], files: Sequence[str]) -> None:
     state, partitions = writer.state, [each.partition for each in expired]
     homes = {partition.home for partition in partitions}
     horizons = dict(state.expired)
     for partition in partitions:
         horizons[partition.table] = max(horizons.get(partition.table, 0), partition.end)
         writer.touched.pop(partition, None)
-    remaining = {
-        (partition.table, partition.dt)
-        for table in {partition.table for partition in partitions}
-        for partition in layout.partitions(writer.storage, table)
-        if partition.home not in homes
-    }
-    days = {f"{p.table}/dt={p.dt}" for p in partitions if (p.table, p.dt) not in remaining}
-    copies = [copy.folder for home, copy in state.stand_ins.items() if home in homes]
     after = replace(
         state,
         rows=with_rows(state.rows, ((each.partition, -each.rows) for each in expired)),
         expired=horizons,
         stand_ins={home: copy for home, copy in state.stand_ins.items() if home not in homes},
     )
-    writer.commit("expiry", after, deletes=[*sorted(homes), *days, *copies], dropped=partitions)
-    log.info("expired %s rows in %d partitions", f"{sum(e.rows for e in expired):,}", len(expired))
+    writer.commit("expiry", after, deletes=files, dropped=partitions)
+    # Those that had no file for the commit to name.
+    removal.remove_empty_trees(writer.storage, (f for p in partitions for f in _folders(state, p)))

@@ -2,20 +2,27 @@
 
 Nothing enters or leaves a table's directory unless a commit says so, and all that follows the
 commit point can be done twice. After any failure, `recover` finishes the newest commit.
+
+A writer can be paused between any two calls while a successor commits, so each call must be
+harmless however late it comes. The metastore's cannot be, and are put right afterwards.
 """
 
+import contextlib
+import posixpath
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 from fraud_ip.errors import FraudIpError
 from fraud_ip.storage import Storage
-from fraud_ip.warehouse import layout
+from fraud_ip.warehouse import layout, removal, reserve
 from fraud_ip.warehouse.commit import Commit, Counts, Move, State
-from fraud_ip.warehouse.commit_log import CommitLog
+from fraud_ip.warehouse.commit_log import CommitLog, OtherWriterError
 from fraud_ip.warehouse.layout import Partition
+
+_MAKING_ROOM = ("expiry", "sweep")
 
 
 class Registry(Protocol):
@@ -56,6 +63,14 @@ class Writer:
         self._registry = registry
         self._log = CommitLog(storage)
         self._head: Commit | None = None
+        self._has_recovered = False
+        self._in_doubt: Commit | None = None  # its `append` failed, perhaps after taking effect
+        self._staging: list[str] = []
+        self._may_have_misled = False  # the metastore, by calling it after being overtaken
+
+    @property
+    def has_registry(self) -> bool:
+        return self._registry is not None
 
     @property
     def head(self) -> Commit | None:
@@ -71,20 +86,41 @@ class Writer:
         return self._head.number + 1 if self._head else 0
 
     def recover(self) -> None:
-        """Load the newest commit and finish it."""
-        self._head = self._log.newest()
-        if self._head:
-            self._apply(self._head)
+        """Load the newest commit and finish it, and delete what this writer staged in vain."""
+        self.discard_staging()
+        newest = self._log.newest()
+        own = (self._head, self._in_doubt or self._head)
+        if self._has_recovered and _identity(newest) not in map(_identity, own):
+            self._mend_metastore()
+            raise self._log.overtaken()
+        self._head, self._in_doubt, self._has_recovered = newest, None, True
+        if newest:
+            self._finish(newest)
         else:
             self._refuse_unlogged_rows()
         for table in layout.TABLES:
             self.storage.make_folder(table)
         if self._registry:
-            self._registry.reconcile(self.state)
+            with self._telling_metastore():
+                self._registry.reconcile(self.state)
 
     def new_staging(self) -> str:
         """A fresh folder name for the files of the next commit."""
-        return f"{layout.STAGING}/{self.next_number}-{layout.tag()}"
+        reserve.keep(self.storage)
+        self._staging.append(f"{layout.STAGING}/{self.next_number}-{layout.tag()}")
+        return self._staging[-1]
+
+    def discard_staging(self) -> None:
+        """Delete this writer's staged files, unless they were committed. It needs no room."""
+        if self._in_doubt:
+            self._log.withdraw(self._in_doubt.number)
+        if self._staging:
+            newest = self._log.newest()  # any earlier one has been published
+            sources = [move.source for move in newest.moves] if newest else []
+            for folder in self._staging:
+                if not any(source.startswith(f"{folder}/") for source in sources):
+                    self.storage.delete(folder)
+            self._staging = []
 
     def add_rows(
         self,
@@ -128,7 +164,11 @@ class Writer:
         counts: Counts = Counts(),  # noqa: B008
         versions: Mapping[str, str] | None = None,
     ) -> Commit:
-        """Commit a change and carry it out. `placed` and `dropped` go to the metastore."""
+        """Commit a change and carry it out.
+
+        `deletes` are files, whose folders go once they are empty. `placed` and `dropped` go to the
+        metastore.
+        """
         commit = Commit(
             self.next_number,
             kind,
@@ -139,20 +179,70 @@ class Writer:
             counts,
             versions or {},
         )
-        self._log.append(commit)
-        self._head = commit
-        if self._registry:
-            self._registry.drop(dropped)
-        self._apply(commit)
-        if self._registry:
-            self._registry.place({partition: state.folder(partition) for partition in placed})
+        self._in_doubt = commit
+        if kind in _MAKING_ROOM:
+            reserve.drawing_on(self.storage, lambda: self._log.append(commit))
+        else:
+            self._log.append(commit)
+        self._head, self._in_doubt, self._staging = commit, None, []
+        if self._registry and dropped:
+            with self._telling_metastore():
+                self._registry.drop(dropped)
+        self._apply(commit, commit.deletes)
+        folders = {partition: state.folder(partition) for partition in placed}
+        if self._registry and folders:
+            with self._telling_metastore():
+                self._registry.place(folders)
         return commit
 
-    def _apply(self, commit: Commit) -> None:
+    def check_not_overtaken(self) -> None:
+        """Raise OtherWriterError if somebody else has committed since this writer did."""
+        self._log.expect_newest(self.next_number - 1)
+
+    @contextlib.contextmanager
+    def _telling_metastore(self) -> Iterator[None]:
+        """The metastore cannot refuse a writer that has been overtaken, so look at both ends."""
+        self.check_not_overtaken()
+        self._may_have_misled = True
+        yield
+        try:
+            self.check_not_overtaken()
+        except OtherWriterError:
+            self._mend_metastore()
+            raise
+        self._may_have_misled = False
+
+    def _mend_metastore(self) -> None:
+        """Undo late calls: tell it what the successor has, until no partition moves meanwhile."""
+        told = None
+        while self._registry and self._may_have_misled and (newest := self._log.newest()):
+            with contextlib.suppress(OtherWriterError):  # then its own writer has finished it
+                self._finish(newest)
+            state = newest.state
+            rows = sum(n for days in state.rows.values() for n in days.values())
+            expired = state.totals.records + state.totals.fraud + state.totals.offenders - rows
+            found = [layout.partitions(self.storage, table) for table in layout.TABLES]
+            if told == (state.stand_ins, expired, found):
+                return
+            self._registry.reconcile(state)
+            told = (state.stand_ins, expired, found)
+
+    def _finish(self, commit: Commit) -> None:
+        """Carry out a commit from the log. Those of earlier releases name whole folders."""
+        folders = [p for p in commit.deletes if (entry := self.storage.stat(p)) and entry.is_dir]
+        files = removal.files_below(self.storage, folders)
+        if files:  # they were all there before the commit, if none has followed it even now
+            self._log.expect_newest(commit.number)
+        reserve.drawing_on(self.storage, lambda: self._apply(commit, [*files, *commit.deletes]))
+        removal.remove_empty_trees(self.storage, folders)
+
+    def _apply(self, commit: Commit, deletes: Sequence[str]) -> None:
         for move in commit.moves:
             self._publish(commit, move)
-        for path in commit.deletes:
-            self.storage.delete(path)
+        for path in deletes:
+            self.storage.remove(path)
+        copies = (m.source for m in commit.moves if m.source.startswith(layout.COMPACTED))
+        removal.remove_empty(self.storage, map(posixpath.dirname, [*deletes, *copies]))
         # Later staging folders may be those of a writer that has taken over.
         for entry in self.storage.list(layout.STAGING):
             if (layout.commit_of(entry.name) or 0) <= commit.number:
@@ -166,6 +256,7 @@ class Writer:
         except FileNotFoundError:
             was_consumed = move.target.startswith(layout.OUTBOX)  # its alerts have been sent
             if not was_consumed and not self.storage.stat(move.target):
+                self._log.expect_newest(commit.number)  # a successor may have deleted it
                 raise FraudIpError(
                     f"{self.storage.url(move.target)} of commit {commit.number} is missing; restore"
                     f" it, or delete _commits/{commit.number}.json and the table files named"
@@ -176,10 +267,15 @@ class Writer:
         for table in layout.TABLES:
             for partition in layout.partitions(self.storage, table):
                 if layout.data_files(self.storage, partition.home):
+                    self.check_not_overtaken()
                     raise FraudIpError(
                         f"{self.storage.url(table)} has rows but no commit log, so they would be"
                         f" read again; restore {layout.COMMITS}, or choose a new output.path"
                     )
+
+
+def _identity(commit: Commit | None) -> object:
+    return commit and (commit.number, commit.kind, commit.time, commit.moves)
 
 
 def with_rows(

@@ -9,6 +9,11 @@ def _no_sync(monkeypatch):
     monkeypatch.setattr("os.fsync", lambda descriptor: None)
 
 
+@pytest.fixture(autouse=True)
+def _small_reserve(monkeypatch):
+    monkeypatch.setattr("fraud_ip.warehouse.reserve.BYTES", 16 * 2**10)
+
+
 @pytest.fixture
 def disk(tmp_path):
     return LocalStorage(tmp_path)

@@ -14,11 +14,14 @@ from fraud_ip.warehouse.retention import expire, find_expired
 from fraud_ip.warehouse.upkeep import compact_all
 from tests.support.faulty_storage import FaultyStorage, InjectedFault
 from tests.support.warehouse import (
+    GRACE,
     HOUR,
     Clock,
     Inline,
     Metastore,
     add_batch,
+    begin_compaction,
+    compact,
     files_in,
     offsets_in,
     position,
@@ -26,7 +29,6 @@ from tests.support.warehouse import (
     stored,
 )
 
-GRACE = 100
 HOME = Partition.at(RAW, HOUR).home
 
 
@@ -35,17 +37,6 @@ def small_files(storage, batches=3, **options):
     for _ in range(batches):
         add_batch(writer, **options)
     return writer
-
-
-def compact(writer, between=lambda step: None, delay=0):
-    compactor = Compactor(writer, Inline(), GRACE, delay)
-    for step in range(60):
-        compactor.step()
-        between(step)
-        writer.clock.now += GRACE / 2.5
-        if compactor.is_done:
-            return compactor
-    pytest.fail("compaction does not end")
 
 
 def assert_compacted(disk, rows):
@@ -119,10 +110,7 @@ def test_a_crash_at_any_storage_call_of_a_compaction_is_safe(tmp_path):
 
 
 def test_with_compaction_turned_off_what_was_begun_is_still_finished(disk):
-    writer = small_files(disk)
-    compactor = Compactor(writer, Inline(), GRACE, 0)
-    while not writer.state.stand_ins:
-        compactor.step()
+    begin_compaction(small_files(disk))
     compact(recovered(disk), delay=math.inf)
     assert_compacted(disk, 6)
 

@@ -1,0 +1,53 @@
+"""The times that compaction goes by, as a new writer finds them on storage."""
+
+import math
+from dataclasses import dataclass
+
+from fraud_ip.storage import Storage
+from fraud_ip.warehouse import layout
+from fraud_ip.warehouse.commit import Commit
+from fraud_ip.warehouse.commit_log import CommitLog
+from fraud_ip.warehouse.layout import Partition
+from fraud_ip.warehouse.writer import Writer
+
+
+@dataclass(frozen=True)
+class Survey:
+    #: When each partition last got a file. A file's own time is only that of its staging.
+    changed: dict[Partition, float]
+    #: When rows were last committed.
+    last_intake: float
+
+
+def survey(storage: Storage, head: Commit | None) -> Survey:
+    if head is None:
+        return Survey({}, math.inf)
+    changed = {p: at for table in layout.TABLES for p, at in layout.changes(storage, table).items()}
+    for home, stand_in in head.state.stand_ins.items():
+        if entry := storage.stat(stand_in.folder):
+            partition = Partition.parse(home)
+            changed[partition] = max(changed.get(partition, 0), entry.modified)
+    last_intake = head.time
+    for commit in CommitLog(storage).history(head.number):
+        last_intake = commit.time
+        if commit.counts.records:
+            break
+    return Survey(changed, last_intake)
+
+
+def grace_starts(writer: Writer) -> dict[str, float]:
+    """For each stand-in, a time by which new queries were being sent where they are now.
+
+    Without a metastore they go by the commit log. A metastore was told before the next commit was
+    made or, if there is none, at recovery.
+    """
+    unchanged = dict(writer.state.stand_ins)
+    now = following = writer.clock()
+    starts = dict.fromkeys(unchanged, now)
+    commits = CommitLog(writer.storage).history(writer.next_number - 1)
+    while unchanged and (commit := next(commits, None)):
+        unchanged = {h: s for h, s in commit.state.stand_ins.items() if unchanged.get(h) == s}
+        told = following if writer.has_registry else commit.time
+        starts |= dict.fromkeys(unchanged, min(told, now))
+        following = commit.time
+    return starts

@@ -1,0 +1,178 @@
+"""A small file system of its own is filled to the last block."""
+
+import contextlib
+import errno
+import os
+import random
+import subprocess
+import threading
+from concurrent.futures import Executor, Future
+
+import pytest
+from click.testing import CliRunner
+
+from fraud_ip.cli import tables
+from fraud_ip.scan.scanner import scan
+from fraud_ip.settings import load_settings
+from fraud_ip.storage import LocalStorage
+from fraud_ip.warehouse import reserve
+from fraud_ip.warehouse.compaction import Compactor
+from fraud_ip.warehouse.layout import RAW
+from fraud_ip.warehouse.opening import open_writer
+from fraud_ip.warehouse.upkeep import Upkeep
+from tests.support.faulty_storage import FaultyStorage, InjectedFault
+from tests.support.product import flags, log_line, rows
+from tests.support.warehouse import GRACE, add_batch, recovered, stage, stored
+
+
+@pytest.fixture
+def small(tmp_path):
+    (folder := tmp_path / "small").mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", str(folder)]
+    try:
+        subprocess.run(mount, check=True, capture_output=True)
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip("mounting a tmpfs takes root on Linux")
+    yield LocalStorage(folder)
+    subprocess.run(["umount", "--lazy", str(folder)], check=True)
+
+
+def fill(disk, path="ballast"):
+    (disk.root / path).parent.mkdir(parents=True, exist_ok=True)
+    with (disk.root / path).open("ab", buffering=0) as file, no_space():
+        while True:
+            file.write(bytes(4096))
+
+
+@contextlib.contextmanager
+def no_space():
+    with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
+        yield
+
+
+def free(disk):
+    found = os.statvfs(disk.root)
+    return found.f_bavail * found.f_frsize
+
+
+def expire_command(disk, monkeypatch):
+    monkeypatch.setattr(tables, "stop_on_signals", threading.Event)
+    given = flags({"output.path": disk.root, "retention.iprecords": "1h"})
+    done = CliRunner().invoke(tables.command, ["expire", "--yes", *given], catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+
+
+def test_a_scan_that_fills_the_disk_gives_the_room_back(small, tmp_path):
+    hours = (f"05/Mar/2024:{n // 50:02}:00:00 +0000" for n in range(400))  # a file for each
+    lines = (
+        log_line("192.0.2.1", hour, f"/{random.Random(n).randbytes(500).hex()}")
+        for n, hour in enumerate(hours)
+    )
+    (log := tmp_path / "access.log").write_text("\n".join(lines) + "\n")
+    (rules := tmp_path / "rules.yaml").write_text("block: {ours: {entries: [203.0.113.7]}}")
+    settings = load_settings(None, {"output.path": str(small.root), "rules.file": str(rules)})
+    small.write("ballast", bytes(700_000))
+    left = set()
+    for _ in range(3):
+        with no_space():
+            scan(settings, [log], threading.Event())
+        assert small.list("_staging") == []
+        left.add(free(small))
+    assert len(left) == 1 and left.pop() > 250_000
+    small.delete("ballast")
+    scan(settings, [log], threading.Event())
+    assert len(rows(small.root, RAW)) == 400
+
+
+def test_expire_frees_a_disk_that_has_no_block_left(small, monkeypatch):
+    add_batch(recovered(small), count=20_000)
+    for _ in range(2):  # the reserve must be there again for the next time
+        fill(small)
+        expire_command(small, monkeypatch)
+        assert stored(small) == [] and small.stat(reserve.PATH)
+    small.delete("ballast")
+    add_batch(recovered(small))
+
+
+@pytest.mark.parametrize("leftover", ["_staging/{}-0123456789ab/a", "_compacted/0-0123456789ab/a"])
+@pytest.mark.parametrize("has_reserve", [True, False], ids=["reserve", "from before reserves"])
+def test_the_next_writer_frees_what_a_killed_one_filled_the_disk_with(small, leftover, has_reserve):
+    writer = recovered(small)
+    for _ in range(batches := 1 if has_reserve else 6):
+        add_batch(writer)
+    if not has_reserve:
+        small.delete(reserve.PATH)
+    fill(small, leftover.format(batches))
+    settings = load_settings(None, {"output.path": str(small.root)})
+    with open_writer(settings, "scan", threading.Event()) as writer:
+        assert free(small) > 800_000
+        add_batch(writer)
+    assert stored(small) == list(range(2 * batches + 2))
+
+
+def test_with_nothing_to_draw_on_the_error_says_so_and_nothing_is_lost(small, monkeypatch):
+    add_batch(recovered(small))
+    small.delete(reserve.PATH)
+    fill(small)
+    with pytest.raises(OSError, match="No space left on device, and the reserve is used up"):
+        expire_command(small, monkeypatch)
+    assert stored(small) == [0, 1]
+
+
+@pytest.mark.parametrize("failing", ["staging", "commit"])
+def test_each_retry_of_a_batch_has_the_room_of_the_first(small, failing):
+    add_batch(writer := recovered(small))
+    room = free(small)
+    for _ in range(3):
+        commit = stage(writer)
+        fill(small, f"{writer.new_staging()}/more")
+        if failing == "commit":
+            with no_space():
+                commit()
+        writer.recover()
+        assert free(small) == room
+    add_batch(writer)
+    assert stored(small) == list(range(4))
+
+
+def test_the_stream_expires_on_a_full_disk_before_its_first_batch_can_fail(small):
+    class Busy(Executor):
+        def submit(self, work, *args):
+            return Future()
+
+    add_batch(writer := recovered(small), count=20_000)
+    fill(small)
+    settings = load_settings(None, {"retention.iprecords": "1h"})
+    Upkeep(settings, writer, Compactor(writer, Busy(), GRACE, 0)).step()
+    add_batch(writer)
+    assert stored(small) == [20_000, 20_001]
+
+
+def test_the_files_of_a_commit_whose_answer_was_lost_are_not_discarded(disk):
+    def lose_the_answer(point, *_):
+        if point == "after create":
+            raise InjectedFault
+
+    writer = recovered(FaultyStorage(disk, hook=lose_the_answer))
+    with pytest.raises(InjectedFault):
+        add_batch(writer)
+    writer.discard_staging()
+    writer.recover()
+    assert stored(disk) == [0, 1]
+
+
+def test_a_commit_that_timed_out_cannot_arrive_after_its_files_are_discarded(disk):
+    draft = "_commits/.0.json.0123.tmp"
+
+    def time_out(point, *args):
+        if point == "before create":
+            disk.write(draft, args[1])
+            raise InjectedFault
+
+    writer = recovered(FaultyStorage(disk, hook=time_out))
+    with pytest.raises(InjectedFault):
+        add_batch(writer)
+    writer.recover()
+    assert disk.list("_staging") == []
+    with pytest.raises(FileNotFoundError):
+        disk.move(draft, "_commits/0.json")
