@@ -1,7 +1,8 @@
 """Opens a user's log as a stream of bytes, however it was saved.
 
-gzip, bzip2 and xz are unpacked, UTF-16 and UTF-32 become UTF-8, and a byte order mark is dropped.
-All are recognised by content, never by name. Other bytes pass unchanged, valid UTF-8 or not.
+gzip, bzip2 and xz are unpacked, UTF-16 and UTF-32 become UTF-8, and a byte order mark or a leading
+hole is dropped. All are recognised by content, never by name. Other bytes pass unchanged, valid
+UTF-8 or not.
 
 For everything that reads the stream, a line ends at LF, a CR before it is part of the ending, and
 a blank line is a record.
@@ -11,13 +12,14 @@ import codecs
 import contextlib
 import importlib
 import io
+import os
 import re
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
-from fraud_ip import text
+from fraud_ip import holes, text
 from fraud_ip.errors import FraudIpError, UsageError
 
 _CHUNK = 256 * 1024
@@ -43,7 +45,7 @@ _UNMARKED = {
 
 
 class DamagedLogError(FraudIpError):
-    """A compressed log is cut short or corrupt. All that came before the damage was delivered."""
+    """A log is cut short or corrupt. All that came before the damage was delivered."""
 
 
 class Source(Protocol):
@@ -67,11 +69,21 @@ class _Chunks(io.RawIOBase):
 
     def head(self) -> bytes:
         """The first bytes, left unread. It does not wait for more than a short first line."""
-        head = b""
+        head = bytes(self.held)
         while len(head) < _SIGNATURE and b"\n" not in head and (more := self._fetch()):
             head += more
         self.held = memoryview(head)
         return head
+
+    def drop_nuls(self, leap: Callable[[], int]) -> int:
+        """Drop leading NULs, and count them. `leap` passes over some without reading them."""
+        count, chunk = 0, bytes(self.held)
+        while chunk and (nuls := holes.leading(chunk)) == len(chunk):
+            count += nuls + leap()
+            chunk = self._fetch()
+        rest = chunk.lstrip(b"\0")
+        self.held = memoryview(rest)
+        return count + len(chunk) - len(rest)
 
     def readinto(self, buffer: Any) -> int:
         if self._error:
@@ -89,12 +101,17 @@ class _Chunks(io.RawIOBase):
 class LogReader(io.BufferedReader):
     """A log's content. Read until b"": a short `read` may be followed by DamagedLogError."""
 
-    def __init__(self, source: Source, name: str) -> None:
+    def __init__(self, source: Source, name: str, *, keep_hole: bool = False) -> None:
+        #: The NULs that were dropped before the content.
+        self.hole = 0
         #: Bytes taken from the file itself so far, to compare with its size.
         self.raw_bytes_read = 0
         self._source, self._name = source, name
         self._stored = _Chunks(self._fetch)
-        self._content = _decoded(self._stored, name)
+        unpacked = _without_packing(self._stored, name)
+        if not keep_hole:
+            self._drop_hole(unpacked)
+        self._content = _decoded(unpacked, name)
         super().__init__(self._content)
 
     def read(self, size: int | None = -1, /) -> bytes:
@@ -120,6 +137,25 @@ class LogReader(io.BufferedReader):
                 self.raw_bytes_read += size
                 return
 
+    def _drop_hole(self, stream: _Chunks) -> None:
+        if text.marked_encoding(stream.head()):  # the mark of UTF-32 may start with NULs
+            return
+        can_leap = stream is self._stored and self._source.seekable()
+        self.hole = stream.drop_nuls(self._leap if can_leap else lambda: 0)
+        if self.hole % 2 and _UNMARKED["utf-16-be"].match(text_start := b"\0" + stream.head()):
+            self.hole -= 1  # the last NUL is half of a character
+            stream.held = memoryview(text_start)
+
+    def _leap(self) -> int:
+        """Pass over the unallocated blocks of a sparse file, and tell their size."""
+        here = self._source.seek(0, io.SEEK_CUR)
+        try:
+            size = self._source.seek(here, os.SEEK_DATA) - here
+        except OSError:  # no data follows, or the file system cannot tell
+            return 0
+        self.raw_bytes_read += size
+        return size
+
     def _fetch(self) -> bytes:
         try:
             chunk = self._source.read(_CHUNK)
@@ -140,13 +176,19 @@ def open_file(path: str | Path) -> io.FileIO:
 
 
 @contextlib.contextmanager
-def open_log(path: str | Path) -> Iterator[LogReader]:
+def open_log(path: str | Path, *, keep_hole: bool = False) -> Iterator[LogReader]:
     """A log's content. A format that cannot be read is a UsageError that names it."""
-    with open_file(path) as file, LogReader(file, str(path)) as reader:
+    with open_file(path) as file, LogReader(file, str(path), keep_hole=keep_hole) as reader:
         yield reader
 
 
-def _decoded(stream: _Chunks, name: str) -> _Chunks:
+def from_start(source: Source, name: str, *, keep_hole: bool = False) -> LogReader:
+    """A new reader of a seekable source. Its earlier readers must not be used again."""
+    source.seek(0)
+    return LogReader(source, name, keep_hole=keep_hole)
+
+
+def _without_packing(stream: _Chunks, name: str) -> _Chunks:
     head = stream.head()
     for _ in range(_MOST_LAYERS):
         if module := _recognised(_PACKED, head):
@@ -154,6 +196,11 @@ def _decoded(stream: _Chunks, name: str) -> _Chunks:
             head = stream.head()
     if kind := _recognised(_REFUSED, head) or (_recognised(_PACKED, head) and "packed many times"):
         raise UsageError(f"{name} is {kind}; unpack it first (gzip, bzip2 and xz are read as is)")
+    return stream
+
+
+def _decoded(stream: _Chunks, name: str) -> _Chunks:
+    head = stream.head()
     if head.startswith(codecs.BOM_UTF8):
         stream.held = stream.held[len(codecs.BOM_UTF8) :]
     elif encoding := text.marked_encoding(head) or _recognised(_UNMARKED, head):

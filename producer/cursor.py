@@ -1,14 +1,17 @@
 """Reads a log as lines from a saved position, and knows the position that it has reached."""
 
 import io
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fraud_ip.logfile import LogReader
+from fraud_ip import holes
+from fraud_ip.file_view import FileView
+from fraud_ip.logfile import LogReader, from_start
 
+from .fingerprint import WINDOW, Fingerprint, window_before
+from .old_positions import take_over
 from .positions import Position, Positions, digest
-from .sources import FileView
 
-_WINDOW = 4096
 _CHUNK = 1024 * 1024
 
 #: A line's number, from 1, and its bytes without the ending.
@@ -23,7 +26,7 @@ class Cursor:
 
     def __init__(self, reader: LogReader, longest: int) -> None:
         self._reader = reader
-        self._keep = max(longest, _WINDOW) + 2
+        self._keep = max(longest, WINDOW) + 2
         self._head = self._tail = b""  # the first and the last bytes of the whole lines
         self._recent = b""  # the last bytes read
         self._open_line = b""
@@ -43,15 +46,16 @@ class Cursor:
         if not chunk:
             return None
         end = chunk.rfind(b"\n") + 1
-        self._head += chunk[: _WINDOW - len(self._head)]
+        self._head += chunk[: WINDOW - len(self._head)]
         if end:
-            self._tail = (self._recent + chunk[max(end - _WINDOW, 0) : end])[-_WINDOW:]
+            self._tail = (self._recent + chunk[max(end - WINDOW, 0) : end])[-WINDOW:]
             self._offset = self._read + end
-        self._recent = (self._recent + chunk[-_WINDOW:])[-_WINDOW:]
+        self._recent = (self._recent + chunk[-WINDOW:])[-WINDOW:]
         self._read += len(chunk)
 
-        *whole, rest = (self._open_line + chunk).split(b"\n")
-        self._open_line = rest[: self._keep]
+        whole = holes.removed(self._open_line + chunk[:end]).split(b"\n")[:-1] if end else []
+        rest = chunk[end:] if end else self._open_line + chunk
+        self._open_line = holes.shrunk(rest)[: self._keep + holes.SHORTEST]
         lines = [(n, line.removesuffix(b"\r")) for n, line in enumerate(whole, self._lines + 1)]
         self._lines += len(lines)
         if lines and self._sent_unended:
@@ -61,16 +65,17 @@ class Cursor:
 
     def unended_line(self) -> list[Line]:
         """At the end: the last line, if it has no newline and was not sent before."""
-        line = self._open_line.removesuffix(b"\r")
-        if not self._open_line or self._digest(line) == self._sent_unended:
+        text = holes.removed(self._open_line)
+        line = text.removesuffix(b"\r")
+        if not text or self._digest(line) == self._sent_unended:
             return []
         self._sent_unended = self._digest(line)
         return [(self._lines + 1, line)]
 
     def position(self) -> Position:
         """The position after all lines given so far."""
-        head, tail = digest(self._head[: self._offset]), digest(self._tail)
-        first_line = _first_line(self._head)
+        start = Fingerprint(self._reader.hole, self._head)
+        first_line, head, tail = start.first_line(), start.up_to(self._offset), digest(self._tail)
         return Position(
             first_line, head, tail, self._offset, self._lines, self._sent_unended, self.id
         )
@@ -88,36 +93,28 @@ class Place:
     is_earlier_copy: bool
 
 
-def locate(file: io.FileIO, name: str, positions: Positions, longest: int) -> Place:
+def locate(
+    file: io.FileIO, name: str, positions: Positions, longest: int, later_holes: Iterable[int] = ()
+) -> Place:
     """A cursor at the furthest saved position that fits the file's content, or at its start."""
-    head = _head(file, name)
+    view = FileView(file)
+    start = Fingerprint.read(from_start(view, name))
+    take_over(view, name, start, positions, later_holes)
     is_earlier_copy = False
-    for position in _starting_like(head, positions):
-        reader = LogReader(FileView(file), name)
-        size = min(position.offset, _WINDOW)
-        reader.skip(position.offset - size)
-        tail = reader.read(size)
+    for position in start.among(positions):
+        reader = from_start(view, name)
+        tail = window_before(reader, position.offset)
         if digest(tail) == position.tail:
             cursor = Cursor(reader, longest)
-            cursor.resume(position, head[: position.offset], tail)
+            cursor.resume(position, start.head[: position.offset], tail)
             return Place(cursor, is_earlier_copy)
-        is_earlier_copy |= len(tail) < size and not reader.read(1)
-    return Place(Cursor(LogReader(FileView(file), name), longest), is_earlier_copy)
+        is_earlier_copy |= len(tail) < min(position.offset, WINDOW) and not reader.read(1)
+    return Place(Cursor(from_start(view, name), longest), is_earlier_copy)
 
 
 def saved_positions(file: io.FileIO, name: str, positions: Positions) -> list[Position]:
     """The positions of the logs that start as this file does."""
-    return _starting_like(_head(file, name), positions)
-
-
-def _head(file: io.FileIO, name: str) -> bytes:
-    return LogReader(FileView(file), name).read(_WINDOW)
-
-
-def _starting_like(head: bytes, positions: Positions) -> list[Position]:
-    candidates = positions.starting_with(_first_line(head))
-    return [found for found in candidates if digest(head[: found.offset]) == found.head]
-
-
-def _first_line(head: bytes) -> str:
-    return digest(head.partition(b"\n")[0].removesuffix(b"\r"))
+    view = FileView(file)
+    start = Fingerprint.read(from_start(view, name))
+    take_over(view, name, start, positions, ())
+    return start.among(positions)

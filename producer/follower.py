@@ -12,16 +12,16 @@ import os
 import re
 import stat
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from fraud_ip.errors import UnavailableError, UsageError
-from fraud_ip.logfile import DamagedLogError, open_file
+from fraud_ip.file_view import FileView, RewrittenError
+from fraud_ip.logfile import DamagedLogError, LogReader, open_file
 
 from .cursor import saved_positions
 from .positions import Positions
 from .shipper import RETRY_SECONDS, Shipper
-from .sources import RewrittenError
 from .stopping import Stop
 
 log = logging.getLogger(__name__)
@@ -74,6 +74,8 @@ class Follower:
         self._done: set[tuple[object, ...]] = set()
         self._seen: set[tuple[object, ...]] = set()
         self._warned: set[str] = set()
+        #: The files of the present look, oldest first.
+        self._generations: list[io.FileIO] = []
         since = positions.since(path)
         if since is None:
             with open_file(path) as file:
@@ -94,6 +96,7 @@ class Follower:
             rotated = [file for file in self._held.values() if file is not live]
             rotated += [opened.enter_context(file) for file in self._open_siblings()]
             rotated.sort(key=lambda file: _status(file).st_mtime_ns)
+            self._generations = [*rotated, live] if live else rotated
             complete = [self._visit(file, self._ship_rotated) for file in rotated]
         if live:
             self._visit(live, self._ship_live)
@@ -169,12 +172,19 @@ class Follower:
         if not is_ours and not saved_positions(file, name, self._positions):
             return
         is_settled = self._is_settled(file)
-        place = self._shipper.locate(file, name)
+        place = self._shipper.locate(file, name, self._holes_after(file))
         if place.is_earlier_copy and not was_live:
+            if is_settled:  # until then, it may be half copied
+                self._warn(f"skipped {name}: it seems a shorter copy of a log that was shipped")
             return
         self._shipper.ship_whole_lines(place.cursor, name)
         if is_settled:
             self._shipper.ship_unended_line(place.cursor, name)
+
+    def _holes_after(self, file: io.FileIO) -> Iterator[int]:
+        for later in self._generations[self._generations.index(file) + 1 :]:
+            with contextlib.suppress(DamagedLogError, UsageError):
+                yield LogReader(FileView(later), str(later.name)).hole
 
     def _let_go(self, live: io.FileIO | None, written_at: int) -> None:
         """Close and stop looking at the rotated files that have long been quiet."""

@@ -2,7 +2,8 @@
 
 A log is known by its content, not by its name or inode, so it is still known after a rename, a
 copy or gzip, and a new file under an old name is not mistaken for it. A position holds digests
-of the first line, the first 4 KiB and the 4 KiB before the offset, and no log text.
+of the first line, the first 4 KiB and the 4 KiB before the offset, and no log text. A leading
+hole is no part of the content, but its size goes into the first two digests.
 
 The file is an SQLite database, so a kill cannot tear it and several producers can share it. Its
 `user_version` is the format's version. Losing it repeats lines, and never drops one.

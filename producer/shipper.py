@@ -8,16 +8,17 @@ import contextlib
 import io
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from fraud_ip.errors import FraudIpError, UnavailableError
+from fraud_ip.file_view import FileView, RewrittenError
 from fraud_ip.kafka.publisher import Publisher, RecordTooLargeError
 from fraud_ip.logfile import DamagedLogError, LogReader, open_file
 
 from .cursor import Cursor, Line, Place, locate, saved_positions
 from .positions import Positions
-from .sources import FileView, Pipe, RewrittenError, StoppedError
+from .sources import Pipe, StoppedError
 from .stopping import Stop
 
 log = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ def check_readable(name: str) -> None:
     """Raise UsageError for a file that is missing, closed to us, or in a format we cannot read."""
     if not is_pipe(name):
         with open_file(name) as file, contextlib.suppress(DamagedLogError, RewrittenError):
-            LogReader(FileView(file), name)
+            LogReader(FileView(file), name, keep_hole=True)
 
 
 class Shipper:
@@ -80,8 +81,8 @@ class Shipper:
                 for position in saved_positions(file, name, self._positions):
                     self._positions.forget(position)
 
-    def locate(self, file: io.FileIO, name: str) -> Place:
-        return locate(file, name, self._positions, self._publisher.largest_record)
+    def locate(self, file: io.FileIO, name: str, later_holes: Iterable[int] = ()) -> Place:
+        return locate(file, name, self._positions, self._publisher.largest_record, later_holes)
 
     def ship_whole_lines(self, cursor: Cursor, name: str) -> None:
         """Send the lines that have their newline, up to the end or a request to stop."""

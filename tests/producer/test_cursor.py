@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fraud_ip.errors import FraudIpError, UsageError
+from fraud_ip.file_view import FileView, RewrittenError
 from fraud_ip.logfile import LogReader
 from producer.cursor import Cursor, locate
 from producer.positions import Positions
-from producer.sources import FileView, RewrittenError
 
 PIECES = st.lists(
     st.sampled_from([b"a", b"bc", b"\n", b"\r\n", b"\r", b"\xff", b"x" * 3000]), max_size=12
@@ -23,6 +23,9 @@ class Trickle:
 
     def read(self, size):
         return next(self.chunks, b"")
+
+    def seekable(self):
+        return False
 
 
 def drain(cursor):

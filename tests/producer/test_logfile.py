@@ -55,7 +55,15 @@ def test_every_saved_form_gives_the_same_bytes(saved, form):
 
 @pytest.mark.parametrize(
     "content",
-    [b"", b"\n", b"x", b"\xff\x00caf\xe9\n", b"BZh is a host\n", b"PK\n", bytes(600) + b"x\n"],
+    [
+        b"",
+        b"\n",
+        b"x",
+        b"\xff\x00caf\xe9\n",
+        b"BZh is a host\n",
+        b"PK\n",
+        b"x" + bytes(600) + b"\n",
+    ],
 )
 def test_other_bytes_pass_unchanged(saved, content):
     with open_log(saved(content)) as log:
