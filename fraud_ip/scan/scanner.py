@@ -18,7 +18,9 @@ from fraud_ip.detect.detector import Tally, constant
 from fraud_ip.detect.intake import Batch, Intake, stage
 from fraud_ip.errors import FraudIpError
 from fraud_ip.logfile import DamagedLogError, open_log
+from fraud_ip.logs import LogReader
 from fraud_ip.scan.log_file import Block, new_blocks
+from fraud_ip.scan.stored_lines import StoredLines
 from fraud_ip.settings import Settings
 from fraud_ip.warehouse import parquet
 from fraud_ip.warehouse.commit import Counts
@@ -40,7 +42,7 @@ def scan(
 ) -> Counts:
     """Add the files' new lines to the tables. `progress` hears how many bytes of each are read."""
     for path in paths:  # a bad name should not come to light after an hour's work
-        with open_log(path):
+        with open_log(path, keep_hole=True):  # which spares unpacking it
             pass
     with (
         contextlib.closing(Intake(settings)) as intake,
@@ -50,7 +52,8 @@ def scan(
     ):
         before = writer.state.totals
         send_alerts = _alerts(settings, writer)
-        scanner = _Scanner(intake, writer, threads, stop)
+        stored = StoredLines(writer, LogReader(settings.log_format, settings.trusted_proxies))
+        scanner = _Scanner(intake, writer, stored, threads, stop)
         for index, path in enumerate(paths):
             more_files = index + 1 < len(paths)
             for size in scanner.scan(path, [_FILES_TO_COME] * more_files):
@@ -69,10 +72,16 @@ def _alerts(settings: Settings, writer: Writer) -> Callable[[], None]:
 
 class _Scanner:
     def __init__(
-        self, intake: Intake, writer: Writer, threads: ThreadPoolExecutor, stop: threading.Event
+        self,
+        intake: Intake,
+        writer: Writer,
+        stored: StoredLines,
+        threads: ThreadPoolExecutor,
+        stop: threading.Event,
     ) -> None:
         self._intake = intake
         self._writer = writer
+        self._stored = stored
         self._threads = threads
         self._stop = stop
         self._started = time.time_ns() // 1000
@@ -80,7 +89,7 @@ class _Scanner:
     def scan(self, path: Path, behind: Sequence[tuple[str, int]]) -> Iterator[int]:
         """Scan one file, and tell how many of its bytes are read as it goes."""
         damage: list[DamagedLogError] = []
-        blocks = _until_damage(new_blocks(path, self._writer.state.files), damage)
+        blocks = _until_damage(new_blocks(path, self._writer.state.files, self._stored), damage)
         following = next(blocks, None)
         while following and not self._stop.is_set():
             self._intake.refresh()

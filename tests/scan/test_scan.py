@@ -6,54 +6,9 @@ import pytest
 import yaml
 
 from fraud_ip.errors import FraudIpError, UnavailableError
-from fraud_ip.scan import log_file, scanner
-from fraud_ip.settings import load_settings
 from fraud_ip.warehouse import layout, parquet
+from tests.scan.scanning import LISTED, Site, lines
 from tests.support.product import log_line, rows, run
-
-LISTED = "203.0.113.7"
-
-
-def lines(start, end):
-    return "".join(
-        f"{log_line(LISTED if n % 10 == 0 else '192.0.2.1', path=f'/{n}')}\n"
-        for n in range(start, end)
-    )
-
-
-class Site:
-    def __init__(self, folder):
-        self.folder, self.out, self.settings = folder, folder / "out", {}
-        self.rules({"block": {"ours": {"entries": [LISTED]}}})
-
-    def rules(self, rules):
-        (self.folder / "rules.yaml").write_text(yaml.safe_dump(rules))
-
-    def scan(self, content, name="access.log", stop=None, **options):
-        path = self.folder / name
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        given = {"output.path": str(self.out), "rules.file": str(self.folder / "rules.yaml")}
-        settings = load_settings(None, given | self.settings)
-        return scanner.scan(settings, [path], stop or threading.Event(), **options).records
-
-    def rows(self, table="iprecords"):
-        return sorted(
-            rows(self.out, table), key=lambda r: (r["batch_id"], r.get("source_offset", 0))
-        )
-
-    def text(self):
-        return "".join(f"{row['record']}\n" for row in self.rows())
-
-
-@pytest.fixture
-def site(tmp_path):
-    return Site(tmp_path)
-
-
-@pytest.fixture
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(log_file, "BLOCK_BYTES", 500)
-    monkeypatch.setattr(scanner, "_BLOCKS_A_COMMIT", 2)
 
 
 def test_a_flagged_line_has_every_column_in_both_tables(site):

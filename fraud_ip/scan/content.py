@@ -1,0 +1,101 @@
+"""One log file, read as runs of whole lines."""
+
+import hashlib
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fraud_ip import holes
+from fraud_ip.errors import FraudIpError
+from fraud_ip.file_view import FileView
+from fraud_ip.logfile import DamagedLogError, LogReader, from_start
+
+HEAD_BYTES = 4096
+BLOCK_BYTES = 32 * 2**20
+_LONGEST_LINE = 256 * 2**20
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The size and the CRC of a log's first bytes."""
+
+    size: int = 0
+    crc: int = 0
+
+    def after(self, data: bytes | memoryview) -> "Extent":
+        return Extent(self.size + len(data), zlib.crc32(data, self.crc))
+
+
+class Content:
+    """A file's content, which can be read many times, but by one reader at a time."""
+
+    def __init__(self, view: FileView, path: Path, *, keep_hole: bool = False) -> None:
+        self.path, self._view, self._keep_hole = path, view, keep_hole
+        reader = self.reader()
+        self.hole, self.head = reader.hole, reader.read(HEAD_BYTES)
+
+    def reader(self) -> LogReader:
+        return from_start(self._view, str(self.path), keep_hole=self._keep_hole)
+
+    def with_hole(self) -> "Content":
+        """The same file, with its leading hole counted as content."""
+        return Content(self._view, self.path, keep_hole=True)
+
+    def head_digest(self, size: int) -> str:
+        return digest(holes.label(self.hole) + self.head[:size])
+
+    def runs(self, start: Extent = Extent()) -> Iterator[tuple[bytes, Extent, int]]:
+        """The lines after `start`, without holes. A last line without a newline counts.
+
+        With each run come the extent up to its end, and the bytes taken from the stored file.
+        """
+        file, extent = self.reader(), start
+        file.skip(max(start.size - 1, 0))
+        if start.size and file.read(1) != b"\n":  # the rest of a line that was already counted
+            _, extent = self._finish_line(file, b"", extent)
+        while data := file.read(BLOCK_BYTES):
+            whole = memoryview(data)[: data.rfind(b"\n") + 1]
+            line, extent = data[len(whole) :], extent.after(whole)
+            if line:
+                try:
+                    line, end = self._finish_line(file, line, extent.after(line))
+                except DamagedLogError:  # the next read raises it again; a cut line is not stored
+                    line = b""
+                extent = end if line else extent
+                data = b"".join((whole, line))
+            if data:
+                yield holes.removed(data), extent, file.raw_bytes_read
+
+    def _finish_line(self, file: LogReader, line: bytes, extent: Extent) -> tuple[bytes, Extent]:
+        while not line.endswith(b"\n") and (more := file.readline(_LONGEST_LINE // 16)):
+            line, extent = holes.shrunk(line + more), extent.after(more)
+            if len(line) > _LONGEST_LINE:
+                raise FraudIpError(
+                    f"{self.path} has a line of over {_LONGEST_LINE >> 20} MiB; is it a log?"
+                )
+        return holes.removed(line), extent
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:20]
+
+
+def count_lines(data: bytes) -> int:
+    newlines = np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+    return int(newlines) + (not data.endswith(b"\n"))
+
+
+def split_lines(data: bytes) -> pa.BinaryArray:
+    """The lines without their endings."""
+    data = data.replace(b"\r\n", b"\n") if b"\r" in data else data
+    if not data.endswith(b"\n"):
+        data = data.removesuffix(b"\r") + b"\n"
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
+    offsets = np.concatenate([[0], ends]).astype(np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pc.binary_slice(pa.Array.from_buffers(pa.binary(), len(ends), buffers), 0, -1)
