@@ -25,6 +25,8 @@ from servers.hiveserver import HiveServer
 from servers.kdc import Kdc
 from servers.kerberized import KerberosBroker, KerberosHdfs, KerberosMetastore, KerberosYarn
 from servers.metastore import Metastore2, Metastore4
+from servers.old_kafka import OldBroker
+from servers.replicated_kafka import ReplicatedKafka
 from servers.secure_kafka import SecureBroker
 
 log = logging.getLogger(__name__)
@@ -41,6 +43,8 @@ class Cluster:
         self.properties_file = self.folder / "streaming.properties"
         self.kafka = Broker(self.folder / "kafka")
         self.secure_kafka = SecureBroker(self.folder / "secure-kafka")
+        self.old_kafka = OldBroker(self.folder / "old-kafka")
+        self.three_kafkas = ReplicatedKafka(self.folder / "three-kafkas")
         self.hdfs = Hdfs(self.folder / "hdfs", self.folder / "hadoop-conf")
         self.yarn = Yarn(self.folder / "yarn", self.folder / "hadoop-conf")
         self.hbase = HBase(self.folder / "hbase")
@@ -56,6 +60,8 @@ class Cluster:
         self._groups: dict[str, tuple[Server, ...]] = {
             "kafka": (self.kafka,),
             "secure-kafka": (self.secure_kafka,),
+            "old-kafka": (self.old_kafka,),
+            "three-kafkas": (self.three_kafkas,),
             "hdfs": (self.hdfs,),
             "yarn": (self.yarn,),
             "hbase": (self.hbase,),

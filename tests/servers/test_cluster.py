@@ -43,6 +43,8 @@ def test_up_leaves_a_broker_with_the_topic_and_down_ends_it(tmp_path):
     [
         (["up", "kafka", "kafak"], "No server is called kafak. Choose from kafka,"),
         (["up", "hive", "hive2"], "need separate folders"),
+        (["up", "old-kafka", "three-kafkas"], "old-kafka and three-kafkas need separate"),
+        (["up", "hdfs", "kerberos"], "hdfs and kerberos-hdfs need separate"),
         (["down"], "does not exist"),
     ],
 )
