@@ -16,7 +16,7 @@ import click
 from fraud_ip.cli.common import CONTEXT, with_settings
 from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
 from fraud_ip.settings import Settings
-from fraud_ip.settings.kerberos import GET_A_TICKET, keytab_of
+from fraud_ip.settings.kerberos import keytab_of
 from fraud_ip.settings.loading import locate
 from fraud_ip.storage import local_path, open_storage
 
@@ -70,6 +70,7 @@ def command(
 
     from fraud_ip.submit.bundle import Bundle
     from fraud_ip.submit.command_line import command_line, process_environment, spark_options
+    from fraud_ip.submit.spark_defaults import spark_defaults
     from fraud_ip.submit.submission import Submission
 
     variables = process_environment()  # first, for starting a JVM to read HDFS changes them
@@ -80,13 +81,13 @@ def command(
         if dry_run:
             click.echo(shlex.join(line))
             return
+        if keytab := keytab_of(spark_defaults() | settings.spark):
+            keytab.check()
         _check_surroundings(settings)
         began = time.time()
-        submission = Submission(line, bundle, variables)
+        submission = Submission(line, bundle, variables, keytab)
         if mode == "client":
             code = submission.wait_for_client()
-            if code and (refused := _login_failure(settings, submission)):
-                raise refused
             sys.exit(code if code in (0, 2) else 1)
         if submission.wait_for_cluster():
             raise _failure(settings, submission, began)
@@ -127,7 +128,7 @@ def _check_surroundings(settings: Settings) -> None:
     from fraud_ip.jvm.java import spark_java
     from fraud_ip.kafka.cluster import Cluster
 
-    _check_kerberos(settings)
+    _check_kafka_keytab(settings)
     folder = os.environ.get("HADOOP_CONF_DIR") or os.environ.get("YARN_CONF_DIR")
     if not (folder and Path(folder).is_dir()):
         raise UsageError("set HADOOP_CONF_DIR to the folder with the cluster's yarn-site.xml")
@@ -139,12 +140,10 @@ def _check_surroundings(settings: Settings) -> None:
         log.warning("%s; submitting all the same, as the nodes may reach it", error)
 
 
-def _check_kerberos(settings: Settings) -> None:
+def _check_kafka_keytab(settings: Settings) -> None:
     from fraud_ip.jvm.kafka_options import JAAS_FILE
     from fraud_ip.kafka import kerberos, sasl
 
-    if keytab := keytab_of(settings.spark):
-        keytab.check()
     has_own_login = any(JAAS_FILE in value for value in settings.spark.values())
     if sasl.mechanism(settings) == "GSSAPI" and not (kerberos.keytab(settings) or has_own_login):
         raise UsageError(
@@ -153,23 +152,12 @@ def _check_kerberos(settings: Settings) -> None:
         )
 
 
-def _login_failure(settings: Settings, submission: "Submission") -> FraudIpError | None:
-    """The error, if Kerberos kept the job from being submitted."""
-    if submission.application is None:
-        if submission.login_failure and (keytab := keytab_of(settings.spark)):
-            return keytab.java_failure(submission.login_failure)
-        if submission.lacks_ticket:
-            return FraudIpError(f"there is no valid Kerberos ticket; {GET_A_TICKET}")
-    return None
-
-
 def _failure(settings: Settings, submission: "Submission", began: float) -> FraudIpError:
     """YARN knows only an exit code, but a job that got as far as its lease left the cause there."""
     from fraud_ip.warehouse.lease import current_holder
 
     if (application := submission.application) is None:
-        unknown = FraudIpError("spark-submit failed; its own message is above")
-        return _login_failure(settings, submission) or unknown
+        return FraudIpError("spark-submit failed; its own message is above")
     cause = ""
     with contextlib.suppress(FraudIpError, OSError):
         holder = current_holder(open_storage(settings.output_path, settings.spark))

@@ -17,7 +17,7 @@ import psutil
 from fraud_ip import text
 from fraud_ip.errors import FraudIpError
 from fraud_ip.settings import redact
-from fraud_ip.settings.kerberos import lacks_ticket
+from fraud_ip.settings.kerberos import GET_A_TICKET, Keytab, lacks_ticket
 from fraud_ip.submit.bundle import DRIVER, Bundle
 
 _APPLICATION = re.compile(r"Submitting application (application_\d+_\d+)")
@@ -33,14 +33,19 @@ _NOISE = re.compile(
 
 
 class Submission:
-    def __init__(self, line: Sequence[str], bundle: Bundle, variables: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        line: Sequence[str],
+        bundle: Bundle,
+        variables: Mapping[str, str],
+        keytab: Keytab | None,
+    ) -> None:
         #: YARN's name for the job, once it has one.
         self.application: str | None = None
         #: The exit code of a cluster-mode driver that has failed, if YARN has told it.
         self.job_code: int | None = None
-        #: Why Kerberos did not take the keytab, if it did not.
-        self.login_failure: str | None = None
-        self.lacks_ticket = False
+        self._keytab = keytab
+        self._login_error: FraudIpError | None = None
         self._is_interrupted = False
         self._is_repeating = False
         self._process = subprocess.Popen(
@@ -80,20 +85,30 @@ class Submission:
         with self._process.stdout as output:
             for line in output:
                 self._relay(line.decode(errors="replace").rstrip())
-        return self._process.wait()
+        code = self._process.wait()
+        if code and self._login_error:
+            raise self._login_error
+        return code
 
     def _relay(self, line: str) -> None:
         if found := _APPLICATION.search(line):
             self.application = found[1]
         if found := _JOB_EXIT.search(line):
             self.job_code = int(found[1])
-        if found := _LOGIN_FAILURE.search(line):
-            self.login_failure = found[1]
-        self.lacks_ticket |= lacks_ticket(line)
-        self._is_repeating |= _REPEAT in line
+        if self.application is None:
+            self._watch_login(line)
+        self._is_repeating |= _REPEAT in line or self._login_error is not None
         if os.environ.get("FRAUD_IP_DEBUG") or not (self._is_repeating or _NOISE.match(line)):
             with contextlib.suppress(OSError):  # the terminal has gone, and the job is ending
                 print(text.printable(redact(line).expandtabs(2)), file=sys.stderr, flush=True)
+
+    def _watch_login(self, line: str) -> None:
+        """Without a ticket, YARN's client would try again for a quarter of an hour."""
+        if self._keytab and (found := _LOGIN_FAILURE.search(line)):
+            self._login_error = self._keytab.java_failure(found[1])
+        elif not self._keytab and lacks_ticket(line):
+            self._login_error = FraudIpError(f"there is no valid Kerberos ticket; {GET_A_TICKET}")
+            self._end_process()
 
     def _stop_driver(self) -> None:
         with contextlib.suppress(psutil.Error):
