@@ -42,6 +42,10 @@ class Entries:
             domains.unique().sort(),
         )
 
+    def distinct(self) -> "Entries":
+        """Each entry once."""
+        return Entries(self.ipv4.distinct(), self.ipv6.distinct(), self.domains.unique())
+
     def __len__(self) -> int:
         return len(self.ipv4) + len(self.ipv6) + len(self.domains)
 
@@ -51,7 +55,7 @@ class Entries:
         digest = hashlib.sha256(f"{len(self.ipv4)} {len(self.ipv6)}".encode())
         for keys in (self.ipv4.first, self.ipv4.last, self.ipv6.first, self.ipv6.last):
             digest.update(keys.tobytes())
-        digest.update("\n".join(self.domains.to_pylist()).encode())
+        digest.update(self.domain_lines())
         return digest.hexdigest()[:12]
 
     @cached_property
@@ -62,6 +66,11 @@ class Entries:
         opens[1:] = first[1:] > last[:-1]
         spans = last[np.roll(opens, -1)] - first[opens]
         return int(spans.sum(dtype=np.uint64)) + len(spans)
+
+    def domain_lines(self) -> pa.Buffer:
+        """The domains in UTF-8, one a line."""
+        as_one_list = pa.ListArray.from_arrays([0, len(self.domains)], self.domains)
+        return pc.binary_join(as_one_list, "\n")[0].as_buffer()
 
     def text(self) -> pa.StringArray:
         """Each entry in canonical form."""

@@ -1,6 +1,5 @@
 """The pieces of a list's file that should hold entries: lines, cells or JSON values."""
 
-import itertools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -11,9 +10,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fraud_ip.addresses.buffers import Integers
+from fraud_ip.lists import limits
 
-_CHARACTERS_AT_ONCE = 2**21
+BYTES_AT_ONCE = 2**20
 _ITEMS_AT_ONCE = 2**16
+#: Stands in for a line that fills a whole block, which is then never copied.
+HUGE_LINE = "(a huge line)".ljust(limits.MAX_LINE_BYTES + 1, ".")
 
 #: Headings and JSON keys, as `heading` spells them, by what they hold.
 ADDRESS_HEADINGS = re.compile(
@@ -42,17 +44,24 @@ def heading(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
-def blocks(content: str) -> Iterator[str]:
-    """Text in pieces of whole lines, so that a huge list is never held twice."""
+def block_spans(content: bytes) -> Iterator[tuple[int, int]]:
+    """Runs of whole lines, without the last line end. One beyond `BYTES_AT_ONCE` is one line."""
     start = 0
     while start < len(content):
-        end = content.find("\n", start + _CHARACTERS_AT_ONCE)
-        end = len(content) if end < 0 else end
-        yield content[start:end]
+        end = content.rfind(b"\n", start, start + BYTES_AT_ONCE)
+        if end < 0 and (end := content.find(b"\n", start)) < 0:
+            end = len(content)
+        yield start, end
         start = end + 1
 
 
-def line_items(content: str) -> Iterator[Items]:
+def blocks(content: bytes) -> Iterator[str]:
+    """Text in pieces of whole lines, so that a huge list is never held twice."""
+    for start, end in block_spans(content):
+        yield content[start:end].decode() if end - start <= BYTES_AT_ONCE else HUGE_LINE
+
+
+def line_items(content: bytes) -> Iterator[Items]:
     """Every line."""
     number = 1
     for block in blocks(content):
@@ -63,7 +72,18 @@ def line_items(content: str) -> Iterator[Items]:
 
 def batched(items: Iterable[Item]) -> Iterator[Items]:
     """Single items, gathered into runs."""
-    remaining = iter(items)
-    while batch := list(itertools.islice(remaining, _ITEMS_AT_ONCE)):
-        text, numbers, scores = zip(*batch, strict=True)
-        yield Items(pa.array(text, pa.string()), np.array(numbers), np.array(scores))
+    batch: list[Item] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        size += len(item[0])
+        if len(batch) == _ITEMS_AT_ONCE or size > BYTES_AT_ONCE:
+            yield _gathered(batch)
+            batch, size = [], 0
+    if batch:
+        yield _gathered(batch)
+
+
+def _gathered(batch: list[Item]) -> Items:
+    text, numbers, scores = zip(*batch, strict=True)
+    return Items(pa.array(text, pa.string()), np.array(numbers), np.array(scores))

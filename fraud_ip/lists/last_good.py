@@ -16,6 +16,7 @@ from dataclasses import astuple, dataclass, field
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fraud_ip import paths
 from fraud_ip.errors import UsageError
@@ -62,7 +63,7 @@ class LastGood:
                 entries = Entries(
                     Ranges(IPV4, *kept["ipv4"]),
                     Ranges(IPV6, *kept["ipv6"]),
-                    pa.array(kept["domains"].tobytes().decode().split(), pa.string()),
+                    _lines(kept["domains"].tobytes().decode()),
                 )
             times = about["updated"], about["checked"]
             return Edition(entries, *times, about["conditions"], about["skipped"])
@@ -88,7 +89,7 @@ class LastGood:
             about=np.frombuffer(json.dumps(about).encode(), np.uint8),
             ipv4=np.stack([entries.ipv4.first, entries.ipv4.last]),
             ipv6=np.stack([entries.ipv6.first, entries.ipv6.last]),
-            domains=np.frombuffer("\n".join(entries.domains.to_pylist()).encode(), np.uint8),
+            domains=np.frombuffer(entries.domain_lines(), np.uint8),
         )
         try:
             self._storage.write(_file_name(spec), packed.getvalue())
@@ -102,6 +103,10 @@ def cache_folder(settings: Settings) -> LocalStorage:
     if folder is None:
         raise UsageError("lists.cache.dir must be a folder on this machine")
     return LocalStorage(folder)
+
+
+def _lines(text: str) -> pa.StringArray:
+    return pc.split_pattern(pa.array([text] if text else [], pa.string()), "\n").values
 
 
 def _file_name(spec: ListSpec) -> str:

@@ -7,6 +7,13 @@ MAX_BYTES = 512 * 2**20
 MAX_ENTRIES = 25_000_000
 #: One line, except in JSON.
 MAX_LINE_BYTES = 2**16
+#: Lines, or JSON arrays and objects. Each takes time, even if it holds no entry.
+MAX_RECORDS = 30_000_000
+#: How much JSON is parsed at once, and so the longest string in it.
+JSON_PIECE_BYTES = 4 * 2**20
+#: The rules file. An alias counts as all the values that it stands for.
+MAX_RULES_BYTES = 32 * 2**20
+MAX_RULES_VALUES = 1_000_000
 
 
 def check_size(size: int, source: str) -> None:
@@ -14,5 +21,14 @@ def check_size(size: int, source: str) -> None:
     if size > MAX_BYTES:
         raise UsageError(
             f"{source} is larger than the limit of {MAX_BYTES >> 20} MiB; split it into several"
+            " lists"
+        )
+
+
+def check_records(count: int, kind: str, source: str) -> None:
+    """Refuse a list of this many lines, or arrays and objects, if it is too large."""
+    if count > MAX_RECORDS:
+        raise UsageError(
+            f"{source} has more than the limit of {MAX_RECORDS:,} {kind}; split it into several"
             " lists"
         )

@@ -37,7 +37,7 @@ def read_list(data: bytes, source: str, selection: Selection | None = None) -> R
         tally.add(items)
         if tally.bad > max(tally.good, _HOPELESS):
             break
-        if sum(map(len, tally.parts)) > limits.MAX_ENTRIES:
+        if tally.taken > limits.MAX_ENTRIES:
             raise UsageError(
                 f"{source} has more than the limit of {limits.MAX_ENTRIES:,} entries; split it"
                 " into several lists"
@@ -71,9 +71,10 @@ def read_entries(written: Sequence[str], source: str) -> Entries:
     return Entries.union([entries])
 
 
-def _items(content: str, selection: Selection, source: str) -> Iterator[Items]:
+def _items(content: bytes, selection: Selection, source: str) -> Iterator[Items]:
     if is_json(content):
         return json_items(content, selection, source)
+    limits.check_records(content.count(b"\n"), "lines", source)
     if table := find_table(content, selection):
         return table_items(content, table, selection, source)
     return line_items(content)
@@ -85,6 +86,8 @@ class _Tally:
     parts: list[Entries] = field(default_factory=list)
     good: int = 0
     bad: int = 0
+    #: Entries that were kept, with their repeats.
+    taken: int = 0
     examples: list[tuple[int, str]] = field(default_factory=list)
 
     def add(self, items: Items) -> None:
@@ -95,7 +98,8 @@ class _Tally:
             scores = words.scores if items.scores is None else items.scores[words.rows]
             sound = valid & ~np.isnan(scores)
             entries, _ = parse_entries(words.text.filter(scores >= self.min_score))
-        self.parts.append(entries)
+        self.parts.append(entries.distinct())
+        self.taken += len(entries)
 
         rows, positions = np.unique(words.rows[~sound], return_index=True)
         self.good += int(sound.sum())

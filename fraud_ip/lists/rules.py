@@ -20,7 +20,8 @@ from typing import TypeVar
 from urllib.parse import urlsplit
 
 from fraud_ip import paths, text, values
-from fraud_ip.errors import FraudIpError
+from fraud_ip.errors import FraudIpError, UsageError
+from fraud_ip.lists import limits
 from fraud_ip.lists.files import Stamp, open_file
 from fraud_ip.lists.spec import (
     PRIVATE,
@@ -79,7 +80,7 @@ class RulesFile:
         self._location = rules_location(settings)
         self._file = open_file(self._location, settings.spark)
         self._stamp: Stamp | None = self._file.stamp()
-        self._rules = self._read()
+        self._rules = self._parse(self._file.read())
         self._looked = time.monotonic()
         #: Why the file's newest version is not in force, if it is not.
         self.warning: str | None = None
@@ -89,21 +90,28 @@ class RulesFile:
         if time.monotonic() - self._looked < self._file.default_refresh:
             return self._rules
         self._looked = time.monotonic()
+        data = None
         try:
             if (stamp := self._file.stamp()) != self._stamp:
-                self._stamp = stamp
-                self._rules, self.warning = self._read(), None
+                self._stamp, data = stamp, self._file.read()
+                self._rules, self.warning = self._parse(data), None
                 log.info("read %s again", self._location)
         except FraudIpError as error:
-            self._stamp = None  # the fault may pass with no change to the file
+            if data is None:  # such a fault may pass with no change to the file
+                self._stamp = None
             warning = f"{error}; keeping the last good rules"
             if warning != self.warning:
                 log.warning("%s", warning)
             self.warning = warning
         return self._rules
 
-    def _read(self) -> Rules:
-        rules = parse_rules(text.decode(self._file.read()), self._location)
+    def _parse(self, data: bytes) -> Rules:
+        if len(data) > limits.MAX_RULES_BYTES:
+            raise UsageError(
+                f"{self._location} is larger than the limit of {limits.MAX_RULES_BYTES >> 20} MiB"
+                " for rules; move long lists to files of their own"
+            )
+        rules = parse_rules(text.decode(data), self._location)
         block, allow = self._settings.block_files, self._settings.allow_files
         if not block and not allow:
             return rules

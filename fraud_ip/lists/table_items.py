@@ -11,13 +11,15 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from fraud_ip.errors import UsageError
 from fraud_ip.lists.items import (
     ADDRESS_HEADINGS,
+    BYTES_AT_ONCE,
     DOMAIN_HEADINGS,
+    HUGE_LINE,
     SCORE_HEADINGS,
     Item,
     Items,
@@ -80,9 +82,10 @@ class Table:
         return ", ".join(names.get(n, "")[:40] or str(n + 1) for n in columns[:20])
 
 
-def find_table(content: str, selection: Selection) -> Table | None:
+def find_table(content: bytes, selection: Selection) -> Table | None:
     """The table in some text, or None where reading it line by line is right."""
-    tables = (_sample(content[:_SAMPLE_CHARACTERS], mark, selection) for mark in _DELIMITERS)
+    head = content[: 4 * _SAMPLE_CHARACTERS].decode(errors="ignore")[:_SAMPLE_CHARACTERS]
+    tables = (_sample(head, mark, selection) for mark in _DELIMITERS)
     table = max(tables, key=lambda table: (table.wide_rows(), len(table.headings)))
     if selection.column or selection.score_column:
         return table
@@ -96,7 +99,7 @@ def find_table(content: str, selection: Selection) -> Table | None:
     return table if has_headings or 0 not in (table.entry_columns() or [0]) else None
 
 
-def table_items(content: str, table: Table, selection: Selection, source: str) -> Iterator[Items]:
+def table_items(content: bytes, table: Table, selection: Selection, source: str) -> Iterator[Items]:
     """The chosen cell of each row, with its score."""
     if not table.sample:
         return iter(())
@@ -107,12 +110,12 @@ def table_items(content: str, table: Table, selection: Selection, source: str) -
 
     def items() -> Iterator[Item]:
         previous = 0
-        for number, row in _rows(content, table.delimiter, source):
+        for number, row in _rows(blocks(content), table.delimiter, source):
             if number > previous + 1 and _has_swallowed_rows(row, table.delimiter):
                 raise _runs_on(source, previous + 1)
             previous = number
             cells = row if len(row) >= width else row + [""] * width
-            text = cells[column].strip()
+            text = HUGE_LINE if cells[0] == HUGE_LINE else cells[column].strip()
             if number <= table.headings_line or [text] == table.headings[column : column + 1]:
                 continue
             if joiner and (second := cells[partner].strip(" /")):
@@ -124,17 +127,24 @@ def table_items(content: str, table: Table, selection: Selection, source: str) -
     return batched(items())
 
 
-def _rows(content: str, delimiter: str, source: str) -> Iterator[tuple[int, _Row]]:
+def _rows(text: Iterable[str], delimiter: str, source: str) -> Iterator[tuple[int, _Row]]:
     """Each row, with the number of its last line."""
     # `#,IP` heads a column of row numbers, and `#17,` is a ticket: neither is a comment.
     comment = re.compile(rf"\s*(#(?!\d*{re.escape(delimiter)})|//|sep=.$)")
-    lines = (line for block in blocks(content) for line in io.StringIO(f"{block}\n"))
-    uncommented = ("\n" if comment.match(line) else line for line in lines)
-    reader = csv.reader(uncommented, delimiter=delimiter, skipinitialspace=True)
-    previous = 0
+    previous = row_length = 0
+
+    def lines() -> Iterator[str]:
+        nonlocal row_length
+        for block in text:
+            for line in io.StringIO(f"{block}\n"):
+                if (row_length := row_length + len(line)) > 2 * BYTES_AT_ONCE:
+                    raise _runs_on(source, previous + 1)  # quotes can join any number of lines
+                yield "\n" if comment.match(line) else line
+
+    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True)
     try:
         for row in reader:
-            previous = reader.line_num
+            previous, row_length = reader.line_num, 0
             yield previous, row
     except csv.Error:
         raise _runs_on(source, previous + 1) from None
@@ -155,7 +165,7 @@ def _has_swallowed_rows(row: _Row, delimiter: str) -> bool:
 def _sample(head: str, delimiter: str, selection: Selection) -> Table:
     rows: list[tuple[int, _Row]] = []
     with contextlib.suppress(UsageError):  # this may be the wrong delimiter, or no table at all
-        filled = ((number, row) for number, row in _rows(head, delimiter, "") if any(row))
+        filled = ((number, row) for number, row in _rows([head], delimiter, "") if any(row))
         for number, row in itertools.islice(filled, _SAMPLE_ROWS):
             rows.append((number, [tidy(cell) for cell in row]))
 
@@ -208,7 +218,7 @@ def _choose_entries(table: Table, selection: Selection, source: str) -> tuple[in
     else:
         columns = table.entry_columns()
         for known in (_FIRST, ADDRESS_HEADINGS, DOMAIN_HEADINGS):
-            columns = [n for n in columns if n in table.headed(known)] or columns
+            columns = sorted(set(columns) & set(table.headed(known))) or columns
         columns = columns or table.headed(ADDRESS_HEADINGS) or table.headed(DOMAIN_HEADINGS)
     masks = set(table.columns_of(re.compile(r"/?\d{1,3}|255\.[\d.]+").fullmatch))
     masks &= set(table.headed(_MASK))

@@ -1,5 +1,9 @@
-"""From a list's bytes to its text, with `\\n` ending every line."""
+"""From a list's bytes to its text in UTF-8, with `\\n` ending every line.
 
+The text stays in bytes: one emoji would make a whole `str` four times as large.
+"""
+
+import contextlib
 import gzip
 import io
 import re
@@ -9,6 +13,7 @@ from fraud_ip import text
 from fraud_ip.errors import UsageError
 from fraud_ip.lists import limits
 
+_CHARACTERS_AT_ONCE = 2**20
 _GZIP = b"\x1f\x8b"
 _NOT_TEXT = {
     b"PK\x03\x04": "is a zip archive or a workbook; unpack it, or save it as CSV",
@@ -20,10 +25,10 @@ _NOT_TEXT = {
     b"{\\rtf": "is rich text; save it as plain text",
     b"%PDF": "is a PDF; save it as plain text",
 }
-_MARKUP = re.compile(r"\s*<[!?A-Za-z]")
+_MARKUP = re.compile(rb"\s*<[!?A-Za-z]")
 
 
-def unpack(data: bytes, source: str) -> str:
+def unpack(data: bytes, source: str) -> bytes:
     """The text of a plain or gzipped list, or UsageError for what is plainly no list."""
     for _ in range(2):  # a server may compress a .gz file once more
         if data.startswith(_GZIP):
@@ -31,12 +36,30 @@ def unpack(data: bytes, source: str) -> str:
     for signature, problem in _NOT_TEXT.items():
         if data.startswith(signature):
             raise UsageError(f"{source} {problem}")
-    content = text.decode(data)
-    if "\0" in content:
+    content = data if data.isascii() and b"\r" not in data else _as_utf8(data, source)
+    if b"\0" in content:
         raise UsageError(f"{source} is not plain text; save it as UTF-8")
     if _MARKUP.match(content):
         raise UsageError(f"{source} is a web page or XML, not a list; is it an error page?")
-    return content.replace("\r\n", "\n").replace("\r", "\n") if "\r" in content else content
+    return content
+
+
+def _as_utf8(data: bytes, source: str) -> bytes:
+    """As `text.decode` reads it, but a block at a time."""
+    if encoding := text.marked_encoding(data):
+        return _recode(data, encoding, "replace", source)
+    with contextlib.suppress(UnicodeDecodeError):
+        return _recode(data, "utf-8", "strict", source)
+    return _recode(data, "cp1252", "replace", source)
+
+
+def _recode(data: bytes, encoding: str, errors: str, source: str) -> bytes:
+    recoded = io.BytesIO()
+    with io.TextIOWrapper(io.BytesIO(data), encoding, errors) as stream:
+        while block := stream.read(_CHARACTERS_AT_ONCE):
+            recoded.write(block.encode())
+            limits.check_size(recoded.tell(), source)
+    return recoded.getvalue()
 
 
 def _gunzip(data: bytes, source: str) -> bytes:

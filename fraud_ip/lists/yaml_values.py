@@ -12,6 +12,7 @@ from typing import TypeVar
 import yaml
 
 from fraud_ip.errors import UsageError
+from fraud_ip.lists import limits
 
 T = TypeVar("T")
 
@@ -21,6 +22,30 @@ _HINTS = {
     "alias": "; put a value that starts with * in quotes",
     "escape": "; put a value with backslashes in single quotes",
 }
+
+
+class _TooManyValuesError(Exception):
+    pass
+
+
+class _Loader(yaml.SafeLoader):
+    """Counts the values, and for an alias all that it stands for."""
+
+    def __init__(self, content: str) -> None:
+        super().__init__(content)
+        self._values = 0
+        self._anchored: dict[str, int] = {}
+
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        before, event = self._values, self.peek_event()
+        is_alias = isinstance(event, yaml.AliasEvent)
+        self._values += self._anchored.get(event.anchor, 1) if is_alias else 1
+        if self._values > limits.MAX_RULES_VALUES:
+            raise _TooManyValuesError
+        node = super().compose_node(parent, index)
+        if event.anchor and not is_alias:
+            self._anchored[event.anchor] = self._values - before
+        return node
 
 
 @dataclass(frozen=True)
@@ -35,7 +60,12 @@ class Value:
     def parse(cls, content: str, file: str) -> "Value":
         """The root of a document."""
         try:
-            root = yaml.compose(_plain_spaces(content), yaml.SafeLoader)
+            root = yaml.compose(_plain_spaces(content), _Loader)
+        except _TooManyValuesError:
+            raise UsageError(
+                f"{file} has more than the limit of {limits.MAX_RULES_VALUES:,} values; move long"
+                " lists to files of their own"
+            ) from None
         except yaml.MarkedYAMLError as error:
             line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
             told = f"{error.context} {error.problem}"
