@@ -58,8 +58,12 @@ class Kdc(Server):
         if not keytab.exists():
             life = f"{ticket_seconds} seconds"
             self._tool("kadmin.local", "addprinc", "-randkey", "-maxlife", life, name)
-            self._tool("kadmin.local", "ktadd", "-k", str(keytab), name)
+            self.change_keys(name)
         return keytab
+
+    def change_keys(self, name: str) -> None:
+        """Give a principal new keys, and add them to its keytab."""
+        self._tool("kadmin.local", "ktadd", "-k", str(self.keytab(name)), name)
 
     def add_service(self, service: str) -> tuple[str, Path]:
         """A service's principal and keytab."""

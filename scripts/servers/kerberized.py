@@ -9,6 +9,7 @@ from servers.metastore import Metastore2
 
 _CORE_SITE: dict[str, object] = {
     "hadoop.security.authentication": "kerberos",
+    "hadoop.kerberos.min.seconds.before.relogin": 1,  # 60 is more than a test's tickets last
     "hadoop.proxyuser.hive.hosts": "*",  # the metastore makes folders in its clients' names
     "hadoop.proxyuser.hive.users": "*",
 }
