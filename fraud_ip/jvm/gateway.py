@@ -18,7 +18,7 @@ from pyspark.errors import PySparkException
 from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
 from fraud_ip.jvm.connectors import check_spark
 from fraud_ip.jvm.java import spark_java
-from fraud_ip.jvm.spark_home import minor_version, spark_jars_dir
+from fraud_ip.jvm.spark_home import is_submitted, minor_version, spark_jars_dir
 from fraud_ip.paths import bundled
 from fraud_ip.settings.kerberos import Keytab, keytab_of, with_remedy
 
@@ -38,11 +38,6 @@ _LEAST_HEAP_MB, _HEAP_MB_A_TASK = 2048, 256
 _PACKAGE = re.compile(r"^(\w+\.)+(?=[A-Z]\w*:)")
 _DENIAL = re.compile(r"\w*(Authorization|Authentication)Exception: ")
 _launching = threading.Lock()
-
-
-def is_submitted() -> bool:
-    """Whether `spark-submit` started this process, and so the JVM."""
-    return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
 def jvm(spark_options: Mapping[str, str] | None = None) -> Any:

@@ -14,6 +14,7 @@ from pyspark.sql import SparkSession
 from fraud_ip.errors import UsageError
 from fraud_ip.jvm import gateway
 from fraud_ip.jvm.connectors import check_spark, connector_jars
+from fraud_ip.jvm.spark_home import is_submitted
 from fraud_ip.settings import Settings, is_secret_key, redact
 
 #: The folder of shipped files, in the working directory of each JVM of a job on YARN.
@@ -70,7 +71,7 @@ def spark_session(settings: Settings) -> SparkSession:
         wanted |= _LOCAL_OUTPUT
     if conf.get("spark.master", "local").startswith("local"):
         wanted |= _LOCAL_DEFAULTS
-    if not gateway.is_submitted():  # the launcher has filled these in with defaults of its own
+    if not is_submitted():  # the launcher has filled these in with defaults of its own
         conf.setMaster(wanted.get("spark.master") or conf.get("spark.master", ""))
         conf.set("spark.ui.showConsoleProgress", "false")
     for key, value in wanted.items():

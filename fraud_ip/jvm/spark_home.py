@@ -1,4 +1,4 @@
-"""The Spark installation in use, found without importing PySpark."""
+"""The Spark installation in use, found without starting it."""
 
 import importlib.util
 import os
@@ -9,6 +9,11 @@ from pathlib import Path
 from fraud_ip.errors import UsageError
 
 _CORE = re.compile(r"spark-core_(2\.\d+)-(\d+\.\d+\.\d+).*\.jar")
+
+
+def is_submitted() -> bool:
+    """Whether `spark-submit` started this process, and so the JVM."""
+    return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
 def spark_jars_dir() -> Path:
@@ -40,6 +45,8 @@ def spark_jar(prefix: str) -> Path:
 
 def spark_version() -> str:
     """Apache's three numbers, without what a vendor has added to them."""
+    if is_submitted():  # which brings its own PySpark, and in a container no folder of jars
+        return ".".join(re.findall(r"\d+", importlib.import_module("pyspark").__version__)[:3])
     return _core()[2]
 
 
