@@ -9,7 +9,7 @@ import base64
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeVar
@@ -72,10 +72,17 @@ class Cluster:
 
         return self._call("describe the cluster", ask)
 
-    def describe(self, topics: Iterable[str]) -> dict[str, Topic]:
-        """The topics that exist, by name. Asking never creates one."""
-        names = list(topics)
-        return self._call(f"describe {', '.join(names)}", lambda admin: _describe(admin, names))
+    def describe(self, topics: Iterable[str], expected: Collection[str] = ()) -> dict[str, Topic]:
+        """The topics that exist, by name. Asking never creates one.
+
+        A broker that has just started denies every topic, so `expected` ones are waited for.
+        """
+        names, deadline = list(topics), time.monotonic() + self._patience
+        while True:
+            found = self._call(f"describe {', '.join(names)}", lambda a: _describe(a, names))
+            if found.keys() >= set(expected) or time.monotonic() > deadline:
+                return found
+            time.sleep(_PAUSE)
 
     def ensure_topic(self, name: str) -> Topic:
         """The topic, created with the brokers' defaults if it is missing."""

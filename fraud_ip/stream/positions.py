@@ -23,7 +23,8 @@ class DataLossError(FraudIpError):
 def resume(settings: Settings, cluster: Cluster, state: State) -> tuple[Topics, State]:
     """The topics as they are now, and the state with a position for each of their partitions."""
     cluster_id = cluster.id()
-    present = identify(state, cluster_id, cluster.describe(settings.topics))
+    known = [name for name in settings.topics if _sources_named(state, cluster_id, name)]
+    present = identify(state, cluster_id, cluster.describe(settings.topics, expected=known))
     state = _with_first_ids(state, cluster_id, present)
     gaps = [
         gap
@@ -39,9 +40,9 @@ def resume(settings: Settings, cluster: Cluster, state: State) -> tuple[Topics, 
 
     positions = dict(state.topics)
     for name, topic in topics.items():
-        known = positions.get(topic.id, TopicPosition(name, cluster_id, {}, {}))
-        first = {number: starts[name, number] for number in topic.partitions} | dict(known.first)
-        following = first | dict(known.next)
+        position = positions.get(topic.id, TopicPosition(name, cluster_id, {}, {}))
+        first = {number: starts[name, number] for number in topic.partitions} | dict(position.first)
+        following = first | dict(position.next)
         for number in topic.partitions:
             offset, oldest, end = following[number], earliest[name, number], latest[name, number]
             if offset < oldest:
@@ -49,7 +50,7 @@ def resume(settings: Settings, cluster: Cluster, state: State) -> tuple[Topics, 
             elif offset > end:
                 gaps.append(Gap(name, topic.id, number, end, offset, CUT_OFF))
             following[number] = min(max(offset, oldest), end)
-        positions[topic.id] = replace(known, first=first, next=following)
+        positions[topic.id] = replace(position, first=first, next=following)
     _check(settings, gaps)
     for gap in gaps:
         log.warning("skipping lost records: %s", gap)

@@ -36,6 +36,13 @@ def test_a_missing_topic_is_left_out_until_it_is_ensured(kafka, cluster, topic):
     assert cluster.ensure_topic(topic) == created == cluster.describe([topic])[topic]
 
 
+def test_an_expected_topic_is_waited_for_before_it_is_called_missing(kafka, cluster, topic):
+    with Cluster(settings_for(kafka, kafka_default_api_timeout_ms="1000")) as hurried:
+        assert hurried.describe([topic], expected=[topic]) == {}
+    threading.Timer(0.5, kafka.create_topic, [topic]).start()
+    assert list(cluster.describe([topic], expected=[topic])) == [topic]
+
+
 def test_a_topic_that_cannot_be_created_is_explained(kafka, cluster, topic):
     kafka.create_topic(f"{topic}.a")
     with pytest.raises(FraudIpError, match=r"cannot create the missing topic.*collides"):
