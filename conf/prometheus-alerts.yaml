@@ -27,6 +27,11 @@ groups:
         for: 1h
         labels: {severity: ticket}
         annotations: {summary: "List {{ $labels.list }} is stuck at its last good version."}
+      - alert: FraudIpRulesFailing
+        expr: fraud_ip_rules_failing == 1
+        for: 10m
+        labels: {severity: ticket}
+        annotations: {summary: "The newest rules are not in force. `fraud-ip status` says why."}
       - alert: FraudIpRecordsLost
         expr: delta(fraud_ip_gaps[1h]) > 0
         labels: {severity: page}

@@ -40,6 +40,8 @@ def _rows(status: dict[str, Any]) -> Iterator[tuple[str, str]]:
         age = brief_duration(last["age_seconds"])
         yield "last batch", f"{last['id']}, with {last['records']:,} records, {age} ago"
     yield "totals", ", ".join(f"{count:,} {name}" for name, count in status["totals"].items())
+    if status["rules_warning"]:
+        yield "rules", status["rules_warning"]
     for info in status["lists"]:
         facts = f"{info['entries']:,} entries, {brief_duration(info['age_seconds'])} old"
         yield (

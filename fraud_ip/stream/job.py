@@ -191,6 +191,7 @@ class _Job:
         self._mirror_offsets()
         lag = sum(self._lag(self._offsets()).values())
         self._progress.observed(self._writer.state, lag, self._intake.lookup.lists())
+        self._progress.rules_warning = self._intake.rules_warning
 
     def _mirror_offsets(self) -> None:
         """Copy the offsets to `group.id`. That is for lag monitors only, so it may fail."""

@@ -41,6 +41,11 @@ class _ProgressCollector(Collector):
             yield CounterMetricFamily(*_TOTALS[field], count)
         yield GaugeMetricFamily("fraud_ip_lag_records", "Offsets not yet committed", progress.lag)
         yield GaugeMetricFamily("fraud_ip_gaps", "Recorded gaps of lost records", progress.gaps)
+        yield GaugeMetricFamily(
+            "fraud_ip_rules_failing",
+            "1 while the newest rules are not in force",
+            bool(progress.rules_warning),
+        )
         if last := progress.last_batch:
             yield GaugeMetricFamily(
                 "fraud_ip_last_batch_timestamp_seconds", "When rows were last added", last["time"]

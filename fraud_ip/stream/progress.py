@@ -24,6 +24,7 @@ class Progress:
         #: When the job last got through an interval, with or without records.
         self.last_success = time.time()
         self.lists: Sequence[ListInfo] = ()
+        self.rules_warning: str | None = None
         self.fault: str | None = None
         self.faults = 0
         self.on_batch: Callable[[float], None] = lambda seconds: None
@@ -71,4 +72,10 @@ class Progress:
             }
             for info in self.lists
         ]
-        return {"lag": self.lag, "last_batch": self.last_batch, "fault": self.fault, "lists": lists}
+        return {
+            "lag": self.lag,
+            "last_batch": self.last_batch,
+            "fault": self.fault,
+            "lists": lists,
+            "rules_warning": self.rules_warning and redact(self.rules_warning),
+        }

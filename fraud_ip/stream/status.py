@@ -33,6 +33,7 @@ def read_status(settings: Settings) -> dict[str, Any]:
         "last_batch": last_batch and _aged(last_batch, "time", now),
         "totals": asdict(state.totals),
         "lists": [_aged(info, "updated", now) for info in reported.get("lists", ())],
+        "rules_warning": reported.get("rules_warning"),
         "gaps": [str(gap) for gap in state.gaps],
     }
 

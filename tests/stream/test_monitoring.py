@@ -29,7 +29,12 @@ def test_status_and_metrics_follow_the_job_from_start_to_stop(pipeline):
         job.wait(lambda: '"records": 10' in (pipeline.output / "_writer/0.json").read_text())
         job.wait(lambda: '"lag": 0' in (pipeline.output / "_writer/0.json").read_text())
         status, metrics = pipeline.status("--max-lag", 0, expect=0), scrape(port)
-        table = pipeline.cli("status").stdout
+        pipeline.rules(allow={"office": {"path": "absent.txt"}})
+        job.wait(lambda: "absent.txt" in (pipeline.output / "_writer/0.json").read_text())
+        table, after_edit = pipeline.cli("status").stdout, scrape(port)
+    pipeline.rules()
+    assert re.search(r"(?m)^rules .*absent\.txt", table)
+    assert (metrics["fraud_ip_rules_failing"], after_edit["fraud_ip_rules_failing"]) == (0, 1)
     assert (status["alive"], status["state"], status["lag"]) == (True, "running", 0)
     assert status["totals"] == {"records": 10, "fraud": 3, "rejected": 1, "offenders": 0}
     assert [(each["name"], each["entries"]) for each in status["lists"]] == [("bad", 1)]
