@@ -10,16 +10,18 @@ from pathlib import Path
 import pytest
 from servers.cluster import Cluster
 
-SERVER_FIXTURES = (
-    "kafka",
-    "secure_kafka",
+#: A test that needs one of these, or lies in tests/cluster, is in the tier of `--cluster`.
+CLUSTER_FIXTURES = {
+    "old_kafka",
+    "three_kafkas",
     "hbase",
     "hdfs",
     "yarn",
     "metastore2",
     "metastore4",
     "hiveserver",
-)
+}
+SERVER_FIXTURES = {"kafka", "secure_kafka", *CLUSTER_FIXTURES}
 _servers = {}
 _last_users = {}
 
@@ -27,7 +29,10 @@ _last_users = {}
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if set(SERVER_FIXTURES) & set(item.fixturenames):
+        needed = set(item.fixturenames)
+        if needed & CLUSTER_FIXTURES or item.path.parent.name == "cluster":
+            item.add_marker(pytest.mark.cluster)
+        if needed & SERVER_FIXTURES or item.get_closest_marker("cluster"):
             item.add_marker(pytest.mark.slow)
 
 
@@ -75,6 +80,16 @@ def kafka(_cluster):
 @pytest.fixture(scope="session")
 def secure_kafka(_cluster):
     yield from _serve(_cluster, "secure_kafka")
+
+
+@pytest.fixture(scope="session")
+def old_kafka(_cluster):
+    yield from _serve(_cluster, "old_kafka")
+
+
+@pytest.fixture(scope="session")
+def three_kafkas(_cluster):
+    yield from _serve(_cluster, "three_kafkas")
 
 
 @pytest.fixture(scope="session")

@@ -25,6 +25,18 @@ def test_control_characters_and_markup_never_reach_the_terminal(capsys, output_f
     assert not set(out) & set("\x1b\x9b\x07\u202e") and "[bold]x[/bold]" in out
 
 
+def test_a_table_of_long_lines_is_printed_in_pages_before_all_rows_are_read(capsys):
+    def rows():
+        yield from ((n, "a" * 32_000) for n in range(140))
+        assert capsys.readouterr().out.count("a" * 32_000) == 131
+        yield 140, "last"
+
+    print_rows(["n", "record"], rows(), "table")
+    header, _, *rest = capsys.readouterr().out.splitlines()
+    assert header.split() == ["n", "record"]
+    assert [int(line.split()[0]) for line in rest] == list(range(131, 141))
+
+
 def test_json_is_one_exact_object_a_line(capsys):
     print_rows(
         ["t", "b", "s"], [(datetime(2024, 3, 5, 10), b"\xff", "=a\nb"), (None, None, "")], "json"

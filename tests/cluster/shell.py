@@ -1,13 +1,14 @@
 """Runs `fraud-ip` commands one after another in one process, so that they share a JVM's start."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from tests.cluster.hadoop import QUICK_DRIVER
-from tests.support.product import ROOT, flags
+from tests.support.product import MANY_CORES, ROOT, flags
 
 # A command's own process would start with nothing cached.
 _NO_CACHES = {
@@ -23,18 +24,19 @@ _SMALL = {
 
 
 class Shell:
-    def __init__(self, settings):
+    def __init__(self, settings, env=None):
         self.settings = settings
         self._process = subprocess.Popen(
             [sys.executable, "-m", "tests.cluster.shell"],
             cwd=ROOT,
+            env=os.environ | (env or {}),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
         )
 
     def run(self, *args, settings=None, expect=0):
-        keys = QUICK_DRIVER | _NO_CACHES | _SMALL | self.settings | (settings or {})
+        keys = QUICK_DRIVER | MANY_CORES | _NO_CACHES | _SMALL | self.settings | (settings or {})
         print(json.dumps([*map(str, args), *flags(keys)]), file=self._process.stdin, flush=True)
         done = subprocess.CompletedProcess(args, *json.loads(self._process.stdout.readline()))
         assert done.returncode == expect, done.stdout + done.stderr

@@ -1,9 +1,9 @@
-"""One run in earnest: a log goes over SASL_SSL to a cluster-mode job with two executors and a packed
-Python, which asks HBase, writes to HDFS, and loses its application master twice. Hive counts.
+"""One run in earnest: a log goes over SASL_SSL to a cluster-mode job with four executor cores and a
+packed Python, which asks HBase, writes to HDFS, and loses its application master twice. Hive
+counts.
 """
 
-import ipaddress
-import random
+import re
 import shutil
 import subprocess
 import sys
@@ -24,34 +24,22 @@ from tests.cluster.hadoop import (
     write_properties,
 )
 from tests.cluster.packing import pack_environment
-from tests.support.product import ROOT, log_line, run
+from tests.cluster.sample import sample
+from tests.support.product import ROOT, run
 
 pytestmark = pytest.mark.timeout(1500)  # the first test waits for the whole run
 
-LINES = 10_000
+LINES = 300_000
 MASTER, EXECUTOR = "ApplicationMaster", "YarnCoarseGrainedExecutorBackend"
-
-
-def inputs(folder):
-    """A log's lines, a list, and how many of the lines it flags."""
-    data = ROOT.parent / "shared" / "data"
-    if data.is_dir():
-        return (data / "apache_2015.log").read_bytes().splitlines(True), data / "ipsum.txt", 32
-    draw = random.Random(3).randrange
-    clients = [ipaddress.ip_address("198.18.0.0") + draw(2**17) for _ in range(LINES)]
-    networks = [ipaddress.ip_network(f"198.18.{n}.0/27") for n in range(0, 256, 5)]
-    (folder / "list.txt").write_text("\n".join(map(str, networks)) + "\n")
-    times = (f"05/Mar/2024:{n * 24 // LINES:02}:00:00 +0000" for n in range(LINES))
-    lines = [f"{log_line(*pair)}\n".encode() for pair in zip(clients, times, strict=True)]
-    return lines, folder / "list.txt", sum(any(c in n for n in networks) for c in clients)
 
 
 @pytest.fixture(scope="module")
 def job(tmp_path_factory, secure_kafka, hbase, hdfs, yarn, metastore4, hiveserver):
     folder, name = tmp_path_factory.mktemp("cluster-mode"), f"earnest_{uuid.uuid4().hex[:8]}"
-    lines, block_list, fraud = inputs(folder)
+    lines, block_list, fraud = sample(folder, "ipsum.txt")
+    lines, fraud = lines * 30, fraud * 30
     archive, base_python = pack_environment(folder)
-    secure_kafka.create_topic(name, partitions=2)
+    secure_kafka.create_topic(name, partitions=3)
     keys = {
         **secure_kafka.sasl_properties("SCRAM-SHA-512", "${env:KAFKA_PASSWORD}"),
         **hbase.properties,
@@ -64,9 +52,10 @@ def job(tmp_path_factory, secure_kafka, hbase, hdfs, yarn, metastore4, hiveserve
         "hbase.table": name,
         "hive.database": name,
         "output.path": f"{hdfs.url}/{name}",
-        "batch.max.records": 2500,
+        "batch.max.records": 108_000,
         "spark.ui.enabled": "true",
         "spark.executor.instances": 2,
+        "spark.executor.cores": 2,
         "spark.pyspark.python": base_python,
         # YARN allows two attempts. Months pass between the failures, on this scale.
         "spark.yarn.am.attemptFailuresValidityInterval": "3s",
@@ -82,10 +71,10 @@ def job(tmp_path_factory, secure_kafka, hbase, hdfs, yarn, metastore4, hiveserve
             "--ship",
             "-",
         ]
-        subprocess.run(producer, input=b"".join(part), env=env, check=True, timeout=120)
+        subprocess.run(producer, input=b"".join(part), env=env, check=True, timeout=300)
 
     run("lists", "load", "--list", block_list, *config, env=env)
-    ship(lines[:5000])
+    ship(lines[:150_000])
     store = shutil.copy(keys["kafka.ssl.truststore.location"], folder / "only-here.pem")
     options = ("--environment", archive, "--set", "kafka.ssl.truststore.location=only-here.pem")
     seen = SimpleNamespace(database=name, fraud=fraud, lines=lines, base_python=base_python)
@@ -100,13 +89,13 @@ def job(tmp_path_factory, secure_kafka, hbase, hdfs, yarn, metastore4, hiveserve
         submit.jvms(MASTER)[0].kill()
 
         so_far = committed()
-        ship(lines[5000:8000])
+        ship(lines[150_000:160_000])
         submit.wait_for(lambda: committed() > so_far)
         [master] = submit.jvms(MASTER)
         for process in (*master.children(), master):  # as YARN does when it drains a node
             process.terminate()
 
-        ship(lines[8000:])
+        ship(lines[160_000:])
         with Cluster(load_settings(None, secure_kafka.properties)) as cluster:
             submit.wait_for(lambda: sum(cluster.group_offsets(name).values()) == LINES)
         executors = submit.jvms(EXECUTOR)
@@ -132,11 +121,15 @@ def job(tmp_path_factory, secure_kafka, hbase, hdfs, yarn, metastore4, hiveserve
 
 def test_hive_counts_every_line_once_and_the_listed_ones_as_fraud(job):
     checksum = sum(zlib.crc32(line.rstrip(b"\r\n")) for line in job.lines)
-    assert job.hive == [("10000", "10000", str(checksum)), (str(job.fraud),)]
+    assert job.hive == [(str(LINES), str(LINES), str(checksum)), (str(job.fraud),)]
+
+
+def test_three_partitions_were_shared_among_four_cores(job):
+    assert re.search(r'"numTasks" ?: ?4\b', job.ui)
 
 
 def test_the_audit_agrees_with_kafka(job):
-    assert "compared with 10000 offsets" in job.audit and "audit clean" in job.audit
+    assert f"compared with {LINES} offsets" in job.audit and "audit clean" in job.audit
 
 
 def test_attempts_resume_midway_and_do_not_run_out(job):

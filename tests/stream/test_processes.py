@@ -51,7 +51,11 @@ def test_sigkill_at_random_moments_loses_and_repeats_nothing_though_the_list_cha
     assert not list(pipeline.output.glob("_staging/*"))
 
 
-def test_a_throttled_dstream_outlives_its_executor_and_ends_cleanly_on_sigterm(pipeline):
+def test_a_throttled_dstream_outlives_its_executor_and_ends_cleanly_on_sigterm(
+    pipeline, metastore2
+):
+    """With a metastore, whose client makes the Spark session before the stream does."""
+
     def spark(path):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with opener.open(f"http://127.0.0.1:{port}/api/v1/applications{path}", timeout=60) as page:
@@ -59,6 +63,8 @@ def test_a_throttled_dstream_outlives_its_executor_and_ends_cleanly_on_sigterm(p
 
     port, mood = free_port(), pipeline.use_moody_lookup()
     keys = {
+        **metastore2.properties,
+        "hive.database": f"t{uuid.uuid4().hex}",
         "spark.master": "local-cluster[1,1,1024]",
         "spark.executor.extraJavaOptions": pipeline.keys["spark.driver.extraJavaOptions"],
         "spark.ui.enabled": "true",

@@ -25,7 +25,7 @@ def script(name, *args):
     return subprocess.run(command, capture_output=True, text=True, env=env, timeout=580)
 
 
-@pytest.mark.slow
+@pytest.mark.cluster
 def test_a_short_chaos_ends_with_a_clean_audit_and_count():
     done = script("chaos", "--faults=3", "--seed=60", "--server=kafka")
     assert done.returncode == 0, done.stderr
@@ -33,7 +33,7 @@ def test_a_short_chaos_ends_with_a_clean_audit_and_count():
     assert "kill its JVM x1, kill its Python workers x1, restart kafka x1" in done.stdout
 
 
-@pytest.mark.slow
+@pytest.mark.cluster
 def test_a_short_soak_leaks_no_threads_or_files():
     """So short a run is all warm-up for memory, batch time and the JVM's thread pools."""
     done = script("soak", "--batches=50")

@@ -22,7 +22,7 @@ from fraud_ip.stream.job import run_stream
 from fraud_ip.stream.progress import Progress
 from fraud_ip.warehouse.commit_log import CommitLog
 from tests.support import product
-from tests.support.product import FRAUD_IP, QUICK_JVM, flags, log_line, wait_until
+from tests.support.product import FRAUD_IP, MANY_CORES, QUICK_JVM, flags, log_line, wait_until
 
 BAD, GOOD = "203.0.113.", "198.51.100."
 
@@ -38,7 +38,7 @@ class Pipeline:
         self._numbers = itertools.count()
         self._config = folder / "streaming.properties"
         self._config.touch()
-        self.keys = QUICK_JVM | kafka.properties
+        self.keys = QUICK_JVM | MANY_CORES | kafka.properties
         self.keys |= {
             "topic": topic,
             "group.id": f"{topic}-group",
@@ -82,7 +82,7 @@ class Pipeline:
             self.lines(values) if isinstance(values, int) else values,
             topic or self.topic,
         )
-        with KafkaProducer(bootstrap_servers=self.kafka.bootstrap) as producer:
+        with KafkaProducer(bootstrap_servers=self.kafka.bootstrap, linger_ms=5) as producer:
             partitions = itertools.cycle(sorted(producer.partitions_for(topic)))
             answers = [
                 producer.send(

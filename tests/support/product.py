@@ -11,6 +11,8 @@ import pyarrow.parquet as pq
 
 ROOT = Path(__file__).resolve().parents[2]
 FRAUD_IP = (sys.executable, "-m", "fraud_ip")
+#: More than the machine has, as on a cluster. A failed task is tried three times.
+MANY_CORES = {"spark.master": f"local[{os.cpu_count() + 2},3]"}
 #: Short runs spend most of their time starting the JVM, which these options halve.
 QUICK_JVM = {
     "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xshare:auto",
@@ -25,7 +27,7 @@ def flags(settings):
 def run(*args, settings=None, expect=0, env=None, timeout=300):
     """Run `fraud-ip`, and check its exit code and that it showed no stack trace."""
     done = subprocess.run(
-        [*FRAUD_IP, *map(str, args), *flags(QUICK_JVM | (settings or {}))],
+        [*FRAUD_IP, *map(str, args), *flags(QUICK_JVM | MANY_CORES | (settings or {}))],
         capture_output=True,
         text=True,
         env=os.environ | (env or {}),
