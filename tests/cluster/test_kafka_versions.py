@@ -23,7 +23,9 @@ def test_an_upgrade_that_gives_a_topic_its_first_id_repeats_nothing(old_kafka, t
         job.catch_up()
         restart("2.8")
         with Cluster(pipeline.settings()) as cluster:
-            topic_id = job.wait(lambda: {cluster.describe([topic], [topic])[topic].id} - {topic}).pop()
+            topic_id = job.wait(
+                lambda: {cluster.describe([topic], [topic])[topic].id} - {topic}
+            ).pop()
         pipeline.send(9)
         job.catch_up()
     pipeline.send(9)
