@@ -81,11 +81,11 @@ def command(
         if dry_run:
             click.echo(shlex.join(line))
             return
-        if keytab := keytab_of(spark_defaults() | settings.spark):
-            keytab.check()
+        if login := keytab_of(spark_defaults() | settings.spark):
+            login.check()
         _check_surroundings(settings)
         began = time.time()
-        submission = Submission(line, bundle, variables, keytab)
+        submission = Submission(line, bundle, variables, login)
         if mode == "client":
             code = submission.wait_for_client()
             sys.exit(code if code in (0, 2) else 1)

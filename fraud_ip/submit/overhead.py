@@ -1,12 +1,13 @@
 """Room in each container for Python and Arrow, which live outside the JVM's heap."""
 
+import math
 import os
 import re
 from collections.abc import Mapping
 
 from fraud_ip.errors import UsageError
 
-_LEAST = "1g"
+_WORKERS_A_GIB = 2
 _SIZE = re.compile(r"(\d+)([kmgtp]b?|b)?", re.ASCII | re.IGNORECASE)
 
 
@@ -19,13 +20,21 @@ def overhead_options(chosen: Mapping[str, str], spark_version: str) -> dict[str,
     options = {}
     for role in ("driver", "executor"):
         floor, overhead = f"spark.{role}.minMemoryOverhead", f"spark.{role}.memoryOverhead"
-        least = chosen.get(floor, _LEAST)
+        least = chosen.get(floor) or _needed(chosen, role)
         is_set = overhead in chosen or f"spark.yarn.{role}.memoryOverhead" in chosen
         if not spark_version.startswith("3."):
             options[floor] = least
         elif not is_set and _by_factor(chosen, role) < _mebibytes(floor, least):
             options[overhead] = least
     return options
+
+
+def _needed(chosen: Mapping[str, str], role: str) -> str:
+    """An executor has a Python worker for each of its cores."""
+    cores = chosen.get("spark.executor.cores", "1") if role == "executor" else "1"
+    if not cores.isdecimal():
+        raise UsageError(f"spark.executor.cores={cores}: expected a whole number")
+    return f"{math.ceil(int(cores) / _WORKERS_A_GIB)}g"
 
 
 def _by_factor(chosen: Mapping[str, str], role: str) -> float:

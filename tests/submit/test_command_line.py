@@ -46,6 +46,13 @@ def test_the_sites_floor_under_the_overhead_beats_ours(submitted):
     assert overheads == {"driver": "1g", "executor": "3g"}
 
 
+@pytest.mark.parametrize(("cores", "floor"), [(1, "1g"), (2, "1g"), (5, "3g"), (16, "8g")])
+def test_the_floor_grows_with_an_executors_python_workers(submitted, cores, floor):
+    _, options = submitted({"spark.executor.cores": str(cores)})
+    assert options["spark.executor.minMemoryOverhead"] == floor
+    assert options["spark.driver.minMemoryOverhead"] == "1g"
+
+
 def test_no_default_fixes_the_number_of_executors(submitted):
     _, options = submitted({"spark.dynamicAllocation.enabled": "true"})
     about_executors = {k: v for k, v in options.items() if "Allocation" in k or "instances" in k}
@@ -58,6 +65,7 @@ def test_no_default_fixes_the_number_of_executors(submitted):
         ({}, "1g"),
         ({"spark.executor.memory": "10239"}, "1g"),
         ({"spark.executor.memory": "11GB"}, None),
+        ({"spark.executor.memory": "11GB", "spark.executor.cores": "8"}, "4g"),
         ({"spark.executor.memory": "4g", "spark.executor.memoryOverheadFactor": "0.2"}, "1g"),
         ({"spark.executor.memory": "4g", "spark.executor.memoryOverheadFactor": "0.4"}, None),
         ({"spark.executor.memory": "11g", "spark.executor.minMemoryOverhead": "2g"}, "2g"),
@@ -70,7 +78,9 @@ def test_spark_3_5_gets_an_overhead_only_where_its_own_would_be_less(chosen, ove
     assert overhead_options(chosen, "3.5.10") == {"spark.driver.memoryOverhead": "1g", **expected}
 
 
-@pytest.mark.parametrize("key", ["spark.driver.memory", "spark.driver.memoryOverheadFactor"])
+@pytest.mark.parametrize(
+    "key", ["spark.driver.memory", "spark.driver.memoryOverheadFactor", "spark.executor.cores"]
+)
 def test_a_bad_size_or_factor_is_named(key):
     with pytest.raises(UsageError, match=f"{key}=1,5: expected"):
         overhead_options({key: "1,5"}, "3.5.10")
