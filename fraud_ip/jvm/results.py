@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, Row
-from pyspark.sql.pandas.types import to_arrow_schema
+from pyspark.sql import functions as F
 
 from fraud_ip.errors import UsageError
 from fraud_ip.jvm import gateway
@@ -48,17 +48,22 @@ def batches(frame: DataFrame) -> Iterator[pa.RecordBatch]:
 
 def to_arrow(frame: DataFrame) -> pa.Table:
     """All rows of a result that fits in memory."""
-    found = list(batches(frame))
-    return pa.Table.from_batches(found, None if found else to_arrow_schema(frame.schema))
+    if found := list(batches(frame)):
+        return pa.Table.from_batches(found)
+    # Only a batch has Arrow's types, and each Spark converts a schema by another call.
+    nulls = (F.lit(None).cast(field.dataType).alias(field.name) for field in frame.schema)
+    return to_arrow(frame.sparkSession.range(1, numPartitions=1).select(*nulls)).slice(0, 0)
 
 
 def rows(frame: DataFrame) -> Iterator[tuple[Any, ...]]:
-    """The rows as Python values."""
+    """The rows as Python values. Times are naive and in UTC, whatever the machine's zone."""
     for batch in batches(frame):
         yield from zip(*map(_values, batch.columns), strict=True)
 
 
 def _values(column: pa.Array) -> list[Any]:
+    if pa.types.is_timestamp(column.type):
+        column = column.cast(pa.timestamp(column.type.unit))
     return list(map(_nested, column)) if pa.types.is_nested(column.type) else column.to_pylist()
 
 

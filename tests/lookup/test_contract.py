@@ -19,7 +19,7 @@ from fraud_ip.lookup.hbase.store import ListStore
 BLOCKED, ALLOWED, UNLISTED = Verdict.blocked, Verdict.allowed, Verdict.unlisted()
 
 
-@pytest.fixture(params=["memory", pytest.param("hbase", marks=pytest.mark.slow)])
+@pytest.fixture(params=["memory", pytest.param("hbase", marks=pytest.mark.cluster)])
 def lookup_with(request, settings_with):
     """Makes the lookup of just these lists."""
     if request.param == "memory":

@@ -12,7 +12,7 @@ from tests.support.faulty_storage import FaultyStorage
 from tests.support.product import QUICK_JVM
 
 
-@pytest.fixture(params=["local", "faulty", pytest.param("hdfs", marks=pytest.mark.slow)])
+@pytest.fixture(params=["local", "faulty", pytest.param("hdfs", marks=pytest.mark.cluster)])
 def storage(request, tmp_path):
     if request.param == "hdfs":
         hdfs = request.getfixturevalue("hdfs")
