@@ -213,7 +213,7 @@ def test_encodings_line_ends_and_gzip_make_no_difference(encoding, newline, pack
         (f"Too many requests\nYour address is\n{A}\n", {}, "most of its lines are bad.*line 1"),
         (f'[{{"ip": "{A}"}},\n{{"ip": "19', {}, "line 2: not valid JSON"),
         ("[" * 5 + '{"a":' * 100_000, {}, "bad|JSON"),
-        (gzip.compress(A.encode())[:-9], {}, "damaged gzip"),
+        (gzip.compress(A.encode(), mtime=0)[:-9], {}, "damaged gzip"),
         (b"PK\x03\x04rest", {}, "save it as CSV"),
         (b"\x01\x00\x02\x00\x00\x00\x99", {}, "not plain text"),
         (f"a,b\n{A},{B}\n", {}, r"which column.*\(a, b\)"),

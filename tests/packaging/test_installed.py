@@ -13,7 +13,7 @@ import pytest
 
 from tests.support.product import QUICK_JVM, ROOT, flags, rows
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.cluster
 
 
 def call(*command, **options):
