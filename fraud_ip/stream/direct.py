@@ -58,7 +58,9 @@ def _streaming_options(settings: Settings) -> dict[str, str]:
     }
 
 
-def consumer_options(settings: Settings, group: str, partitions: int = 1) -> dict[str, str]:
+def consumer_options(
+    settings: Settings, group: str, partitions: int = 1, poll_records: int = 500
+) -> dict[str, str]:
     """Options for a JVM consumer, with the `kafka.` prefix, under a group that is its alone."""
     # Kafka's own timeouts take minutes to notice a dead broker. It wants these two in this order.
     given = settings.kafka
@@ -66,8 +68,7 @@ def consumer_options(settings: Settings, group: str, partitions: int = 1) -> dic
     defaults = {
         "kafka.default.api.timeout.ms": timeout,
         "kafka.request.timeout.ms": timeout,
-        # A poll unpacks its records all at once, and a small compressed fetch can hold gigabytes.
-        "kafka.max.poll.records": "500",
+        "kafka.max.poll.records": str(poll_records),
         "kafka.max.partition.fetch.bytes": str(min(max(_FETCH_BYTES // partitions, 2**18), 2**22)),
         "kafka.receive.buffer.bytes": "-1",
         # Only records that exist are asked for. But the consumer also fetches past a partition's

@@ -20,7 +20,7 @@ from fraud_ip.jvm.session import ARROW_BYTES, ARROW_ROWS
 from fraud_ip.lookup import Lookup
 from fraud_ip.settings import Settings
 from fraud_ip.storage import Storage
-from fraud_ip.stream import task
+from fraud_ip.stream import polls, task
 from fraud_ip.stream.direct import consumer_options, private_group
 from fraud_ip.stream.positions import Ranges, Topics
 from fraud_ip.stream.shares import share_out, task_slots
@@ -67,8 +67,9 @@ class Stager:
 
     def reconnect(self, topics: Topics) -> None:
         """Leave the executors' cached consumers, which may hold a deleted topic's records."""
-        partitions = sum(len(topic.partitions) for topic in topics.values())
-        self._options = consumer_options(self._settings, private_group(self._settings), partitions)
+        self._group = private_group(self._settings)
+        self._partitions = sum(len(topic.partitions) for topic in topics.values())
+        self._has_read = False
         self._topic_ids = {name: topic.id for name, topic in topics.items()}
 
     def stage(self, batch: Batch, lookup: Lookup, ranges: Ranges) -> None:
@@ -77,6 +78,7 @@ class Stager:
             limit = self._limit()
             outputs = self._run(batch, lookup, ranges, limit)
             self._longest.append(longest := max(output.longest for output in outputs))
+            self._has_read = True
             if longest <= limit:
                 break
             log.info("a message has %s bytes; reading the batch again to fit it", f"{longest:,}")
@@ -89,7 +91,17 @@ class Stager:
     def _limit(self) -> int:
         if self._is_tuned:
             return _UNMEASURED
-        return max(1 << max(self._longest).bit_length(), _LEAST_LIMIT)
+        return self._longest_expected(_LEAST_LIMIT)
+
+    def _longest_expected(self, least: int) -> int:
+        return max(1 << max(self._longest).bit_length(), least)
+
+    def _consumer_options(self) -> dict[str, str]:
+        """A poll that was too large may be the cause of a start or a fault: expect the worst."""
+        least = polls.LONGEST_LINE if self._has_read else polls.LONGEST_MESSAGE
+        records = polls.poll_records(self._spark.sparkContext, self._longest_expected(least))
+        group = f"{self._group}-{records}"  # Spark refuses other options for a cached consumer
+        return consumer_options(self._settings, group, self._partitions, records)
 
     def _run(self, batch: Batch, lookup: Lookup, ranges: Ranges, limit: int) -> list[task.Output]:
         folder = f"{batch.folder}/{limit}"  # its own, since a killed task may still be writing
@@ -98,7 +110,7 @@ class Stager:
                 self._spark.conf.set(ARROW_BYTES, _UNMEASURED)
                 self._spark.conf.set(ARROW_ROWS, max(_BYTES_AT_A_TIME // limit, 1))
             shares = share_out(ranges.values(), task_slots(self._spark.sparkContext))
-            records = read_ranges(self._spark, self._options | shares.options, ranges)
+            records = read_ranges(self._spark, self._consumer_options() | shares.options, ranges)
             columns = records.selectExpr(*task.input_columns(self._topic_ids, limit))
             work = task.Task(batch.detector, self._ship(lookup), self._topic_ids, limit)
             files = columns.coalesce(shares.tasks).mapInArrow(work, task.OUTPUT_SCHEMA)

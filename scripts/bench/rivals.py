@@ -18,6 +18,7 @@ from fraud_ip.jvm.session import load_kafka_connectors, spark_session
 from fraud_ip.kafka.cluster import Cluster
 from fraud_ip.settings import Settings, load_settings
 from fraud_ip.stream.direct import consumer_options, private_group
+from fraud_ip.stream.polls import LONGEST_LINE, poll_records
 from fraud_ip.stream.positions import Ranges, next_ranges
 from fraud_ip.stream.stager import read_ranges
 
@@ -39,7 +40,8 @@ class Job:
 
     def consumer_options(self) -> dict[str, str]:
         """The product's own consumer tuning, so that no rival is slower for lack of it."""
-        return consumer_options(self.settings, private_group(self.settings))
+        records = poll_records(self.spark.sparkContext, LONGEST_LINE)
+        return consumer_options(self.settings, private_group(self.settings), poll_records=records)
 
     def batches(self) -> Iterator[tuple[int, Ranges]]:
         with Cluster(self.settings) as cluster:

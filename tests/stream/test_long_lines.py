@@ -1,31 +1,63 @@
 """A visitor chooses how long a line is. Nothing that reads lines may run out of memory for it."""
 
 import random
+import signal
 
 import pytest
 from kafka import KafkaProducer
 
 from fraud_ip.kafka.cluster import Cluster
+from fraud_ip.stream import stager
 from tests.cluster.shell import Shell
-from tests.support.pipeline import BAD
+from tests.support.pipeline import BAD, GOOD
 from tests.support.product import log_line
 
 LINES, LENGTH = 9000, 32_000
 
 
-@pytest.mark.cluster
-def test_long_flagged_lines_pass_through_alerts_query_hunt_and_audit_in_a_small_jvm(pipeline):
-    chance, alerts = random.Random(3), f"{pipeline.topic}-alerts"
+def send_long_lines(pipeline):
+    chance = random.Random(3)
     options = {"compression_type": "gzip", "batch_size": 2**20, "linger_ms": 50}
     with KafkaProducer(bootstrap_servers=pipeline.kafka.bootstrap, **options) as producer:
         for n in range(LINES):  # most shrink a thousand times, and some hardly at all
             path = "a" * LENGTH if n % 10 else chance.randbytes(LENGTH // 2).hex()
             producer.send(pipeline.topic, log_line(f"{BAD}{n % 250}", path=f"/{path}").encode())
 
+
+def test_polls_are_small_after_a_start_and_a_long_message_and_large_otherwise(
+    pipeline, monkeypatch
+):
+    def spy(spark, options, ranges):
+        polls.append(int(options["kafka.max.poll.records"]))
+        return read_ranges(spark, options, ranges)
+
+    polls, read_ranges = [], stager.read_ranges
+    monkeypatch.setattr(stager, "read_ranges", spy)
+    long = log_line(f"{BAD}1", path="/" + "a" * 400_000).encode()
+    pipeline.send([*pipeline.lines(20), long, *pipeline.lines(19)], partition=0)
+    assert pipeline.catch_up({"batch.max.records": 10}).faults == 0
+    pipeline.assert_exactly_once()
+    assert [records // polls[0] for records in polls] == [1, 8, 8, 2, 2]
+
+
+@pytest.mark.cluster
+def test_long_flagged_lines_pass_through_alerts_query_hunt_and_audit_in_a_small_jvm(pipeline):
+    alerts = f"{pipeline.topic}-alerts"
     keys = {"output.topic": alerts, "spark.driver.memory": "640m", "spark.master": "local[4]"}
+    pipeline.send([log_line(f"{GOOD}1").encode()])
+    with pipeline.spawned(keys) as job:
+        job.wait(pipeline.is_caught_up)  # so that it no longer expects the worst
+        (driver,) = job.descendants("SparkSubmit")
+        driver.suspend()  # so that all arrive in one batch
+        try:
+            send_long_lines(pipeline)
+        finally:
+            driver.resume()
+        job.wait(lambda: sum(pipeline.group_offsets().values()) == LINES + 1)
+        assert job.end(signal.SIGTERM) == 0 and "trying again" not in job.output
+
     shell = Shell(pipeline.keys | keys)
     try:
-        assert "trying again" not in shell.run("stream", "--until-caught-up").stderr
         assert "audit clean" in shell.run("audit").stdout
         listed = shell.run("query", "SELECT record, path FROM fraudips", "--format", "csv").stdout
         assert listed.count("\n") == LINES + 1 and len(listed) > 2 * LINES * LENGTH

@@ -14,7 +14,7 @@ from fraud_ip.jvm.session import load_kafka_connectors
 from fraud_ip.kafka.cluster import Cluster
 from fraud_ip.logs import LogReader
 from fraud_ip.settings import Settings
-from fraud_ip.stream import positions
+from fraud_ip.stream import polls, positions
 from fraud_ip.stream.direct import consumer_options, private_group
 from fraud_ip.stream.positions import Ranges
 from fraud_ip.stream.stager import read_ranges
@@ -32,7 +32,8 @@ def check(
     if not held:
         return
     load_kafka_connectors(tables.spark)
-    options = consumer_options(settings, private_group(settings))
+    records = polls.poll_records(tables.spark.sparkContext, polls.LONGEST_MESSAGE)
+    options = consumer_options(settings, private_group(settings), poll_records=records)
     sources = (
         read_ranges(tables.spark, options, ranges).select(
             F.lit(source_id).alias("source_id"),
