@@ -1,12 +1,13 @@
 """The oldest broker that the job supports: Kafka 2.8, with the ZooKeeper that it needs."""
 
+import socket
 from collections.abc import Iterable
 from pathlib import Path
 
 import javaproperties
 
 from fraud_ip.demo.broker import Broker
-from fraud_ip.demo.server import HOST, listening
+from fraud_ip.demo.server import HOST
 from fraud_ip.jvm import jars
 
 _ONE_NODE = {
@@ -21,6 +22,16 @@ _ONE_NODE = {
     "log.dirs": "data",
     "zookeeper.session.timeout.ms": "6000",
 }
+
+
+def _is_serving(port: int) -> bool:
+    """ZooKeeper listens some time before it takes sessions."""
+    try:
+        with socket.create_connection((HOST, port), 5) as connection:
+            connection.sendall(b"srvr")
+            return b"Mode:" in connection.makefile("rb").read()
+    except OSError:
+        return False
 
 
 class OldBroker(Broker):
@@ -51,7 +62,7 @@ class OldBroker(Broker):
             (self.folder / f"{role}.properties").write_text(javaproperties.dumps(config))
         main = "org.apache.zookeeper.server.ZooKeeperServerMain"
         self._spawn("zookeeper", main, "./zookeeper.properties")
-        self._await(lambda: listening(port), "zookeeper")
+        self._await(lambda: _is_serving(port), "zookeeper")
         self._await_session_end()
         self._spawn("kafka", "kafka.Kafka", "kafka.properties")
         self._await(lambda: "] started" in self.processes["kafka"].output())
