@@ -98,8 +98,7 @@ def locate(
 ) -> Place:
     """A cursor at the furthest saved position that fits the file's content, or at its start."""
     view = FileView(file)
-    start = Fingerprint.read(from_start(view, name))
-    take_over(view, name, start, positions, later_holes)
+    start = _fingerprint(view, name, positions, later_holes)
     is_earlier_copy = False
     for position in start.among(positions):
         reader = from_start(view, name)
@@ -114,7 +113,13 @@ def locate(
 
 def saved_positions(file: io.FileIO, name: str, positions: Positions) -> list[Position]:
     """The positions of the logs that start as this file does."""
-    view = FileView(file)
+    return _fingerprint(FileView(file), name, positions, ()).among(positions)
+
+
+def _fingerprint(
+    view: FileView, name: str, positions: Positions, later_holes: Iterable[int]
+) -> Fingerprint:
+    """The log's fingerprint, under which any older positions of it are now saved."""
     start = Fingerprint.read(from_start(view, name))
-    take_over(view, name, start, positions, ())
-    return start.among(positions)
+    take_over(view, name, start, positions, later_holes)
+    return start

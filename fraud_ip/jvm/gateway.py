@@ -46,9 +46,11 @@ def jvm(spark_options: Mapping[str, str] | None = None) -> Any:
         if SparkContext._jvm is None:
             _check_versions()
             _hush_stack_traces()
-            if keytab := None if is_submitted() else keytab_of(spark_options or {}):
-                keytab.check()
-            conf = None if is_submitted() else _prepare_launch(spark_options or {})
+            keytab = conf = None
+            if not is_submitted():
+                if keytab := keytab_of(spark_options or {}):
+                    keytab.check()
+                conf = _prepare_launch(spark_options or {})
             try:
                 SparkContext._ensure_initialized(conf=conf)
             except JVM_ERRORS:
@@ -103,8 +105,10 @@ def _prepare_launch(spark_options: Mapping[str, str]) -> SparkConf:
 
 def _local_cores(master: str) -> int:
     """How many tasks run at once in the driver's own JVM."""
-    found = re.match(r"local\[(\d+|\*)", master)
-    return 0 if not found else os.cpu_count() or 1 if found[1] == "*" else int(found[1])
+    if master.startswith("local[*"):
+        return os.cpu_count() or 1
+    found = re.match(r"local\[(\d+)", master)
+    return int(found[1]) if found else 0
 
 
 def java_array(element_class: Any, items: Sequence[Any]) -> Any:

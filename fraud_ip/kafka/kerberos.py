@@ -11,7 +11,7 @@ from fraud_ip.errors import UsageError
 from fraud_ip.kafka import jaas
 from fraud_ip.kafka.login import PROVIDER, LoginError, PassingLoginError, require
 from fraud_ip.settings import Settings
-from fraud_ip.settings.kerberos import GET_A_TICKET, NO_KEY, Keytab, keytab_of
+from fraud_ip.settings.kerberos import NO_KEY, Keytab, keytab_of, no_ticket
 
 _MODULE = "com.sun.security.auth.module.Krb5LoginModule"
 _SERVICE = "sasl.kerberos.service.name"
@@ -93,7 +93,7 @@ class _Tickets:
             return LoginError(
                 self._keytab.refusal(NO_KEY if error.min_code == _NO_CACHE else cause)
             )
-        return LoginError(f"there is no valid Kerberos ticket ({cause}); {GET_A_TICKET}")
+        return LoginError(no_ticket(cause))
 
 
 class _Mechanism(SaslMechanismGSSAPI):

@@ -8,7 +8,6 @@ from pathlib import Path
 from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
 
 PRINCIPAL, KEYTAB = "spark.kerberos.principal", "spark.kerberos.keytab"
-GET_A_TICKET = f"run kinit, or set {PRINCIPAL} and {KEYTAB}"
 NO_KEY = "it has no key for this principal"
 _MAGIC = (b"\x05\x01", b"\x05\x02")
 # In Java's words.
@@ -63,6 +62,10 @@ def lacks_ticket(said: str) -> bool:
 
 def with_remedy(said: str) -> str:
     """A JVM's message, and what to do if it means that there is no ticket."""
-    if lacks_ticket(said):
-        return f"there is no valid Kerberos ticket ({said}); {GET_A_TICKET}"
-    return said
+    return no_ticket(said) if lacks_ticket(said) else said
+
+
+def no_ticket(cause: str | None = None) -> str:
+    """The message for a login with neither a ticket nor a keytab."""
+    detail = "" if cause is None else f" ({cause})"
+    return f"there is no valid Kerberos ticket{detail}; run kinit, or set {PRINCIPAL} and {KEYTAB}"

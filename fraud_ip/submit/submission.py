@@ -17,7 +17,7 @@ import psutil
 from fraud_ip import text
 from fraud_ip.errors import FraudIpError
 from fraud_ip.settings import redact
-from fraud_ip.settings.kerberos import GET_A_TICKET, Keytab, lacks_ticket
+from fraud_ip.settings.kerberos import Keytab, lacks_ticket, no_ticket
 from fraud_ip.submit.bundle import DRIVER, Bundle
 
 _APPLICATION = re.compile(r"Submitting application (application_\d+_\d+)")
@@ -107,7 +107,7 @@ class Submission:
         if self._keytab and (found := _LOGIN_FAILURE.search(line)):
             self._login_error = self._keytab.java_failure(found[1])
         elif not self._keytab and lacks_ticket(line):
-            self._login_error = FraudIpError(f"there is no valid Kerberos ticket; {GET_A_TICKET}")
+            self._login_error = FraudIpError(no_ticket())
             self._end_process()
 
     def _stop_driver(self) -> None:

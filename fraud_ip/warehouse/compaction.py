@@ -193,8 +193,9 @@ class Compactor:
                     f"{self._storage.url(stand_in.folder)} has lost files, so {home} is left as it"
                     " is; restore them, and run `fraud-ip audit`"
                 )
-            skipped = present.union(stand_in.merged) if home in given_up else present
+            skipped = present
             if home in given_up:
+                skipped = present.union(stand_in.merged)
                 wanted = present | (wanted - skipped)
             _copy_new(self._storage, stand_in.folder, f"{folder}/{home}", skipped)
             moves += [Move(f"{folder}/{home}/{n}", f"{home}/{n}") for n in sorted(wanted - present)]
