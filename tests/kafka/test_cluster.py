@@ -97,8 +97,14 @@ def test_a_group_is_set_read_and_deleted_without_joining(cluster, topic):
 
 def test_a_group_that_is_in_use_is_not_overwritten(kafka, cluster, topic):
     cluster.ensure_topic(topic)
-    with KafkaConsumer(topic, bootstrap_servers=kafka.bootstrap, group_id=topic) as consumer:
-        wait_for(lambda: consumer.poll(50) or consumer.assignment())
+    with KafkaProducer(bootstrap_servers=kafka.bootstrap) as producer:
+        producer.send(topic, b"x").get(30)
+    member = {"group_id": topic, "auto_offset_reset": "earliest"}
+    with KafkaConsumer(topic, bootstrap_servers=kafka.bootstrap, **member) as consumer:
+        # One long poll, with the topic known: kafka-python drops the assignment of a join that
+        # ends between two polls.
+        assert consumer.partitions_for_topic(topic)
+        assert consumer.poll(60_000)
         with pytest.raises(FraudIpError, match="other consumers are using it"):
             cluster.commit_group(topic, {(topic, 0): 1})
 
