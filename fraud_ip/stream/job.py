@@ -190,8 +190,8 @@ class _Job:
         upkeep.step()
         self._mirror_offsets()
         lag = sum(self._lag(self._offsets()).values())
-        self._progress.observed(self._writer.state, lag, self._intake.lookup.lists())
-        self._progress.rules_warning = self._intake.rules_warning
+        lists, rules_warning = self._intake.lookup.lists(), self._intake.rules_warning
+        self._progress.observed(self._writer.state, lag, lists, rules_warning)
 
     def _mirror_offsets(self) -> None:
         """Copy the offsets to `group.id`. That is for lag monitors only, so it may fail."""

@@ -50,8 +50,11 @@ class Progress:
             seconds,
         )
 
-    def observed(self, state: State, lag: int, lists: Sequence[ListInfo]) -> None:
-        self.totals, self.gaps, self.lag, self.lists = state.totals, len(state.gaps), lag, lists
+    def observed(
+        self, state: State, lag: int, lists: Sequence[ListInfo], rules_warning: str | None
+    ) -> None:
+        self.totals, self.gaps, self.lag = state.totals, len(state.gaps), lag
+        self.lists, self.rules_warning = lists, rules_warning
 
     def succeeded(self) -> None:
         self.fault, self.last_success = None, time.time()

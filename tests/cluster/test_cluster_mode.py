@@ -25,7 +25,7 @@ from tests.cluster.hadoop import (
 )
 from tests.cluster.packing import pack_environment
 from tests.cluster.sample import sample
-from tests.support.product import ROOT, run
+from tests.support.product import PRODUCER, run
 
 pytestmark = pytest.mark.timeout(1500)  # the first test waits for the whole run
 
@@ -64,13 +64,7 @@ def job(tmp_path_factory, secure_kafka, hbase, hdfs, yarn, metastore4, hiveserve
     env = {"KAFKA_PASSWORD": secure_kafka.password, "FRAUD_IP_PYTHON": sys.executable}
 
     def ship(part):
-        producer = [
-            sys.executable,
-            ROOT / "producer" / "ip_log_producer.py",
-            *config,
-            "--ship",
-            "-",
-        ]
+        producer = [*PRODUCER, *config, "--ship", "-"]
         subprocess.run(producer, input=b"".join(part), env=env, check=True, timeout=300)
 
     run("lists", "load", "--list", block_list, *config, env=env)

@@ -1,13 +1,12 @@
 """The oldest supported broker, and its upgrade."""
 
 import subprocess
-import sys
 
 from fraud_ip.analysis.audit import audit
 from fraud_ip.kafka.cluster import Cluster
 from tests.cluster.sample import LINES, sample
 from tests.support.pipeline import Pipeline
-from tests.support.product import ROOT, flags
+from tests.support.product import PRODUCER, flags
 
 
 def test_an_upgrade_that_gives_a_topic_its_first_id_repeats_nothing(old_kafka, topic, tmp_path):
@@ -42,7 +41,7 @@ def test_a_log_is_shipped_to_a_new_topic_stored_and_alerted_on(old_kafka, topic,
     pipeline = Pipeline(old_kafka, f"{topic}-unused", tmp_path)
     pipeline.keys |= {"topic": topic, "output.topic": f"{topic}-alerts"}
     pipeline.rules(block={"list": {"path": str(block_list)}})
-    producer = [sys.executable, ROOT / "producer" / "ip_log_producer.py", "--ship", "-"]
+    producer = [*PRODUCER, "--ship", "-"]
     keys = flags(old_kafka.properties | {"topic": topic})
     subprocess.run([*producer, *keys], input=b"".join(lines), check=True, timeout=120)
     counts = pipeline.catch_up().this_run

@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import time
 from contextlib import closing
 from types import SimpleNamespace
@@ -22,7 +21,7 @@ from fraud_ip.settings import load_settings
 from tests.cluster.hadoop import QUICK_DRIVER, QUICK_YARN, Submit, records_in, write_properties
 from tests.cluster.shell import Shell
 from tests.kafka.reading import values
-from tests.support.product import ROOT, flags, log_line, run
+from tests.support.product import PRODUCER, flags, log_line, run
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1500)]  # the first test waits for the run
 
@@ -56,14 +55,7 @@ def ship(realm, hour, *options, env=None):
     """Send 100 lines, of which 10 are listed."""
     when = f"05/Mar/2024:{hour}:00:00 +0000"
     return subprocess.run(
-        [
-            sys.executable,
-            ROOT / "producer" / "ip_log_producer.py",
-            *realm.config,
-            *options,
-            "--ship",
-            "-",
-        ],
+        [*PRODUCER, *realm.config, *options, "--ship", "-"],
         input="".join(f"{log_line(f'192.0.2.{n % 10}', when)}\n" for n in range(100)),
         env=os.environ | (env or {}),
         capture_output=True,

@@ -1,13 +1,12 @@
 """Three brokers, of which the leader is killed while the producer and the job are at work."""
 
 import subprocess
-import sys
 import threading
 
 from trials.count import messages
 
 from tests.support.pipeline import Pipeline
-from tests.support.product import ROOT, flags, wait_until
+from tests.support.product import PRODUCER, flags, wait_until
 
 
 def test_leaders_killed_under_load_lose_and_double_nothing(three_kafkas, topic, tmp_path):
@@ -27,7 +26,7 @@ def test_leaders_killed_under_load_lose_and_double_nothing(three_kafkas, topic, 
 
     shipper = subprocess.Popen(
         [
-            *(sys.executable, ROOT / "producer" / "ip_log_producer.py", "--ship", log, "--follow"),
+            *(*PRODUCER, "--ship", log, "--follow"),
             *flags(three_kafkas.properties | {"topic": topic}),
         ],
         env={"FRAUD_IP_CACHE": tmp_path / "cache", "HOME": tmp_path},

@@ -1,8 +1,6 @@
 import contextlib
 import os
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -12,8 +10,7 @@ from producer.positions import Positions
 from producer.shipper import Shipper
 from producer.stopping import Stop
 from tests.kafka.reading import settings_for, values
-
-SCRIPT = Path(__file__).parents[2] / "producer" / "ip_log_producer.py"
+from tests.support.product import PRODUCER
 
 
 class Shipping:
@@ -52,7 +49,7 @@ def start(tmp_path):
         sets = [f"--set={key}={value}" for key, value in keys.items()]
         started.append(
             subprocess.Popen(
-                [sys.executable, SCRIPT, *sets, *map(str, arguments)],
+                [*PRODUCER, *sets, *map(str, arguments)],
                 cwd=tmp_path,
                 env=os.environ | {"XDG_STATE_HOME": str(tmp_path / "xdg")},
                 stdin=subprocess.PIPE,

@@ -2,6 +2,7 @@
 
 import random
 import signal
+from contextlib import closing
 
 import pytest
 from kafka import KafkaProducer
@@ -56,15 +57,12 @@ def test_long_flagged_lines_pass_through_alerts_query_hunt_and_audit_in_a_small_
         job.wait(lambda: sum(pipeline.group_offsets().values()) == LINES + 1)
         assert job.end(signal.SIGTERM) == 0 and "trying again" not in job.output
 
-    shell = Shell(pipeline.keys | keys)
-    try:
+    with closing(Shell(pipeline.keys | keys)) as shell:
         assert "audit clean" in shell.run("audit").stdout
         listed = shell.run("query", "SELECT record, path FROM fraudips", "--format", "csv").stdout
         assert listed.count("\n") == LINES + 1 and len(listed) > 2 * LINES * LENGTH
         del listed
         hunted = shell.run("hunt", "--records", "--format", "json").stdout
         assert hunted.count("\n") == LINES and len(hunted) > LINES * LENGTH
-    finally:
-        shell.close()
     with Cluster(pipeline.settings()) as cluster:
         assert cluster.latest([(alerts, 0)]) == {(alerts, 0): LINES}

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 ROOT = Path(__file__).resolve().parents[2]
 FRAUD_IP = (sys.executable, "-m", "fraud_ip")
+PRODUCER = (sys.executable, ROOT / "producer" / "ip_log_producer.py")
 #: More than the machine has, as on a cluster. A failed task is tried three times.
 MANY_CORES = {"spark.master": f"local[{os.cpu_count() + 2},3]"}
 #: Short runs spend most of their time starting the JVM, which these options halve.
