@@ -14,4 +14,4 @@ class UsageError(FraudIpError):
 
 
 class UnavailableError(FraudIpError):
-    """A server or disk is away. The fault may pass, so the job retries it."""
+    """A transient error, which the job retries: a server or disk is away."""

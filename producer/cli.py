@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import click
 from click.core import ParameterSource
 
-from fraud_ip import values
+from fraud_ip.base import values
 from fraud_ip.cli.common import CONTEXT, run, with_settings
 from fraud_ip.errors import UsageError
 from fraud_ip.settings import Settings

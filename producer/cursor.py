@@ -4,9 +4,9 @@ import io
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fraud_ip import holes
-from fraud_ip.file_view import FileView
-from fraud_ip.logfile import LogReader, from_start
+from fraud_ip.logs.files import holes
+from fraud_ip.logs.files.stream import LogStream, from_start
+from fraud_ip.logs.files.view import FileView
 
 from .fingerprint import WINDOW, Fingerprint, window_before
 from .old_positions import take_over
@@ -24,7 +24,7 @@ class Cursor:
     A line over `longest` bytes comes out cut, but still over it, so that memory stays bounded.
     """
 
-    def __init__(self, reader: LogReader, longest: int) -> None:
+    def __init__(self, reader: LogStream, longest: int) -> None:
         self._reader = reader
         self._keep = max(longest, WINDOW) + 2
         self._head = self._tail = b""  # the first and the last bytes of the whole lines

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from fraud_ip import holes
-from fraud_ip.logfile import LogReader
+from fraud_ip.logs.files import holes
+from fraud_ip.logs.files.stream import LogStream
 
 from .positions import Position, Positions, digest
 
@@ -17,7 +17,7 @@ class Fingerprint:
     head: bytes
 
     @classmethod
-    def read(cls, reader: LogReader) -> "Fingerprint":
+    def read(cls, reader: LogStream) -> "Fingerprint":
         return cls(reader.hole, reader.read(WINDOW))
 
     def first_line(self) -> str:
@@ -36,7 +36,7 @@ class Fingerprint:
         return self.up_to(position.offset) == position.head
 
 
-def window_before(reader: LogReader, offset: int) -> bytes:
+def window_before(reader: LogStream, offset: int) -> bytes:
     """The last bytes before an offset, fewer if the log ends sooner. The reader must be new."""
     size = min(offset, WINDOW)
     reader.skip(offset - size)

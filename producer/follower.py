@@ -16,8 +16,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from fraud_ip.errors import UnavailableError, UsageError
-from fraud_ip.file_view import FileView, RewrittenError
-from fraud_ip.logfile import DamagedLogError, LogReader, open_file
+from fraud_ip.logs.files.stream import DamagedLogError, LogStream, open_file
+from fraud_ip.logs.files.view import FileView, RewrittenError
 
 from .cursor import saved_positions
 from .positions import Positions
@@ -184,7 +184,7 @@ class Follower:
     def _holes_after(self, file: io.FileIO) -> Iterator[int]:
         for later in self._generations[self._generations.index(file) + 1 :]:
             with contextlib.suppress(DamagedLogError, UsageError):
-                yield LogReader(FileView(later), str(later.name)).hole
+                yield LogStream(FileView(later), str(later.name)).hole
 
     def _let_go(self, live: io.FileIO | None, written_at: int) -> None:
         """Close and stop looking at the rotated files that have long been quiet."""

@@ -8,8 +8,8 @@ import dataclasses
 import logging
 from collections.abc import Iterable
 
-from fraud_ip.file_view import FileView
-from fraud_ip.logfile import LogReader, from_start
+from fraud_ip.logs.files.stream import LogStream, from_start
+from fraud_ip.logs.files.view import FileView
 
 from .fingerprint import Fingerprint, window_before
 from .positions import Position, Positions, digest
@@ -56,11 +56,11 @@ def _moved(old: Position, start: Fingerprint) -> Position:
     )
 
 
-def _only_line(reader: LogReader, old: Position) -> bytes:
+def _only_line(reader: LogStream, old: Position) -> bytes:
     """The first line's text, if it is the one that was sent without a newline."""
     line = reader.readline(_CHUNK).removesuffix(b"\n").removesuffix(b"\r")
     return line.lstrip(b"\0") if digest(line) == old.unended else b""
 
 
-def _size(reader: LogReader) -> int:
+def _size(reader: LogStream) -> int:
     return sum(map(len, iter(lambda: reader.read(_CHUNK), b"")))

@@ -12,9 +12,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from fraud_ip.errors import FraudIpError, UnavailableError
-from fraud_ip.file_view import FileView, RewrittenError
 from fraud_ip.kafka.publisher import Publisher, RecordTooLargeError
-from fraud_ip.logfile import DamagedLogError, LogReader, open_file
+from fraud_ip.logs.files.stream import DamagedLogError, LogStream, open_file
+from fraud_ip.logs.files.view import FileView, RewrittenError
 
 from .cursor import Cursor, Line, Place, locate, saved_positions
 from .positions import Positions
@@ -42,7 +42,7 @@ def check_readable(name: str) -> None:
     """Raise UsageError for a file that is missing, closed to us, or in a format we cannot read."""
     if not is_pipe(name):
         with open_file(name) as file, contextlib.suppress(DamagedLogError, RewrittenError):
-            LogReader(FileView(file), name, keep_hole=True)
+            LogStream(FileView(file), name, keep_hole=True)
 
 
 class Shipper:
@@ -119,7 +119,7 @@ class Shipper:
         file = io.FileIO(0, closefd=False) if name == STANDARD_INPUT else open_file(name)
         name = "standard input" if name == STANDARD_INPUT else name
         with file, contextlib.suppress(StoppedError):
-            cursor = Cursor(LogReader(Pipe(file, self._stop), name), self._publisher.largest_record)
+            cursor = Cursor(LogStream(Pipe(file, self._stop), name), self._publisher.largest_record)
             while (lines := cursor.whole_lines()) is not None:
                 self._deliver_patiently(lines, name, patience)
             self._deliver_patiently(cursor.unended_line(), name, patience)

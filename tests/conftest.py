@@ -123,6 +123,13 @@ def hiveserver(_cluster, metastore4):
     yield from _serve(_cluster, "hiveserver")
 
 
+@pytest.fixture(autouse=True)
+def _own_cache(request, monkeypatch):
+    """Tests of lists keep their last good versions apart."""
+    if request.path.parent.name in ("lists", "lookup", "rules"):
+        monkeypatch.setenv("FRAUD_IP_CACHE", str(request.getfixturevalue("tmp_path") / "cache"))
+
+
 @pytest.fixture
 def topic(request):
     """A topic name that no other test has. The topic is not created."""
@@ -136,3 +143,9 @@ def shared():
     if not folder.is_dir():
         pytest.skip("../shared is absent")
     return folder
+
+
+@pytest.fixture
+def hbase_keys(hbase):
+    """The settings of an HBase table that no other test has."""
+    return {**hbase.properties, "lookup": "hbase", "hbase.table": f"t{uuid.uuid4().hex}"}

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.addresses.buffers import Spans, as_mask, replace_rows
 from fraud_ip.addresses.ipv4 import format_ipv4, parse_ipv4
 from fraud_ip.addresses.ipv6 import format_ipv6, parse_ipv6
+from fraud_ip.base.arrays import Spans, as_mask, replace_rows
 
 _LONGEST_NAME = 253
 _LONGEST_LABEL = 63

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fraud_ip.addresses.buffers import Bytes, Integers, Mask, Spans, join_rows, windows
+from fraud_ip.base.arrays import Bytes, Integers, Mask, Spans, join_rows, windows
 
 WINDOW = 16
 _ROWS_IN_CACHE = 8192

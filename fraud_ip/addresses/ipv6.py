@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fraud_ip.addresses.buffers import Mask, Spans, as_mask, join_rows, windows
 from fraud_ip.addresses.ipv4 import parse_ipv4
+from fraud_ip.base.arrays import Mask, Spans, as_mask, join_rows, windows
 
 _LONGEST = len("ffff:ffff:ffff:ffff:ffff:ffff:255.255.255.255")
 _GROUP = "[0-9A-Fa-f]{1,4}"

@@ -20,7 +20,7 @@ _LISTING = ("list_name", "list_entry")
 _POSITION = ("source", "source_partition", "source_offset")
 
 
-def open_quarry(settings: Settings, entries: Sequence[str] = ()) -> Lookup:
+def open_hunt_lookup(settings: Settings, entries: Sequence[str] = ()) -> Lookup:
     """What to hunt for: the entries and --list files if there are any, else today's lookup."""
     if entries or settings.block_files:
         return lookup_of(settings, settings.block_files, entries, settings.allow_files)

@@ -2,10 +2,10 @@
 
 import click
 
+from fraud_ip.base.text import printable
 from fraud_ip.cli.common import with_settings
 from fraud_ip.errors import FraudIpError
 from fraud_ip.settings import Settings
-from fraud_ip.text import printable
 
 
 @click.command("audit")

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 import click
 
-from fraud_ip import text, values
+from fraud_ip.base import text, values
 from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.jvm.spark_home import prefer_own_pyspark
 from fraud_ip.settings import load_settings, redact

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from fraud_ip import values
+from fraud_ip.base import values
 from fraud_ip.cli.common import stop_on_signals, with_settings
 from fraud_ip.cli.output import print_frame
 from fraud_ip.settings import Settings

@@ -30,14 +30,14 @@ def command(
     A CLIENT is an address, network, range or domain. With no CLIENT and no --list, today's lists
     are hunted. No table is changed.
     """
-    from fraud_ip.analysis.hunt import hunt_clients, hunt_records, open_quarry
+    from fraud_ip.analysis.hunt import hunt_clients, hunt_records, open_hunt_lookup
     from fraud_ip.analysis.period import Period
     from fraud_ip.jvm.results import query_errors
     from fraud_ip.warehouse.catalog import open_tables
 
     period = Period(since, until)
     hunt = hunt_records if records else hunt_clients
-    with contextlib.closing(open_quarry(settings, clients)) as lookup:
+    with contextlib.closing(open_hunt_lookup(settings, clients)) as lookup:
         spark = open_tables(settings)
         with query_errors():
             print_frame(hunt(spark, lookup, period), output_format)

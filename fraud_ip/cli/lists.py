@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fraud_ip import values
+from fraud_ip.base import values
 from fraud_ip.cli.common import with_settings
 from fraud_ip.cli.output import format_option, print_rows
 from fraud_ip.errors import FraudIpError, UsageError
@@ -63,8 +63,8 @@ def load(settings: Settings, output_format: str) -> None:
 
     Each replaces the list of its name as a whole. Other lists in HBase stay.
     """
-    from fraud_ip.lists.rules import RulesFile
-    from fraud_ip.lists.watch import load_lists, warn_of_demonstration
+    from fraud_ip.lists.loading import load_lists, warn_of_demonstration
+    from fraud_ip.rules.file import RulesFile
 
     specs = file_specs(settings.block_files, settings.allow_files)
     lists = load_lists(specs or RulesFile(settings).current().lists, settings)
@@ -135,8 +135,8 @@ def _store(settings: Settings) -> Iterator["ListStore"]:
 
 
 def _entries(settings: Settings, name: str) -> Iterator[str]:
-    from fraud_ip.lists.rules import RulesFile
-    from fraud_ip.lists.watch import load_lists
+    from fraud_ip.lists.loading import load_lists
+    from fraud_ip.rules.file import RulesFile
 
     if settings.lookup == "hbase":
         with _store(settings) as store:

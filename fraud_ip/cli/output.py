@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fraud_ip.text import printable
+from fraud_ip.base.text import printable
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

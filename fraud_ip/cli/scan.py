@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
+from fraud_ip.base.text import printable
 from fraud_ip.cli.common import stop_on_signals, with_settings
 from fraud_ip.settings import Settings
-from fraud_ip.text import printable
 
 
 @click.command("scan")

@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
+from fraud_ip.base.values import brief_duration
 from fraud_ip.cli.common import with_settings
 from fraud_ip.cli.output import print_rows
 from fraud_ip.settings import Settings
-from fraud_ip.values import brief_duration
 
 
 @click.command("status")

@@ -2,7 +2,7 @@
 
 import click
 
-from fraud_ip import values
+from fraud_ip.base import values
 from fraud_ip.cli.common import with_settings
 from fraud_ip.settings import Settings
 from fraud_ip.storage import open_storage

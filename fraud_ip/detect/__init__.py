@@ -1,1 +1,1 @@
-"""From messages to committed rows: what the stream and `scan` have in common."""
+"""Messages in, rows out. Nothing here reads a clock, touches storage or keeps state."""

@@ -15,11 +15,11 @@ from py4j.protocol import Py4JError, Py4JJavaError
 from pyspark import SparkConf, SparkContext, accumulators
 from pyspark.errors import PySparkException
 
+from fraud_ip.base.paths import bundled
 from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
 from fraud_ip.jvm.connectors import check_spark
 from fraud_ip.jvm.java import spark_java
 from fraud_ip.jvm.spark_home import is_submitted, minor_version, spark_jars_dir
-from fraud_ip.paths import bundled
 from fraud_ip.settings.kerberos import Keytab, keytab_of, with_remedy
 
 #: What a call into the JVM can raise.
@@ -145,7 +145,7 @@ def is_alive() -> bool:
 
 
 def check_alive() -> None:
-    """Raise if the JVM has ended. A process cannot start another, so that fault never passes."""
+    """Raise if the JVM has ended. A process cannot start another, so retrying cannot help."""
     if not is_alive():
         raise FraudIpError(
             "Spark's JVM has ended; start again, with more spark.driver.memory if it ran out"
@@ -179,19 +179,19 @@ def _worker_error(text: str) -> str | None:
 
 
 @contextlib.contextmanager
-def passing_faults(doing: str) -> Iterator[None]:
+def transient_errors(doing: str) -> Iterator[None]:
     """Turn a JVM error into an UnavailableError that says what was being done.
 
-    What a Python worker raised is a passing fault only if it was one there.
+    What a Python worker raised is a transient error only if it was one there.
     """
     try:
         yield
     except (*JVM_ERRORS, ConnectionError) as error:  # Py4J lets a refused connection through
         check_alive()
-        cause, passing = root_cause(error), f"{UnavailableError.__name__}: "
+        cause, transient = root_cause(error), f"{UnavailableError.__name__}: "
         if cause.startswith("ConfigException: "):
             raise UsageError(f"{doing}: {cause}; check the kafka.* settings") from error
-        is_workers = _worker_error(_innermost(error)) and not cause.startswith(passing)
+        is_workers = _worker_error(_innermost(error)) and not cause.startswith(transient)
         if is_workers or _DENIAL.match(cause):
             raise FraudIpError(f"{doing}: {cause}") from error
-        raise UnavailableError(f"{doing}: {cause.removeprefix(passing)}") from error
+        raise UnavailableError(f"{doing}: {cause.removeprefix(transient)}") from error

@@ -10,7 +10,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
-from fraud_ip import paths
+from fraud_ip.base import paths
 from fraud_ip.errors import UsageError
 from fraud_ip.jvm.lock import Artifact, read
 from fraud_ip.jvm.repository import Repository

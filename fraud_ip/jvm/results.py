@@ -16,7 +16,7 @@ from fraud_ip.jvm import gateway
 @contextlib.contextmanager
 def query_errors() -> Iterator[None]:
     """Report bad SQL as bad usage and any other Spark failure as a failure, without a trace."""
-    with gateway.passing_faults("the query failed"):
+    with gateway.transient_errors("the query failed"):
         try:
             yield
         except AnalysisException as error:

@@ -14,17 +14,17 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeVar
 
-from kafka import KafkaAdminClient, errors
+from kafka import KafkaAdminClient, errors, structs
 from kafka.protocol.consumer import IsolationLevel, OffsetSpec
-from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from fraud_ip.errors import FraudIpError, UnavailableError
 from fraud_ip.kafka import config
 from fraud_ip.kafka.connection import Connector
 from fraud_ip.settings import Settings
 
-Partition = tuple[str, int]
-Offsets = dict[Partition, int]
+TopicPartition = tuple[str, int]
+Offsets = dict[TopicPartition, int]
+Ranges = dict[TopicPartition, range]
 T = TypeVar("T")
 
 _PAUSE = 0.2
@@ -100,23 +100,26 @@ class Cluster:
 
         return self._call(f"create the missing topic {name}", create)
 
-    def earliest(self, partitions: Iterable[Partition]) -> Offsets:
+    def earliest(self, partitions: Iterable[TopicPartition]) -> Offsets:
         """The oldest offset that each partition still holds."""
         return self._offsets(partitions, OffsetSpec.EARLIEST)
 
-    def latest(self, partitions: Iterable[Partition]) -> Offsets:
+    def latest(self, partitions: Iterable[TopicPartition]) -> Offsets:
         """The offset after each partition's last record, or before its first open transaction."""
         return self._offsets(partitions, OffsetSpec.LATEST)
 
-    def at_time(self, partitions: Iterable[Partition], moment: datetime) -> Offsets:
+    def at_time(self, partitions: Iterable[TopicPartition], moment: datetime) -> Offsets:
         """The offset of each partition's first record at or after a time, or else its end."""
         ends = self.latest(partitions)  # first, so that a record sent meanwhile is not skipped
         found = self._offsets(ends, max(round(moment.timestamp() * 1000), 0))
         return {key: offset if offset >= 0 else ends[key] for key, offset in found.items()}
 
-    def commit_group(self, group: str, offsets: Mapping[Partition, int]) -> None:
+    def commit_group(self, group: str, offsets: Mapping[TopicPartition, int]) -> None:
         """Set a group's offsets without joining it. Kafka allows that while it has no members."""
-        wanted = {TopicPartition(*key): OffsetAndMetadata(n, "", -1) for key, n in offsets.items()}
+        wanted = {
+            structs.TopicPartition(*key): structs.OffsetAndMetadata(n, "", -1)
+            for key, n in offsets.items()
+        }
 
         def commit(admin: Any) -> None:
             for error in admin.alter_group_offsets(group, wanted).values():
@@ -147,8 +150,8 @@ class Cluster:
 
         self._call(f"delete group {group}", delete)
 
-    def _offsets(self, partitions: Iterable[Partition], position: Any) -> Offsets:
-        wanted = {TopicPartition(*key): position for key in partitions}
+    def _offsets(self, partitions: Iterable[TopicPartition], position: Any) -> Offsets:
+        wanted = {structs.TopicPartition(*key): position for key in partitions}
         topics = sorted({key.topic for key in wanted})
 
         def ask(admin: Any) -> Any:

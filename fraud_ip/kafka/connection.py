@@ -20,12 +20,12 @@ from kafka.net.selector import NetworkSelector
 
 from fraud_ip.errors import FraudIpError, UnavailableError
 from fraud_ip.kafka.config import Options
-from fraud_ip.kafka.login import LoginError, PassingLoginError
+from fraud_ip.kafka.login import LoginError, TransientLoginError
 from fraud_ip.settings import redact
 
 _SETUP_MS = 6000  # for one connection, so that a silent broker leaves time to try the others
 _HANG_UPS = 6  # in a row, over about three seconds, mean that the two sides speak differently
-_PASSING = (errors.RetriableError, errors.UnknownBrokerIdError, errors.BrokerNotAvailableError)
+_TRANSIENT = (errors.RetriableError, errors.UnknownBrokerIdError, errors.BrokerNotAvailableError)
 _DENIAL = re.compile(r"\w+AuthorizationFailedError")  # some come only as text in another error
 _REMEDIES = {
     errors.SaslAuthenticationFailedError: "refused the login",
@@ -74,7 +74,7 @@ class Connector:
     def explain(self, error: Exception, doing: str) -> FraudIpError:
         """Our error for one of kafka-python's. `doing` completes "cannot ...".
 
-        It is an UnavailableError if the fault may pass.
+        It is an UnavailableError if the cause is transient.
         """
         fault = self._manager.fault if self._manager else None
         is_silence = isinstance(
@@ -82,7 +82,7 @@ class Connector:
         )
         cause = fault if fault and is_silence else error
         if isinstance(cause, LoginError):
-            outcome = UnavailableError if isinstance(cause, PassingLoginError) else FraudIpError
+            outcome = UnavailableError if isinstance(cause, TransientLoginError) else FraudIpError
             return outcome(redact(f"cannot log in to Kafka at {self._brokers}: {cause.args[0]}"))
         if isinstance(cause, _HangUpError) and not self._has_connected:
             reason = (
@@ -102,7 +102,7 @@ class Connector:
                 " broker.list, and that the brokers are running at the addresses they advertise"
             )
         else:
-            kind = UnavailableError if isinstance(cause, _PASSING) else FraudIpError
+            kind = UnavailableError if isinstance(cause, _TRANSIENT) else FraudIpError
             return kind(f"Kafka at {self._brokers} cannot {doing} ({_detail(cause)})")
         return FraudIpError(f"Kafka at {self._brokers} {reason}")
 

@@ -9,7 +9,7 @@ from kafka.net.sasl.gssapi import SaslMechanismGSSAPI
 
 from fraud_ip.errors import UsageError
 from fraud_ip.kafka import jaas
-from fraud_ip.kafka.login import PROVIDER, LoginError, PassingLoginError, require
+from fraud_ip.kafka.login import PROVIDER, LoginError, TransientLoginError, require
 from fraud_ip.settings import Settings
 from fraud_ip.settings.kerberos import NO_KEY, Keytab, keytab_of, no_ticket
 
@@ -83,7 +83,7 @@ class _Tickets:
         cause = "; ".join(error.get_all_statuses(error.min_code, False))
         # A keytab's ticket runs out only while the KDC is away.
         if error.min_code == _KDC_AWAY or (self._keytab and error.min_code == _EXPIRED):
-            return PassingLoginError(f"Kerberos gives no ticket ({cause})")
+            return TransientLoginError(f"Kerberos gives no ticket ({cause})")
         if error.min_code == _UNKNOWN_SERVER:
             return LoginError(
                 f"Kerberos does not know {service} ({cause}); check kafka.{_SERVICE}, and that"

@@ -14,7 +14,7 @@ class LoginError(errors.KafkaError):
     """There are no credentials to show the broker. The text says why, and holds no secret."""
 
 
-class PassingLoginError(LoginError, errors.KafkaConnectionError):
+class TransientLoginError(LoginError, errors.KafkaConnectionError):
     """Whoever issues them is away."""
 
 

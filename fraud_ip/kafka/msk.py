@@ -9,7 +9,7 @@ from kafka.net.sasl.msk import AwsMskIamClient, SaslMechanismAwsMskIam
 
 from fraud_ip.errors import UsageError
 from fraud_ip.kafka import jaas
-from fraud_ip.kafka.login import PROVIDER, LoginError, PassingLoginError, require
+from fraud_ip.kafka.login import PROVIDER, LoginError, TransientLoginError, require
 from fraud_ip.settings import Settings
 
 LOGIN_MODULE = "software.amazon.msk.auth.iam.IAMLoginModule"
@@ -60,7 +60,7 @@ class Signer:
                 exceptions.HTTPClientError,
                 exceptions.CredentialRetrievalError,
             )
-            kind = PassingLoginError if isinstance(error, away) else LoginError
+            kind = TransientLoginError if isinstance(error, away) else LoginError
             raise kind(f"AWS gives no credentials ({error})") from None
         client = AwsMskIamClient(host, keys.access_key, keys.secret_key, region, keys.token)
         return bytes(client.first_message())

@@ -16,7 +16,7 @@ from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from fraud_ip.errors import UsageError
 from fraud_ip.kafka import jaas, tls
-from fraud_ip.kafka.login import PROVIDER, LoginError, PassingLoginError
+from fraud_ip.kafka.login import PROVIDER, LoginError, TransientLoginError
 from fraud_ip.settings import Settings, redact, secrets
 
 _PACKAGE = "org.apache.kafka.common.security.oauthbearer"
@@ -60,7 +60,7 @@ class _Tokens(AbstractTokenProvider):
             try:
                 self._token, self._expires_at = self._read(self._fetch())
                 self._stale_at = now + _USED_FOR * (self._expires_at - now)
-            except PassingLoginError:
+            except TransientLoginError:
                 if time.time() >= self._expires_at:
                     raise
         return self._token
@@ -73,7 +73,7 @@ class _Tokens(AbstractTokenProvider):
             with error:
                 answer = f"{self._name} answers {error.code} {_reason(error)}"
             if error.code in (408, 429) or error.code >= 500:
-                raise PassingLoginError(answer) from None
+                raise TransientLoginError(answer) from None
             raise LoginError(
                 f"{answer}; check its URL, and clientId, clientSecret and scope in kafka.{jaas.KEY}"
             ) from None
@@ -84,7 +84,7 @@ class _Tokens(AbstractTokenProvider):
                     f"{self._name} has a certificate that is not trusted ({cause.verify_message});"
                     f" name its authority with ssl.truststore.location inside kafka.{jaas.KEY}"
                 ) from None
-            raise PassingLoginError(f"cannot reach {self._name} ({cause})") from None
+            raise TransientLoginError(f"cannot reach {self._name} ({cause})") from None
 
     def _read(self, answer: bytes) -> tuple[str, float]:
         """The token and its end. Java's clients take only a JWT, and the broker goes by `exp`."""

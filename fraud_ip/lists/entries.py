@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraud_ip.addresses import canonical
-from fraud_ip.addresses.buffers import Integers, Mask, as_mask
+from fraud_ip.base.arrays import Integers, Mask, as_mask
 from fraud_ip.lists.ranges import IPV4, IPV6, Family, Ranges
 
 _Found = tuple[Ranges, Mask]

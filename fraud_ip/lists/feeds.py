@@ -13,7 +13,7 @@ from datetime import datetime, timezone
 from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
 from fraud_ip.lists.entries import Entries
 from fraud_ip.lists.files import Stamp, open_file
-from fraud_ip.lists.last_good import Edition, LastGood
+from fraud_ip.lists.last_good import LastGood, ListVersion
 from fraud_ip.lists.pacing import LastRequest, PacedUrl
 from fraud_ip.lists.reading import read_entries, read_list
 from fraud_ip.lists.spec import DEMO_LIST_NAME, PRIVATE, ListSpec, is_url
@@ -33,7 +33,7 @@ SETTLING_TIME = 2.0
 class Feed(ABC):
     def __init__(self, spec: ListSpec, settings: Settings) -> None:
         self.spec = spec
-        self.edition: Edition | None = None
+        self.current: ListVersion | None = None
         #: Why the newest version is not in use, if it is not.
         self.fault: FraudIpError | None = None
         self._settings = settings
@@ -55,11 +55,11 @@ class Feed(ABC):
         except FraudIpError as error:
             is_news = str(error) != str(self.fault)
             self.fault = type(error)(str(error))  # without the traceback, which holds the data
-            if is_news and self.edition:
+            if is_news and self.current:
                 log.warning("%s", self.warning)
         self._due = time.monotonic() + self._delay()
-        if self.edition and self.edition.entries.version != self._announced:
-            self._announce(self.edition)
+        if self.current and self.current.entries.version != self._announced:
+            self._announce(self.current)
 
     @property
     def warning(self) -> str | None:
@@ -69,37 +69,37 @@ class Feed(ABC):
 
     @abstractmethod
     def _look(self) -> None:
-        """Bring `edition` up to date, or raise FraudIpError."""
+        """Bring `current` up to date, or raise FraudIpError."""
 
     @abstractmethod
     def _delay(self) -> float:
         """Seconds from this look to the next."""
 
     def _recall(self) -> None:
-        if self.edition is None and self.spec.remembered:
-            self.edition = LastGood(self._settings).load(self.spec)
+        if self.current is None and self.spec.remembered:
+            self.current = LastGood(self._settings).load(self.spec)
 
-    def _adopt(self, new: Edition) -> None:
-        before, after = len(self.edition.entries) if self.edition else 0, len(new.entries)
+    def _adopt(self, new: ListVersion) -> None:
+        before, after = len(self.current.entries) if self.current else 0, len(new.entries)
         if before >= SMALLEST_GUARDED and before - after > before * self.spec.max_shrink:
             remedy = "set `max_shrink: 100%` on it" if self.spec.remembered else "restart"
             raise UsageError(
                 f"{self.spec.source} shrank from {before:,} to {after:,} entries (if that is"
                 f" meant, {remedy})"
             )
-        self.edition = new
+        self.current = new
 
     def _remember(self) -> None:
-        if self.edition and self.spec.remembered:
-            LastGood(self._settings).save(self.spec, self.edition)
+        if self.current and self.spec.remembered:
+            LastGood(self._settings).save(self.spec, self.current)
 
-    def _announce(self, edition: Edition) -> None:
-        spec, entries = self.spec, edition.entries
+    def _announce(self, version: ListVersion) -> None:
+        spec, entries = self.spec, version.entries
         if self._announced:
             log.info("list %s now has %s entries", spec.name, f"{len(entries):,}")
         self._announced = entries.version
-        if edition.skipped:
-            log.warning("%s", edition.skipped)
+        if version.skipped:
+            log.warning("%s", version.skipped)
         if spec.action == "block" and spec.name != DEMO_LIST_NAME and (found := _private(entries)):
             log.warning(
                 "list %s covers private or loopback addresses (%s); to exempt your own machines,"
@@ -112,7 +112,7 @@ class Feed(ABC):
 class _Written(Feed):
     def _look(self) -> None:
         entries = read_entries(self.spec.entries, f"list {self.spec.name}")
-        self.edition = Edition(entries, time.time(), time.time())
+        self.current = ListVersion(entries, time.time(), time.time())
 
     def _delay(self) -> float:
         return math.inf
@@ -130,7 +130,7 @@ class _File(Feed):
         stamp = self._file.stamp()
         if stamp != self._stamp:
             data = self._file.read()
-            if self.edition and (self._file.stamp() != stamp or _may_be_torn(data, stamp)):
+            if self.current and (self._file.stamp() != stamp or _may_be_torn(data, stamp)):
                 return  # it is being written
             self._stamp, self._refusal = stamp, None
             try:
@@ -141,9 +141,9 @@ class _File(Feed):
             raise UsageError(self._refusal)
 
     def _take(self, data: bytes, modified: float) -> None:
-        known = self.edition and self.edition.entries.version
+        known = self.current and self.current.entries.version
         reading = read_list(data, self.spec.source, self.spec.selection)
-        self._adopt(Edition(reading.entries, modified, time.time(), skipped=reading.skipped))
+        self._adopt(ListVersion(reading.entries, modified, time.time(), skipped=reading.skipped))
         if reading.entries.version != known:
             self._remember()
 
@@ -174,15 +174,15 @@ class _Url(Feed):
             if (data := self._new_body()) is not None:
                 self._judge(data)
             fault = self._url.last.error() or (UsageError(self._refusal) if self._refusal else None)
-            if self.edition and not fault:
+            if self.current and not fault:
                 self._url.succeeded()
         self._next_at = self._last_request().next_at(self._refresh)
-        if fault or not self.edition:
+        if fault or not self.current:
             raise self._with_outlook(fault or UnavailableError(f"{self.spec.source} gave no list"))
 
     def _new_body(self) -> bytes | None:
         """A download, or else a body that another list or process fetched, or refused."""
-        last, old = self._url.last, self.edition
+        last, old = self._url.last, self.current
         is_unread = last.fetched > max(self._judged, old.checked if old else 0.0)
         kept = self._url.kept_body() if is_unread else None
         if self._is_due(has_body=kept is not None and self.spec.remembered):
@@ -194,7 +194,7 @@ class _Url(Feed):
 
     def _is_due(self, has_body: bool) -> bool:
         last = self._last_request()
-        if not (self.edition or has_body or self._judged or last.failures):
+        if not (self.current or has_body or self._judged or last.failures):
             return True
         if last.was_unreached and self.fault is None:
             return True  # a start need not wait, as no server has been troubled
@@ -203,10 +203,10 @@ class _Url(Feed):
     def _last_request(self) -> LastRequest:
         """A last good version may be all that is known of it."""
         last = self._url.last
-        return last if last.ended or not self.edition else replace(last, ended=self.edition.checked)
+        return last if last.ended or not self.current else replace(last, ended=self.current.checked)
 
     def _judge(self, data: bytes) -> None:
-        last, old = self._url.last, self.edition
+        last, old = self._url.last, self.current
         self._judged, self._refusal = last.fetched, None
         try:
             reading = read_list(data, self.spec.source, self.spec.selection)
@@ -214,7 +214,9 @@ class _Url(Feed):
             updated = (
                 old.updated if old and old.entries.version == entries.version else last.fetched
             )
-            self._adopt(Edition(entries, updated, last.fetched, last.conditions, reading.skipped))
+            self._adopt(
+                ListVersion(entries, updated, last.fetched, last.conditions, reading.skipped)
+            )
             self._remember()
         except UsageError as refusal:
             self._refusal = str(refusal)
@@ -223,7 +225,7 @@ class _Url(Feed):
         if self._url.last.was_unreached:
             return fault
         when = datetime.fromtimestamp(self._next_at, timezone.utc)
-        remedy = "" if self.edition else f" (to ask sooner, delete {self._url.path})"
+        remedy = "" if self.current else f" (to ask sooner, delete {self._url.path})"
         return type(fault)(f"{fault}; not asking again before {when:%Y-%m-%d %H:%M:%S} UTC{remedy}")
 
     def _delay(self) -> float:

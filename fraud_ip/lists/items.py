@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fraud_ip.addresses.buffers import Integers
+from fraud_ip.base.arrays import Integers
 from fraud_ip.lists import limits
 
 BYTES_AT_ONCE = 2**20

@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip import paths
+from fraud_ip.base import paths
 from fraud_ip.errors import UsageError
 from fraud_ip.lists.entries import Entries
 from fraud_ip.lists.ranges import IPV4, IPV6, Ranges
@@ -32,7 +32,7 @@ FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Edition:
+class ListVersion:
     """One good version of a list. Times are seconds since the epoch."""
 
     entries: Entries
@@ -50,7 +50,7 @@ class LastGood:
     def __init__(self, settings: Settings) -> None:
         self._storage = cache_folder(settings)
 
-    def load(self, spec: ListSpec) -> Edition | None:
+    def load(self, spec: ListSpec) -> ListVersion | None:
         """A list's last good version, if one was kept and is intact."""
         path = self._storage.root / _file_name(spec)
         try:
@@ -66,24 +66,24 @@ class LastGood:
                     _lines(kept["domains"].tobytes().decode()),
                 )
             times = about["updated"], about["checked"]
-            return Edition(entries, *times, about["conditions"], about["skipped"])
+            return ListVersion(entries, *times, about["conditions"], about["skipped"])
         except (FileNotFoundError, NotADirectoryError):
             return None
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             log.warning("ignoring the damaged copy of list %s, %s: %s", spec.name, path, error)
             return None
 
-    def save(self, spec: ListSpec, edition: Edition) -> None:
+    def save(self, spec: ListSpec, version: ListVersion) -> None:
         """Keep a version. The list works without, so a failure is only a warning."""
         about = {
             "format": FORMAT,
             "source": spec.source,
-            "updated": edition.updated,
-            "checked": edition.checked,
-            "conditions": edition.conditions,
-            "skipped": edition.skipped,
+            "updated": version.updated,
+            "checked": version.checked,
+            "conditions": version.conditions,
+            "skipped": version.skipped,
         }
-        entries, packed = edition.entries, io.BytesIO()
+        entries, packed = version.entries, io.BytesIO()
         np.savez(
             packed,
             about=np.frombuffer(json.dumps(about).encode(), np.uint8),

@@ -11,9 +11,6 @@ MAX_LINE_BYTES = 2**16
 MAX_RECORDS = 30_000_000
 #: How much JSON is parsed at once, and so the longest string in it.
 JSON_PIECE_BYTES = 4 * 2**20
-#: The rules file. An alias counts as all the values that it stands for.
-MAX_RULES_BYTES = 32 * 2**20
-MAX_RULES_VALUES = 1_000_000
 
 
 def check_size(size: int, source: str) -> None:

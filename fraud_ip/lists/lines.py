@@ -22,7 +22,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fraud_ip.addresses.buffers import Integers, Spans, as_mask
+from fraud_ip.base.arrays import Integers, Spans, as_mask
 from fraud_ip.lists import limits
 from fraud_ip.lists.scores import parse_score
 

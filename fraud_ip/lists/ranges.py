@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fraud_ip.addresses import format_ipv4, format_ipv6, parse_ipv4, parse_ipv6
-from fraud_ip.addresses.buffers import Integers, Mask
+from fraud_ip.base.arrays import Integers, Mask
 
 Keys = NDArray[Any]
 Words = NDArray[np.unsignedinteger[Any]]

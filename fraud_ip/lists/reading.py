@@ -45,8 +45,8 @@ def read_list(data: bytes, source: str, selection: Selection | None = None) -> R
     examples = "; ".join(f"line {number}: {problem}" for number, problem in tally.examples)
     if tally.bad > tally.good:
         raise UsageError(
-            f"{source} is refused, as most of its lines are bad ({examples}); docs/lists.md has"
-            " the forms that are read"
+            f"{source} is refused, as most of its lines are bad ({examples}); an entry is an"
+            " address, network, range or domain, and `column:` picks it from a table"
         )
     entries = Entries.union(tally.parts)
     if not len(entries):

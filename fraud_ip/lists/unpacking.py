@@ -9,7 +9,7 @@ import io
 import re
 import zlib
 
-from fraud_ip import text
+from fraud_ip.base import text
 from fraud_ip.errors import UsageError
 from fraud_ip.lists import limits
 

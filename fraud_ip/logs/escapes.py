@@ -7,7 +7,7 @@ of them escape the backslash itself, so one reading serves for all. Anything els
 import numpy as np
 import pyarrow as pa
 
-from fraud_ip.addresses.buffers import Bytes, Integers, Mask, Spans, as_mask, windows
+from fraud_ip.base.arrays import Bytes, Integers, Mask, Spans, as_mask, windows
 from fraud_ip.logs import utf8
 
 QUOTE = ord('"')

@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.addresses.buffers import Integers, Mask, Spans, as_mask, take_rows
+from fraud_ip.base.arrays import Integers, Mask, Spans, as_mask, take_rows
 from fraud_ip.logs.patterns import Columns
 
 Wanted = frozenset[str]

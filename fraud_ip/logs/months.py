@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.addresses.buffers import Integers
+from fraud_ip.base.arrays import Integers
 
 _SHORTEST = 3
 _CALENDARS = (

@@ -9,7 +9,7 @@ from collections.abc import Collection
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.addresses.buffers import Mask, as_mask
+from fraud_ip.base.arrays import Mask, as_mask
 
 Columns = dict[str, pa.StringArray]
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from fraud_ip.addresses import canonical, ipv4
-from fraud_ip.addresses.buffers import (
+from fraud_ip.base.arrays import (
     Bytes,
     Integers,
     Mask,

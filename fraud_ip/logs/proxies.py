@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fraud_ip.addresses import canonical, parse_ipv4, parse_ipv6
-from fraud_ip.addresses.buffers import Mask, as_mask, replace_rows, take_rows
+from fraud_ip.base.arrays import Mask, as_mask, replace_rows, take_rows
 from fraud_ip.errors import UsageError
 from fraud_ip.logs.patterns import joined
 

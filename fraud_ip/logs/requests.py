@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.addresses.buffers import Spans, as_mask
+from fraud_ip.base.arrays import Spans, as_mask
 from fraud_ip.logs.patterns import Columns, joined, matches, only
 
 REQUEST_SCHEMA = pa.schema(

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fraud_ip.addresses.buffers import Integers, as_mask
+from fraud_ip.base.arrays import Integers, as_mask
 from fraud_ip.logs.months import month_numbers
 from fraud_ip.logs.patterns import Columns, extract, matches
 

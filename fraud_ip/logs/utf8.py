@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.addresses.buffers import Integers, Spans, as_mask
+from fraud_ip.base.arrays import Integers, Spans, as_mask
 
 _MORE = r"[\x80-\xbf]"
 _WELL_FORMED = (

@@ -128,7 +128,10 @@ class CustomLookup(Lookup):
             raise self._wrong(f"{length} verdicts for {len(clients)} clients")
 
     def _wrong(self, what: str) -> FraudIpError:
-        return FraudIpError(f"lookup={self._name}: match returned {what}; see docs/lookups.md")
+        return FraudIpError(
+            f"lookup={self._name}: match returned {what}; return a Verdict, or True or False, for"
+            " each client"
+        )
 
 
 def _extend_path(folders: list[str]) -> None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fraud_ip.addresses.buffers import Integers, Spans, as_mask
+from fraud_ip.base.arrays import Integers, Spans, as_mask
 from fraud_ip.lists.ranges import changes
 from fraud_ip.lookup.range_index import NOWHERE
 

@@ -111,7 +111,7 @@ class Lookup(ABC):
     def match(self, clients: pa.StringArray) -> Verdicts:
         """A verdict for each client. They are canonical, never null, and may repeat.
 
-        A passing fault raises UnavailableError. It never stands for "unlisted".
+        A transient error raises UnavailableError. It never stands for "unlisted".
         """
 
     def version(self) -> str:

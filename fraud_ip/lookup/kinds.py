@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fraud_ip.addresses.buffers import Integers
+from fraud_ip.base.arrays import Integers
 from fraud_ip.lists.ranges import IPV4, IPV6, Family
 
 

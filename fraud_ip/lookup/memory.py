@@ -1,18 +1,17 @@
 """The lookup that holds its lists in every worker, as sorted arrays."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from datetime import datetime, timezone
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from fraud_ip.addresses.buffers import replace_rows
+from fraud_ip.base.arrays import replace_rows
+from fraud_ip.lists.loading import LoadedList
 from fraud_ip.lists.ranges import IPV4, IPV6, Family
 from fraud_ip.lists.spec import Action
-from fraud_ip.lists.watch import ListWatch, LoadedList
 from fraud_ip.lookup.domain_index import DomainIndex
 from fraud_ip.lookup.interface import Details, ListInfo, Lookup, Rows, Verdicts
 from fraud_ip.lookup.kinds import group_clients
@@ -35,8 +34,10 @@ class _Side:
 class MemoryLookup(Lookup):
     """Immutable, so threads share it. A pickle holds the arrays alone, and cannot refresh."""
 
-    def __init__(self, lists: Sequence[LoadedList], watch: ListWatch | None = None) -> None:
-        self._watch = watch
+    def __init__(
+        self, lists: Sequence[LoadedList], newest: Callable[[], Sequence[LoadedList]] | None = None
+    ) -> None:
+        self._newest = newest
         self._version = _version(lists)
         self._lists = [list_info(one) for one in lists]
         self._allow, self._block = _Side(lists, "allow"), _Side(lists, "block")
@@ -73,19 +74,12 @@ class MemoryLookup(Lookup):
         return self._version
 
     def refresh(self) -> Lookup:
-        if self._watch is None:
-            return self
-        self._watch.poll()
-        lists = self._watch.lists()
-        if lists and self._watch.warning:  # a lookup on its own has no other way to tell of it
-            warnings = filter(None, (lists[0].warning, self._watch.warning))
-            lists[0] = replace(lists[0], warning="; ".join(warnings))
-        return self.with_lists(lists)
+        return self.with_lists(self._newest()) if self._newest else self
 
     def with_lists(self, lists: Sequence[LoadedList]) -> "MemoryLookup":
         """The lookup of these lists: this one, if their entries are the same."""
         if _version(lists) != self._version:
-            return MemoryLookup(lists, self._watch)
+            return MemoryLookup(lists, self._newest)
         self._lists = [list_info(one) for one in lists]
         return self
 
@@ -93,7 +87,7 @@ class MemoryLookup(Lookup):
         return self._lists
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_watch": None}
+        return {**self.__dict__, "_newest": None}
 
 
 def list_info(loaded: LoadedList) -> ListInfo:

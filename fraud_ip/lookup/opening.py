@@ -1,11 +1,9 @@
-"""Makes the lookup that the settings ask for."""
+"""The two ways for a program to get a lookup."""
 
 from collections.abc import Sequence
 
+from fraud_ip.lists.loading import load_lists
 from fraud_ip.lists.spec import ListSpec, distinctly_named, file_specs
-from fraud_ip.lists.watch import ListWatch, load_lists, warn_of_demonstration
-from fraud_ip.lookup.custom import open_custom
-from fraud_ip.lookup.hbase.lookup import open_hbase
 from fraud_ip.lookup.interface import Lookup
 from fraud_ip.lookup.memory import MemoryLookup
 from fraud_ip.settings import Settings
@@ -13,14 +11,9 @@ from fraud_ip.settings import Settings
 
 def open_lookup(settings: Settings) -> Lookup:
     """The lookup of the `lookup` key, with its lists loaded. Call this on the driver."""
-    lookup: Lookup
-    if settings.lookup == "memory":
-        watch = ListWatch(settings)
-        lookup = MemoryLookup(watch.lists(), watch)
-    else:
-        lookup = open_hbase(settings) if settings.lookup == "hbase" else open_custom(settings)
-    warn_of_demonstration([info.name for info in lookup.lists()])
-    return lookup
+    from fraud_ip.rules import in_force  # the one import that points up, for a released name
+
+    return in_force.open_lookup(settings)
 
 
 def lookup_of(

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from fraud_ip.addresses.buffers import Integers
+from fraud_ip.base.arrays import Integers
 from fraud_ip.lists.ranges import IPV4, Family, Keys, Ranges, changes
 
 NOWHERE = -1

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip import holes
 from fraud_ip.errors import FraudIpError
-from fraud_ip.file_view import FileView
-from fraud_ip.logfile import DamagedLogError, LogReader, from_start
+from fraud_ip.logs.files import holes
+from fraud_ip.logs.files.stream import DamagedLogError, LogStream, from_start
+from fraud_ip.logs.files.view import FileView
 
 HEAD_BYTES = 4096
 BLOCK_BYTES = 32 * 2**20
@@ -39,7 +39,7 @@ class Content:
         reader = self.reader()
         self.hole, self.head = reader.hole, reader.read(HEAD_BYTES)
 
-    def reader(self) -> LogReader:
+    def reader(self) -> LogStream:
         return from_start(self._view, str(self.path), keep_hole=self._keep_hole)
 
     def with_hole(self) -> "Content":
@@ -71,7 +71,7 @@ class Content:
             if data:
                 yield holes.removed(data), extent, file.raw_bytes_read
 
-    def _finish_line(self, file: LogReader, line: bytes, extent: Extent) -> tuple[bytes, Extent]:
+    def _finish_line(self, file: LogStream, line: bytes, extent: Extent) -> tuple[bytes, Extent]:
         while not line.endswith(b"\n") and (more := file.readline(_LONGEST_LINE // 16)):
             line, extent = holes.shrunk(line + more), extent.after(more)
             if len(line) > _LONGEST_LINE:

@@ -14,12 +14,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from fraud_ip.detect.detector import Tally, constant
-from fraud_ip.detect.intake import Batch, Intake, stage
+from fraud_ip.base.arrays import constant
 from fraud_ip.errors import FraudIpError
-from fraud_ip.logfile import DamagedLogError, open_log
-from fraud_ip.logs import LogReader
-from fraud_ip.scan.log_file import Block, new_blocks
+from fraud_ip.ingest import staging
+from fraud_ip.ingest.intake import Batch, Intake
+from fraud_ip.ingest.staging import Label, Staged
+from fraud_ip.logs.files.stream import DamagedLogError, open_log
+from fraud_ip.scan.blocks import Block, new_blocks
 from fraud_ip.scan.stored_lines import StoredLines
 from fraud_ip.settings import Settings
 from fraud_ip.warehouse import parquet
@@ -52,7 +53,7 @@ def scan(
     ):
         before = writer.state.totals
         send_alerts = _alerts(settings, writer)
-        stored = StoredLines(writer, LogReader(settings.log_format, settings.trusted_proxies))
+        stored = StoredLines(writer, intake.parser)
         scanner = _Scanner(intake, writer, stored, threads, stop)
         for index, path in enumerate(paths):
             more_files = index + 1 < len(paths)
@@ -65,7 +66,7 @@ def scan(
 def _alerts(settings: Settings, writer: Writer) -> Callable[[], None]:
     if settings.output_topic is None:
         return lambda: None
-    from fraud_ip.detect.alerts import Alerts  # only now is Spark needed
+    from fraud_ip.ingest.alerts import Alerts  # only now is Spark needed
 
     return Alerts(settings, settings.output_topic, writer).send
 
@@ -94,31 +95,31 @@ class _Scanner:
         while following and not self._stop.is_set():
             self._intake.refresh()
             batch = self._intake.begin(self._writer)
-            running: deque[Future[Tally]] = deque()
+            running: deque[Future[Staged]] = deque()
+            staged: dict[str, Label] = {}
             for block in itertools.chain([following], itertools.islice(blocks, _BLOCKS_A_COMMIT)):
-                running.append(self._threads.submit(self._detect, batch, block))
+                running.append(self._threads.submit(self._stage, batch, block))
                 if len(running) > _THREADS:
-                    batch.tally.add(running.popleft().result())
+                    staged |= running.popleft().result()
                 yield block.progress
                 if self._stop.is_set():
                     break
             for future in running:
-                batch.tally.add(future.result())
+                staged |= future.result()
             following = next(blocks, None)
             state = self._writer.state
             state = replace(state, files={**state.files, block.source_id: block.position})
             unfinished = [(block.source_id, 0)] if following else []
-            self._intake.commit(self._writer, batch, "scan", state, [*behind, *unfinished])
+            self._intake.commit(self._writer, batch, staged, "scan", state, [*behind, *unfinished])
         if following:
             raise FraudIpError(f"stopped in {path}; scan it again to go on from there")
         if damage:
             raise damage[0]
 
-    def _detect(self, batch: Batch, block: Block) -> Tally:
-        tally = Tally()
-        for label, data in batch.detector.run(self._intake.lookup, self._messages(block), tally):
-            stage(self._writer, batch, label, data)
-        return tally
+    def _stage(self, batch: Batch, block: Block) -> Staged:
+        detections = batch.detector.run(batch.lookup, self._messages(block))
+        files = staging.encode(detections, batch.alerting)
+        return staging.write(self._writer.storage, batch.folder, files)
 
     def _messages(self, block: Block) -> Iterator[pa.RecordBatch]:
         lines = block.lines()

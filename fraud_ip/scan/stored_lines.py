@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fraud_ip import holes
-from fraud_ip.detect.detector import filing_hours
-from fraud_ip.logs import LogReader
+from fraud_ip.detect.filing import HOUR, filing_hours, microseconds
+from fraud_ip.logs.files import holes
+from fraud_ip.logs.parser import LogParser
 from fraud_ip.scan.content import split_lines
 from fraud_ip.warehouse import layout, parquet
 from fraud_ip.warehouse.layout import RAW, Partition
@@ -37,8 +37,8 @@ class _Index:
 
 
 class StoredLines:
-    def __init__(self, writer: Writer, reader: LogReader) -> None:
-        self._writer, self._reader = writer, reader
+    def __init__(self, writer: Writer, parser: LogParser) -> None:
+        self._writer, self._parser = writer, parser
         self._indexes: dict[str, _Index] = {}  # a table file never changes
 
     def sources_starting_like(self, head: bytes) -> set[str]:
@@ -96,24 +96,23 @@ class StoredLines:
                 for part in self._parts(path):
                     rows = part.filter(is_wanted)
                     times = pc.unique(rows["received_at"]).cast(pa.int64()).to_pylist()
-                    scanned_in.update(time // 3_600_000_000 for time in times)
+                    scanned_in.update(time // HOUR for time in times)
                     yield rows["source_offset"].to_numpy(), _texts(rows)
             if not missing.any():
                 return
 
     def _hours(self, lines: pa.BinaryArray) -> NDArray[np.int64]:
         """Each line's partition in hours since the epoch, where its own time decides that."""
-        times = self._reader.read(lines)["event_time"]
+        times = self._parser.read(lines)["event_time"]
         now = np.full(len(lines), int(self._writer.clock() * 10**6))
         hours = filing_hours(times, now)
-        own = times.cast(pa.int64()).fill_null(-1).to_numpy() // 3_600_000_000
-        return np.where(hours == own, hours, _NO_HOUR)
+        return np.where(hours == microseconds(times) // HOUR, hours, _NO_HOUR)
 
     def _files_of(self, hours: set[int]) -> Iterator[str]:
         return self._files(Partition.at(RAW, hour * 3600) for hour in sorted(hours))
 
     def _newest_files(self) -> Iterator[str]:
-        compacting = map(Partition.parse, self._writer.state.stand_ins)
+        compacting = map(Partition.parse, self._writer.state.replacements)
         partitions = {*layout.partitions(self._writer.storage, RAW), *compacting}
         newest = sorted((each for each in partitions if each.table == RAW), reverse=True)
         return itertools.islice(self._files(newest), _MOST_GUESSED_FILES)

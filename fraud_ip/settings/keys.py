@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from fraud_ip import values
+from fraud_ip.base import values
 
 #: Families of keys that are handed on unread.
 PREFIXES = ("kafka.", "spark.", "lookup.")
@@ -136,7 +136,7 @@ class Settings:
 
     #: Each key that the user set, as text, with secrets read and paths made absolute.
     given: Mapping[str, str] = field(default_factory=dict)
-    #: The files of --list and --allow, which stand in for the rules file's lists.
+    #: The files of --list and --allow, which replace the rules file's lists.
     block_files: tuple[str, ...] = ()
     allow_files: tuple[str, ...] = ()
     #: The properties file, if any.

@@ -10,13 +10,12 @@ from typing import Any
 
 import javaproperties
 
-from fraud_ip import text
+from fraud_ip.base import text
 from fraud_ip.errors import UsageError
 from fraud_ip.settings import secrets
 from fraud_ip.settings.keys import KEYS, PREFIXES, Key, Settings
 
 _BY_NAME = {key.name: key for key in KEYS.values()}
-_ENV_REFERENCE = re.compile(r"\$\{env:([^}]*)\}")
 _QUOTE_OR_COMMENT = re.compile(r"""\s#|^\s*["'\u201c\u2018]""")
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 
@@ -89,19 +88,16 @@ def _resolve(assignment: _Assignment) -> str:
     name, origin = assignment.key, assignment.origin
     if name not in _BY_NAME and not name.startswith(PREFIXES):
         nearest = difflib.get_close_matches(name.lower(), _BY_NAME, n=1, cutoff=0.5)
-        hint = f"did you mean {nearest[0]}?" if nearest else "see docs/settings.md"
+        hint = f"did you mean {nearest[0]}?" if nearest else f"the keys are {', '.join(_BY_NAME)}"
         raise UsageError(f"{origin}: unknown key {name[:80]!r}; {hint}")
 
     if name in _BY_NAME and name != "log.format" and _QUOTE_OR_COMMENT.search(assignment.value):
         raise UsageError(f"{origin}: {name} takes neither quotes nor a comment after its value")
 
-    def from_environment(reference: re.Match[str]) -> str:
-        if reference[1] not in os.environ:
-            raise UsageError(f"{origin}: {name} needs the environment variable {reference[1]}")
-        secrets.remember(os.environ[reference[1]])
-        return os.environ[reference[1]]
-
-    value = _ENV_REFERENCE.sub(from_environment, assignment.value.strip())
+    try:
+        value = secrets.with_variables(assignment.value.strip())
+    except ValueError as error:
+        raise UsageError(f"{origin}: {name} {error}") from None
     if secrets.is_secret_key(name):
         secrets.remember(value)
     names_a_file = _BY_NAME[name].is_path if name in _BY_NAME else _is_kafka_file(name)

@@ -1,5 +1,6 @@
 """Keeps secrets out of every message: loading notes them, and all logging goes through `redact`."""
 
+import os
 import re
 
 MASK = "********"
@@ -8,6 +9,7 @@ _SECRET_KEY = re.compile(
     re.IGNORECASE,
 )
 _JAAS_PASSWORD = re.compile(r"""(?:password|clientSecret)\s*=\s*["']?([^"';]+)""")
+_VARIABLE = re.compile(r"\$\{env:([^}]*)\}")
 _SHORTEST = 4  # masking anything shorter would garble ordinary words and numbers
 _known: set[str] = set()
 
@@ -20,6 +22,20 @@ def is_secret_key(key: str) -> bool:
 def remember(secret: str) -> None:
     """Mask this text from now on, and the password inside it if it is a JAAS line."""
     _known.update(s for s in (secret, *_JAAS_PASSWORD.findall(secret)) if len(s) >= _SHORTEST)
+
+
+def variables_in(text: str) -> list[str]:
+    """The names in a text's `${env:NAME}` references."""
+    return _VARIABLE.findall(text)
+
+
+def with_variables(text: str) -> str:
+    """The text with each `${env:NAME}` filled in, or ValueError. The values count as secrets."""
+    for name in variables_in(text):
+        if name not in os.environ:
+            raise ValueError(f"needs the environment variable {name}")
+        remember(os.environ[name])
+    return _VARIABLE.sub(lambda reference: os.environ[reference[1]], text)
 
 
 def redact(text: str) -> str:

@@ -1,4 +1,4 @@
-"""When to try again after a passing fault, and when it has become a lasting one."""
+"""When to try again after a transient error, and when it has become a lasting one."""
 
 import time
 from collections.abc import Callable

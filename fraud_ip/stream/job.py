@@ -1,8 +1,8 @@
 """The job's loop.
 
 The DStream says how far to read, and a batch always starts where the newest commit ended, so no
-failure can make it skip or repeat. Every passing fault gets one cure: end the stream, wait, finish
-the newest commit, and start a new stream from there. New partitions are taken up the same way.
+failure can make it skip or repeat. Every transient error gets one cure: end the stream, wait,
+finish the newest commit, and start a new stream from there. New partitions come in the same way.
 """
 
 import contextlib
@@ -10,22 +10,23 @@ import logging
 import threading
 import time
 
-from fraud_ip.detect.alerts import Alerts
-from fraud_ip.detect.intake import Intake
+from fraud_ip.base.standing_warning import StandingWarning
+from fraud_ip.base.values import brief_duration
 from fraud_ip.errors import FraudIpError, UnavailableError
+from fraud_ip.ingest.alerts import Alerts
+from fraud_ip.ingest.intake import Intake
 from fraud_ip.jvm import gateway
 from fraud_ip.jvm.session import cancel_jobs, load_kafka_connectors, spark_session
-from fraud_ip.kafka.cluster import Cluster, Offsets
+from fraud_ip.kafka.cluster import Cluster, Offsets, Ranges
 from fraud_ip.settings import Settings
 from fraud_ip.stream import positions
 from fraud_ip.stream.backoff import Backoff
-from fraud_ip.stream.direct import DirectStream, Tick
+from fraud_ip.stream.dstream import DirectStream, Tick
 from fraud_ip.stream.metrics import serve_metrics
-from fraud_ip.stream.positions import Ranges, Topics
+from fraud_ip.stream.positions import Topics
 from fraud_ip.stream.progress import Progress
 from fraud_ip.stream.stager import Stager
 from fraud_ip.stream.watchdog import deadline
-from fraud_ip.values import brief_duration
 from fraud_ip.warehouse.opening import open_writer
 from fraud_ip.warehouse.upkeep import Upkeep, open_upkeep
 from fraud_ip.warehouse.writer import Writer
@@ -78,7 +79,7 @@ class _Job:
         self._worked = time.monotonic()
         self._unreported: tuple[int, int, float] | None = None
         self._mirrored: Offsets = {}
-        self._mirror_error: str | None = None
+        self._mirror_error = StandingWarning()
 
     def run(self, until_caught_up: bool) -> None:
         if until_caught_up:
@@ -168,13 +169,13 @@ class _Job:
     def _batch(self, ranges: Ranges) -> None:
         started = time.monotonic()
         batch = self._intake.begin(self._writer)
-        self._stager.stage(batch, self._intake.lookup, ranges)
+        staged = self._stager.stage(batch, ranges)
         self._check_topics()  # after reading, so the records are surely those of this topic id
         state = positions.advanced(self._writer.state, self._topics, ranges)
         lag = self._lag(positions.offsets(state, self._topics))
         behind = [(self._topics[name].id, number) for name, number in lag]
         self._unreported = (self._writer.next_number, sum(lag.values()), started)
-        self._intake.commit(self._writer, batch, "batch", state, behind)
+        self._intake.commit(self._writer, batch, staged, "batch", state, behind)
         self._report_batch()
 
     def _report_batch(self) -> None:
@@ -198,11 +199,10 @@ class _Job:
         if (offsets := self._offsets()) != self._mirrored:
             try:
                 self._cluster.commit_group(self._settings.group_id, offsets)
-                self._mirrored, self._mirror_error = offsets, None
+                self._mirrored = offsets
+                self._mirror_error.set(None)
             except FraudIpError as error:
-                if str(error) != self._mirror_error:
-                    log.warning("lag monitors will not see this job: %s", error)
-                self._mirror_error = str(error)
+                self._mirror_error.set(f"lag monitors will not see this job: {error}")
 
     def _check_topics(self) -> None:
         present = self._cluster.describe(self._topics)

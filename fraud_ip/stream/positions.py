@@ -5,13 +5,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from fraud_ip.errors import FraudIpError
-from fraud_ip.kafka.cluster import Cluster, Offsets, Topic
+from fraud_ip.kafka.cluster import Cluster, Offsets, Ranges, Topic
 from fraud_ip.settings import Settings
 from fraud_ip.warehouse.commit import Gap, State, TopicPosition
 
 log = logging.getLogger(__name__)
 Topics = Mapping[str, Topic]
-Ranges = dict[tuple[str, int], range]
 CUT_OFF = "cut off the end of the log"
 _GAPS_KEPT = 1000
 

@@ -1,4 +1,4 @@
-"""Reads offset ranges from Kafka and stages both tables, in one Spark job.
+"""The driver's side of the one Spark job that reads a batch from Kafka and stages its files.
 
 Spark 3.5 cannot bound the bytes that it sends a worker at a time, and Spark 4 does so by measuring
 after every row, which is a quarter of the JVM's work. So there is a limit on each message, and as
@@ -6,24 +6,34 @@ many rows go at a time as would fit if all were that long. A longer message has 
 again, and raises the limit for a while.
 """
 
-import json
 import logging
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Mapping
 
 from pyspark import Broadcast
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
-from fraud_ip.detect.intake import Batch
-from fraud_ip.jvm.gateway import passing_faults
+from fraud_ip.ingest.intake import Batch
+from fraud_ip.ingest.staging import Staged
+from fraud_ip.jvm.gateway import transient_errors
+from fraud_ip.jvm.kafka_source import (
+    LONGEST_LINE,
+    LONGEST_MESSAGE,
+    consumer_options,
+    poll_records,
+    private_group,
+    read_ranges,
+)
 from fraud_ip.jvm.session import ARROW_BYTES, ARROW_ROWS
+from fraud_ip.kafka.cluster import Ranges
 from fraud_ip.lookup import Lookup
 from fraud_ip.settings import Settings
 from fraud_ip.storage import Storage
-from fraud_ip.stream import polls, task
-from fraud_ip.stream.direct import consumer_options, private_group
-from fraud_ip.stream.positions import Ranges, Topics
+from fraud_ip.stream import worker
+from fraud_ip.stream.manifest import SEPARATOR, Manifest, read_manifests
+from fraud_ip.stream.positions import Topics
 from fraud_ip.stream.shares import share_out, task_slots
+from fraud_ip.warehouse import hql
 
 log = logging.getLogger(__name__)
 
@@ -32,25 +42,11 @@ _UNMEASURED = 2**31 - 1  # Spark's word for no limit
 _LEAST_LIMIT = 8 * 2**10
 _BATCHES_REMEMBERED = 100
 _ONE_LINE_A_FILE = {
-    "lineSep": task.SEPARATOR,
+    "lineSep": SEPARATOR,
     "maxRecordsPerFile": "1",
     "compression": "none",
     "mapreduce.fileoutputcommitter.algorithm.version": "1",  # 2 keeps a failed attempt's files
 }
-
-
-def read_ranges(spark: SparkSession, options: Mapping[str, str], ranges: Ranges) -> DataFrame:
-    """The Kafka records in these ranges. Reading fails if any of them is gone."""
-    assign: dict[str, list[int]] = defaultdict(list)
-    starts: dict[str, dict[int, int]] = defaultdict(dict)
-    ends: dict[str, dict[int, int]] = defaultdict(dict)
-    for (topic, number), offsets in ranges.items():
-        assign[topic].append(number)
-        starts[topic][number], ends[topic][number] = offsets.start, offsets.stop
-    bounds = {"assign": assign, "startingOffsets": starts, "endingOffsets": ends}
-    reader = spark.read.format("kafka").options(**options, failOnDataLoss="true")
-    reader = reader.option("kafkaConsumer.pollTimeoutMs", "20000")
-    return reader.options(**{name: json.dumps(value) for name, value in bounds.items()}).load()
 
 
 class Stager:
@@ -72,21 +68,20 @@ class Stager:
         self._has_read = False
         self._topic_ids = {name: topic.id for name, topic in topics.items()}
 
-    def stage(self, batch: Batch, lookup: Lookup, ranges: Ranges) -> None:
-        """Add the files of these offset ranges to the batch."""
+    def stage(self, batch: Batch, ranges: Ranges) -> Staged:
+        """Have the workers detect and stage these offset ranges."""
         while True:
             limit = self._limit()
-            outputs = self._run(batch, lookup, ranges, limit)
-            self._longest.append(longest := max(output.longest for output in outputs))
+            manifests = self._run(batch, ranges, limit)
+            self._longest.append(longest := max(manifest.longest for manifest in manifests))
             self._has_read = True
             if longest <= limit:
                 break
             log.info("a message has %s bytes; reading the batch again to fit it", f"{longest:,}")
-        for output in outputs:
-            for path in output.files:
-                self._storage.sync(path)
-            batch.files |= output.files
-            batch.tally.add(output.tally)
+        staged = {path: label for manifest in manifests for path, label in manifest.files.items()}
+        for path in staged:
+            self._storage.sync(path)
+        return staged
 
     def _limit(self) -> int:
         if self._is_tuned:
@@ -98,24 +93,25 @@ class Stager:
 
     def _consumer_options(self) -> dict[str, str]:
         """A poll that was too large may be the cause of a start or a fault: expect the worst."""
-        least = polls.LONGEST_LINE if self._has_read else polls.LONGEST_MESSAGE
-        records = polls.poll_records(self._spark.sparkContext, self._longest_expected(least))
+        least = LONGEST_LINE if self._has_read else LONGEST_MESSAGE
+        records = poll_records(self._spark.sparkContext, self._longest_expected(least))
         group = f"{self._group}-{records}"  # Spark refuses other options for a cached consumer
         return consumer_options(self._settings, group, self._partitions, records)
 
-    def _run(self, batch: Batch, lookup: Lookup, ranges: Ranges, limit: int) -> list[task.Output]:
+    def _run(self, batch: Batch, ranges: Ranges, limit: int) -> list[Manifest]:
         folder = f"{batch.folder}/{limit}"  # its own, since a killed task may still be writing
-        with passing_faults(f"batch {batch.detector.batch_id}"):
+        with transient_errors(f"batch {batch.detector.batch_id}"):
             if not self._is_tuned:
                 self._spark.conf.set(ARROW_BYTES, _UNMEASURED)
                 self._spark.conf.set(ARROW_ROWS, max(_BYTES_AT_A_TIME // limit, 1))
             shares = share_out(ranges.values(), task_slots(self._spark.sparkContext))
             records = read_ranges(self._spark, self._consumer_options() | shares.options, ranges)
-            columns = records.selectExpr(*task.input_columns(self._topic_ids, limit))
-            work = task.Task(batch.detector, self._ship(lookup), self._topic_ids, limit)
-            files = columns.coalesce(shares.tasks).mapInArrow(work, task.OUTPUT_SCHEMA)
+            columns = records.selectExpr(*_input_columns(self._topic_ids, limit))
+            lookup = self._ship(batch.lookup)
+            task = worker.Task(batch.detector, lookup, batch.alerting, self._topic_ids, limit)
+            files = columns.coalesce(shares.tasks).mapInArrow(task, worker.OUTPUT_SCHEMA)
             files.write.options(**_ONE_LINE_A_FILE).text(self._storage.url(folder))
-        return task.outputs(self._storage, folder, shares.tasks)
+        return read_manifests(self._storage, folder, shares.tasks)
 
     def _ship(self, lookup: Lookup) -> "Broadcast[Lookup]":
         """The lookup in the workers, sent again only when it has changed."""
@@ -126,3 +122,16 @@ class Stager:
         if self._shipped is None:
             self._shipped = (lookup, version, self._spark.sparkContext.broadcast(lookup))
         return self._shipped[2]
+
+
+def _input_columns(topic_ids: Mapping[str, str], limit: int) -> list[str]:
+    """SQL for a task's input, from Kafka's columns. A message over `limit` bytes is left out."""
+    numbered = " ".join(f"WHEN {hql.quote(name)} THEN {n}" for n, name in enumerate(topic_ids))
+    return [
+        f"if(length(value) > {limit}, null, value) AS value",
+        "coalesce(length(value), 0) AS length",
+        f"CASE topic {numbered} END AS topic",
+        "timestamp",
+        "partition",
+        "offset",
+    ]

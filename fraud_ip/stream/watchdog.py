@@ -7,8 +7,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
+from fraud_ip.base.values import brief_duration
 from fraud_ip.errors import FraudIpError, UnavailableError
-from fraud_ip.values import brief_duration
 
 log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.1

@@ -21,16 +21,17 @@ from pathlib import Path
 import yaml
 
 import fraud_ip
-from fraud_ip import paths, text
+from fraud_ip.base import paths, text
 from fraud_ip.errors import UsageError
 from fraud_ip.jvm.session import BUNDLE
 from fraud_ip.kafka import jaas, kerberos, sasl
 from fraud_ip.lists.files import open_file
-from fraud_ip.lists.rules import RulesFile, local_list_files, rules_location
-from fraud_ip.lists.watch import load_lists
-from fraud_ip.lists.yaml_values import Value
+from fraud_ip.lists.loading import load_lists
+from fraud_ip.rules.file import RulesFile, local_list_files, rules_location
+from fraud_ip.rules.yaml_values import Value
 from fraud_ip.settings import Settings, is_secret_key
 from fraud_ip.settings.loading import locate
+from fraud_ip.settings.secrets import variables_in
 from fraud_ip.storage import local_path
 from fraud_ip.submit.job_file import JobFile
 
@@ -172,5 +173,5 @@ def _own_lookup(settings: Settings) -> Path | None:
 def _variables(texts: Iterable[str]) -> dict[str, str]:
     """The environment variables that these texts name outside of comment lines."""
     written = re.sub(r"(?m)^\s*[#!].*$", "", "\n".join(texts))
-    names = re.findall(r"\$\{env:([^}]*)\}", written)
+    names = variables_in(written)
     return {name: os.environ[name] for name in names if name in os.environ}

@@ -114,7 +114,7 @@ def _packed_environment(archive: str) -> str:
     location = locate(archive, Path.cwd())
     if not location.endswith(_ARCHIVES):
         raise UsageError(
-            f"--environment takes a {', '.join(_ARCHIVES)} file; see docs/deploying.md"
+            f"--environment takes a {', '.join(_ARCHIVES)} file, as venv-pack and conda-pack write"
         )
     if (path := local_path(location)) is None:
         return location

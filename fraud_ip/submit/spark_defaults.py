@@ -5,7 +5,7 @@ from pathlib import Path
 
 import javaproperties
 
-from fraud_ip import text
+from fraud_ip.base import text
 from fraud_ip.errors import UsageError
 from fraud_ip.jvm.spark_home import spark_jars_dir
 

@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import psutil
 
-from fraud_ip import text
+from fraud_ip.base import text
 from fraud_ip.errors import FraudIpError
 from fraud_ip.settings import redact
 from fraud_ip.settings.kerberos import Keytab, lacks_ticket, no_ticket

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from fraud_ip.thresholds.events import TAIL_LINES
 
-Partition = tuple[str, int]
+SourcePartition = tuple[str, int]
 
 
 class Clock(NamedTuple):
@@ -36,7 +36,7 @@ class Clocks:
     """`now` is the newest `received_at` of the last batch, so that no wall clock is needed."""
 
     now: int = 0
-    partitions: Mapping[Partition, Clock] = field(default_factory=dict)
+    partitions: Mapping[SourcePartition, Clock] = field(default_factory=dict)
 
     def after(self, events: pa.Table) -> "Clocks":
         """The clocks at the end of a batch."""
@@ -51,7 +51,7 @@ class Clocks:
             partitions[partition] = Clock(event_time, now)
         return Clocks(now, partitions)
 
-    def without_idle(self, behind: Collection[Partition], patience: int) -> "Clocks":
+    def without_idle(self, behind: Collection[SourcePartition], patience: int) -> "Clocks":
         """Just the partitions that have unread records, or spoke within `patience`."""
         active = {
             partition: clock
@@ -60,7 +60,7 @@ class Clocks:
         }
         return Clocks(self.now, active)
 
-    def slowest(self, behind: Collection[Partition]) -> int | None:
+    def slowest(self, behind: Collection[SourcePartition]) -> int | None:
         """The earliest clock. None if there is none, or if unread records could be of any age."""
         times = {
             partition: clock.event_time
@@ -72,14 +72,14 @@ class Clocks:
         return min(times.values(), default=None)
 
 
-def _tails(events: pa.Table) -> dict[Partition, list[_Line]]:
+def _tails(events: pa.Table) -> dict[SourcePartition, list[_Line]]:
     """The last lines of each partition, which are the same however the batch was sliced."""
     rows = events.drop_columns("clients").filter(events["rule"].is_null())
     lists = [
         rows[name].cast(pa.list_(pa.int64())).to_pylist()
         for name in ("source_offsets", "event_times", "received_at")
     ]
-    tails: dict[Partition, list[_Line]] = defaultdict(list)
+    tails: dict[SourcePartition, list[_Line]] = defaultdict(list)
     sources, numbers = rows["source_id"].to_pylist(), rows["source_partition"].to_pylist()
     for source, number, *columns in zip(sources, numbers, *lists, strict=True):
         tails[source, number] += map(_Line, *columns)

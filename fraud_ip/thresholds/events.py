@@ -17,10 +17,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraud_ip.addresses import format_ipv6, parse_ipv6
-from fraud_ip.addresses.buffers import Mask, as_mask, replace_rows
-from fraud_ip.lists.rules import Threshold
-from fraud_ip.logs import LogReader
+from fraud_ip.base.arrays import Mask, as_mask, replace_rows
+from fraud_ip.logs.parser import LogParser
 from fraud_ip.thresholds.filters import matching_lines
+from fraud_ip.thresholds.threshold import Threshold
 
 TIME = pa.timestamp("us", "UTC")
 EVENT_SCHEMA = pa.schema(
@@ -39,7 +39,7 @@ _MAX_AHEAD = pa.scalar(86_400_000_000, pa.duration("us"))
 
 
 def select_events(
-    rules: Sequence[Threshold], lines: pa.RecordBatch, allowed: Mask, reader: LogReader
+    rules: Sequence[Threshold], lines: pa.RecordBatch, allowed: Mask, parser: LogParser
 ) -> pa.RecordBatch:
     """The events of `lines`, which are in offset order within each source partition."""
     if not rules or len(lines) == 0:
@@ -47,7 +47,7 @@ def select_events(
     too_far_ahead = pc.greater(lines["event_time"], pc.add(lines["received_at"], _MAX_AHEAD))
     times = pc.if_else(too_far_ahead.fill_null(False), None, lines["event_time"])
     eligible = as_mask(lines["client"].is_valid()) & ~allowed
-    matches = matching_lines(rules, lines["record"], eligible, reader)
+    matches = matching_lines(rules, lines["record"], eligible, parser)
     requests = [
         _row(
             rule=pa.array([rule.name]),

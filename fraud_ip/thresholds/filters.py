@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.addresses.buffers import Mask, as_mask
-from fraud_ip.lists.rules import Threshold
-from fraud_ip.logs import LogReader
+from fraud_ip.base.arrays import Mask, as_mask
+from fraud_ip.logs.parser import LogParser
+from fraud_ip.thresholds.threshold import Threshold
 
 # A log can spell any letter or digit as an escape, which hides it from a search of the text.
 # This has a pass of its own, because a search is fastest when it has one first letter.
@@ -20,7 +20,7 @@ _ESCAPE = r"\\(?:u00|x)[3-7]"
 
 
 def matching_lines(
-    rules: Sequence[Threshold], records: pa.StringArray, eligible: Mask, reader: LogReader
+    rules: Sequence[Threshold], records: pa.StringArray, eligible: Mask, parser: LogParser
 ) -> list[Mask]:
     """For each rule, the eligible lines that pass its filters. No line is parsed twice."""
     matches = [eligible] * len(rules)
@@ -30,7 +30,7 @@ def matching_lines(
     likely = np.logical_or.reduce([_might_pass(rule, records) for rule in filtered.values()])
     likely |= as_mask(pc.match_substring_regex(records, _ESCAPE))
     likely &= eligible
-    requests = reader.requests(records.filter(likely))
+    requests = parser.requests(records.filter(likely))
     for n, rule in filtered.items():
         matches[n] = likely.copy()
         matches[n][likely] = _passes(rule, requests)

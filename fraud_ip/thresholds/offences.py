@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fraud_ip.addresses.buffers import Mask
-from fraud_ip.lists.rules import Threshold
+from fraud_ip.base.arrays import Mask
+from fraud_ip.thresholds.threshold import Threshold
 
 Numbers = NDArray[np.int64]
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from fraud_ip.addresses.buffers import Mask
+from fraud_ip.base.arrays import Mask
 from fraud_ip.thresholds.offences import Window
 from fraud_ip.thresholds.state import RuleState
 

@@ -8,11 +8,11 @@ stream, or of another scan, for their return. So a name may have several states,
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from fraud_ip.lists.rules import Threshold
-from fraud_ip.thresholds.clocks import Clocks, Partition
+from fraud_ip.thresholds.clocks import Clocks, SourcePartition
 from fraud_ip.thresholds.filters import filters_of
 from fraud_ip.thresholds.offences import Window
 from fraud_ip.thresholds.state import Named, RuleState, WindowState
+from fraud_ip.thresholds.threshold import Threshold
 
 #: Microseconds that scans wait for a return: a week, as Kafka keeps records by default.
 PATIENCE = 7 * 86_400 * 10**6
@@ -44,7 +44,7 @@ def beside_others(state: WindowState, own: Mapping[str, RuleState], now: int) ->
     return [*kept, *new.items()]
 
 
-def awaited(clocks: Clocks, topic_ids: Collection[str]) -> set[Partition]:
+def awaited(clocks: Clocks, topic_ids: Collection[str]) -> set[SourcePartition]:
     """The stream's partitions, in which unread records gather while a scan holds the output."""
     return {
         partition

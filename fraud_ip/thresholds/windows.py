@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.lists.rules import Threshold
-from fraud_ip.thresholds.clocks import Partition
+from fraud_ip.thresholds.clocks import SourcePartition
 from fraud_ip.thresholds.events import TIME, requests_of
 from fraud_ip.thresholds.offences import Offences, Window, find_offences
 from fraud_ip.thresholds.retention import capped, only, without_old
 from fraud_ip.thresholds.state import OFFENCES, RuleState, WindowState
 from fraud_ip.thresholds.succession import awaited, beside_others, carried_over
+from fraud_ip.thresholds.threshold import Threshold
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def advance(
     state: WindowState,
     rules: Sequence[Threshold],
     events: pa.Table,
-    behind: Collection[Partition],
+    behind: Collection[SourcePartition],
     *,
     is_scan: bool = False,
     topic_ids: Collection[str] = (),

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from pyspark.sql import SparkSession
 
-from fraud_ip import values
+from fraud_ip.base import values
 from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
-from fraud_ip.jvm.gateway import passing_faults
+from fraud_ip.jvm.gateway import transient_errors
 from fraud_ip.jvm.session import partition_locations, spark_session
 from fraud_ip.settings import Settings
 from fraud_ip.storage import Storage, open_storage
@@ -38,7 +38,7 @@ class Catalog:
     def reconcile(self, state: State) -> None:
         """Create what is missing, and make the partitions match the directories."""
         self._check_reachable()
-        with passing_faults(self._name):
+        with transient_errors(self._name):
             self._create()
             self._locations = {
                 Partition.parse(f"{table}/{name}"): location
@@ -74,12 +74,12 @@ class Catalog:
         while True:
             self.reconcile(state)
             before, state = state, CommitLog(self._storage).newest_state()
-            if state.stand_ins == before.stand_ins:
+            if state.replacements == before.replacements:
                 return
 
     def use(self) -> None:
         """Make the database the session's current one, after checking that it is ours."""
-        with passing_faults(self._name):
+        with transient_errors(self._name):
             if not self._check_locations():
                 raise FraudIpError(
                     f"{self._name} has no tables in {self._database}; run `fraud-ip tables create`"
@@ -115,7 +115,7 @@ class Catalog:
         return existing
 
     def _alter(self, table: str, action: str) -> None:
-        with passing_faults(self._name):
+        with transient_errors(self._name):
             self.spark.sql(f"ALTER TABLE `{self._database}`.`{table}` {action}")
 
     def _check_reachable(self) -> None:

@@ -1,7 +1,8 @@
 """One entry of the commit log, and its JSON form (format 1).
 
 A commit says what changes (`moves`, `deletes`, `counts`) and carries the whole `state` after it, so
-the newest commit is all that a start needs. The JSON mirrors the classes below, field for field.
+the newest commit is all that a start needs. The JSON mirrors the classes below, field for field,
+except that `State.replacements` is stored under the key `stand_ins`.
 """
 
 import json
@@ -12,6 +13,7 @@ from typing import Any
 from fraud_ip.warehouse.layout import Partition
 
 FORMAT = 1
+_REPLACEMENTS_KEY = "stand_ins"
 
 
 class NewerFormatError(ValueError):
@@ -74,7 +76,7 @@ class Gap:
 
 
 @dataclass(frozen=True)
-class StandIn:
+class Replacement:
     """A compacted copy of a partition. It is the partition's location until it is `retired`."""
 
     folder: str
@@ -96,14 +98,14 @@ class State:
     #: By table: hours that ended at or before this time may have been deleted by retention.
     expired: Mapping[str, float] = field(default_factory=dict)
     #: By the partition's home folder.
-    stand_ins: Mapping[str, StandIn] = field(default_factory=dict)
+    replacements: Mapping[str, Replacement] = field(default_factory=dict)
     #: The file that holds the thresholds' windows.
     windows: str | None = None
 
     def folder(self, partition: Partition) -> str:
         """Where a partition's rows are read and written now."""
-        stand_in = self.stand_ins.get(partition.home)
-        return stand_in.folder if stand_in and not stand_in.retired else partition.home
+        replacement = self.replacements.get(partition.home)
+        return replacement.folder if replacement and not replacement.retired else partition.home
 
 
 @dataclass(frozen=True)
@@ -126,7 +128,9 @@ class Commit:
     versions: Mapping[str, str] = field(default_factory=dict)
 
     def to_json(self) -> bytes:
-        return json.dumps({"format": FORMAT, **asdict(self)}, separators=(",", ":")).encode()
+        raw = asdict(self)
+        raw["state"][_REPLACEMENTS_KEY] = raw["state"].pop("replacements")
+        return json.dumps({"format": FORMAT, **raw}, separators=(",", ":")).encode()
 
     @classmethod
     def from_json(cls, data: bytes) -> "Commit":
@@ -147,12 +151,13 @@ class Commit:
 
 
 def _state(raw: dict[str, Any]) -> State:
+    copies = raw.pop(_REPLACEMENTS_KEY)
     nested: dict[str, Any] = {
         "topics": {source: _topic(**topic) for source, topic in raw["topics"].items()},
         "files": {source: FilePosition(**file) for source, file in raw["files"].items()},
         "gaps": tuple(Gap(**gap) for gap in raw["gaps"]),
         "totals": Counts(**raw["totals"]),
-        "stand_ins": {home: StandIn(**copy) for home, copy in raw["stand_ins"].items()},
+        "replacements": {home: Replacement(**copy) for home, copy in copies.items()},
     }
     return State(**raw | nested)
 

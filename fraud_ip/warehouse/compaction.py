@@ -3,10 +3,10 @@
 Hive lists a folder and reads it later, so a folder that a query may be reading only ever gains
 files. A partition therefore takes these steps, each a commit:
 
-1. A merged copy, its stand-in, becomes its location. Late rows now go there.
-2. After the grace, its home folder is made equal to the stand-in,
-3. and at once becomes its location again. The stand-in is retired.
-4. After another grace, the stand-in is deleted.
+1. A merged copy, its replacement, becomes its location. Late rows now go there.
+2. After the grace, its home folder is made equal to the replacement,
+3. and at once becomes its location again. The replacement is retired.
+4. After another grace, the replacement is deleted.
 
 A grace outlasts its writer: the commit log tells the next one when it began.
 
@@ -21,11 +21,11 @@ from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
 from functools import partial
 
+from fraud_ip.base.values import brief_duration
 from fraud_ip.errors import FraudIpError
 from fraud_ip.storage import Entry, Storage
-from fraud_ip.values import brief_duration
 from fraud_ip.warehouse import history, layout, parquet, removal, reserve
-from fraud_ip.warehouse.commit import Move, StandIn
+from fraud_ip.warehouse.commit import Move, Replacement
 from fraud_ip.warehouse.layout import Partition
 from fraud_ip.warehouse.sweep import sweep
 from fraud_ip.warehouse.writer import Writer
@@ -35,15 +35,15 @@ log = logging.getLogger(__name__)
 SMALL_FILE_BYTES = 32 * 2**20
 MERGED_FILE_BYTES = 128 * 2**20
 _PARTITIONS_A_ROUND = 48
-_MOST_STAND_INS = 500  # each is listed in every commit
+_MOST_REPLACEMENTS = 500  # each is listed in every commit
 
 
 @dataclass(frozen=True)
 class _Merged:
-    """A stand-in that is ready to be committed, and the home files that went into it."""
+    """A replacement that is ready to be committed, and the home files that went into it."""
 
     partition: Partition
-    stand_in: StandIn
+    replacement: Replacement
     replaced: frozenset[str]
 
 
@@ -73,7 +73,7 @@ class Compactor:
     @property
     def is_done(self) -> bool:
         """Whether no closed hour is left to look at, and none is on its way."""
-        return not (self._survey or self._work or self._writer.state.stand_ins or self._closed())
+        return not (self._survey or self._work or self._writer.state.replacements or self._closed())
 
     def cancel(self) -> None:
         """Have the background give up soon. What it has written is an orphan."""
@@ -97,7 +97,7 @@ class Compactor:
         elif closed := self._closed()[:_PARTITIONS_A_ROUND]:
             for partition in closed:
                 del self._writer.touched[partition]
-            self._work = self._background.submit(self._prepare_stand_ins, closed, folder)
+            self._work = self._background.submit(self._prepare_replacements, closed, folder)
 
     def wind_up(self) -> None:
         """Make every partition's home its location again, without waiting for a grace.
@@ -106,7 +106,7 @@ class Compactor:
         stay, its late rows join them, and its merge is given up.
         """
         self._delete_retired()
-        live = {home: s for home, s in self._writer.state.stand_ins.items() if not s.retired}
+        live = {home: s for home, s in self._writer.state.replacements.items() if not s.retired}
         if live:
             early = live.keys() - self._past_grace(retired=False).keys()
             self._return_home(live, self._new_folder(), early)
@@ -127,24 +127,24 @@ class Compactor:
         return self._survey is None
 
     def _closed(self) -> list[Partition]:
-        stand_ins, limit = self._writer.state.stand_ins, self._writer.clock() - self._delay
-        if len(stand_ins) >= _MOST_STAND_INS:
+        replacements, limit = self._writer.state.replacements, self._writer.clock() - self._delay
+        if len(replacements) >= _MOST_REPLACEMENTS:
             return []
         return sorted(
             partition
             for partition, touched in self._writer.touched.items()
-            if max(touched, partition.end) <= limit and partition.home not in stand_ins
+            if max(touched, partition.end) <= limit and partition.home not in replacements
         )
 
-    def _past_grace(self, *, retired: bool) -> dict[str, StandIn]:
+    def _past_grace(self, *, retired: bool) -> dict[str, Replacement]:
         limit = self._writer.clock() - self._grace
         return {
-            home: stand_in
-            for home, stand_in in self._writer.state.stand_ins.items()
-            if stand_in.retired == retired and self._since[home] <= limit
+            home: replacement
+            for home, replacement in self._writer.state.replacements.items()
+            if replacement.retired == retired and self._since[home] <= limit
         }
 
-    def _prepare_stand_ins(self, closed: Sequence[Partition], folder: str) -> Callable[[], None]:
+    def _prepare_replacements(self, closed: Sequence[Partition], folder: str) -> Callable[[], None]:
         merged = []
         for partition in closed:
             if self._cancelled.is_set():
@@ -163,9 +163,9 @@ class Compactor:
 
     def _switch(self, merged: Sequence[_Merged]) -> None:
         for each in merged:  # late rows have come meanwhile
-            _copy_new(self._storage, each.partition.home, each.stand_in.folder, each.replaced)
+            _copy_new(self._storage, each.partition.home, each.replacement.folder, each.replaced)
         if merged:
-            self._relocate({each.partition.home: each.stand_in for each in merged})
+            self._relocate({each.partition.home: each.replacement for each in merged})
             files = sum(len(each.replaced) for each in merged)
             log.info(
                 "merged %d files in %d partitions; the old ones go after compaction.grace (%s)",
@@ -174,42 +174,42 @@ class Compactor:
                 brief_duration(self._grace),
             )
 
-    def _prepare_return(self, due: dict[str, StandIn], folder: str) -> Callable[[], None]:
-        for home, stand_in in due.items():
+    def _prepare_return(self, due: dict[str, Replacement], folder: str) -> Callable[[], None]:
+        for home, replacement in due.items():
             _copy_new(
-                self._storage, stand_in.folder, f"{folder}/{home}", _names(self._storage, home)
+                self._storage, replacement.folder, f"{folder}/{home}", _names(self._storage, home)
             )
         return partial(self._return_home, due, folder)
 
     def _return_home(
-        self, due: dict[str, StandIn], folder: str, given_up: Collection[str] = ()
+        self, due: dict[str, Replacement], folder: str, given_up: Collection[str] = ()
     ) -> None:
         moves, deletes = [], []
-        for home, stand_in in due.items():
-            wanted, present = _names(self._storage, stand_in.folder), _names(self._storage, home)
-            if not wanted.issuperset(stand_in.merged):
+        for home, replacement in due.items():
+            wanted, present = _names(self._storage, replacement.folder), _names(self._storage, home)
+            if not wanted.issuperset(replacement.merged):
                 self._writer.check_not_overtaken()
                 raise FraudIpError(
-                    f"{self._storage.url(stand_in.folder)} has lost files, so {home} is left as it"
-                    " is; restore them, and run `fraud-ip audit`"
+                    f"{self._storage.url(replacement.folder)} has lost files, so {home} is left"
+                    " as it is; restore them, and run `fraud-ip audit`"
                 )
             skipped = present
             if home in given_up:
-                skipped = present.union(stand_in.merged)
+                skipped = present.union(replacement.merged)
                 wanted = present | (wanted - skipped)
-            _copy_new(self._storage, stand_in.folder, f"{folder}/{home}", skipped)
+            _copy_new(self._storage, replacement.folder, f"{folder}/{home}", skipped)
             moves += [Move(f"{folder}/{home}/{n}", f"{home}/{n}") for n in sorted(wanted - present)]
             deletes += [
                 f"{home}/{name}" for name in sorted(present - wanted) if layout.rows_in(name)
             ]
         if moves or deletes:
             self._writer.commit("compaction", self._writer.state, moves=moves, deletes=deletes)
-        self._relocate({home: replace(stand_in, retired=True) for home, stand_in in due.items()})
+        self._relocate({home: replace(each, retired=True) for home, each in due.items()})
         self.compacted += len(due)
 
-    def _relocate(self, changed: dict[str, StandIn]) -> None:
+    def _relocate(self, changed: dict[str, Replacement]) -> None:
         state = self._writer.state
-        state = replace(state, stand_ins={**state.stand_ins, **changed})
+        state = replace(state, replacements={**state.replacements, **changed})
         self._writer.commit("compaction", state, placed=map(Partition.parse, changed))
         self._since |= dict.fromkeys(changed, self._writer.clock())
         if self._writer.has_registry:  # shows the next writer by when the metastore had been told
@@ -218,9 +218,9 @@ class Compactor:
     def _delete_retired(self) -> None:
         if due := self._past_grace(retired=True):
             state = self._writer.state
-            kept = {home: copy for home, copy in state.stand_ins.items() if home not in due}
+            kept = {home: copy for home, copy in state.replacements.items() if home not in due}
             deletes = removal.files_below(self._storage, (copy.folder for copy in due.values()))
-            self._writer.commit("compaction", replace(state, stand_ins=kept), deletes=deletes)
+            self._writer.commit("compaction", replace(state, replacements=kept), deletes=deletes)
             self._since = {home: self._since[home] for home in kept}
 
 
@@ -248,7 +248,7 @@ def _merge(storage: Storage, partition: Partition, folder: str) -> _Merged | Non
         storage.write(f"{folder}/{names[-1]}", data.to_pybytes())
     replaced = frozenset(file.name for file in small)
     _copy_new(storage, partition.home, folder, replaced)
-    return _Merged(partition, StandIn(folder, names), replaced)
+    return _Merged(partition, Replacement(folder, names), replaced)
 
 
 def _groups(files: Sequence[Entry]) -> Iterator[list[Entry]]:

@@ -23,8 +23,8 @@ def survey(storage: Storage, head: Commit | None) -> Survey:
     if head is None:
         return Survey({}, math.inf)
     changed = {p: at for table in layout.TABLES for p, at in layout.changes(storage, table).items()}
-    for home, stand_in in head.state.stand_ins.items():
-        if entry := storage.stat(stand_in.folder):
+    for home, replacement in head.state.replacements.items():
+        if entry := storage.stat(replacement.folder):
             partition = Partition.parse(home)
             changed[partition] = max(changed.get(partition, 0), entry.modified)
     last_intake = head.time
@@ -36,17 +36,17 @@ def survey(storage: Storage, head: Commit | None) -> Survey:
 
 
 def grace_starts(writer: Writer) -> dict[str, float]:
-    """For each stand-in, a time by which new queries were being sent where they are now.
+    """For each replacement, a time by which new queries were being sent where they are now.
 
     Without a metastore they go by the commit log. A metastore was told before the next commit was
     made or, if there is none, at recovery.
     """
-    unchanged = dict(writer.state.stand_ins)
+    unchanged = dict(writer.state.replacements)
     now = following = writer.clock()
     starts = dict.fromkeys(unchanged, now)
     commits = CommitLog(writer.storage).history(writer.next_number - 1)
     while unchanged and (commit := next(commits, None)):
-        unchanged = {h: s for h, s in commit.state.stand_ins.items() if unchanged.get(h) == s}
+        unchanged = {h: s for h, s in commit.state.replacements.items() if unchanged.get(h) == s}
         told = following if writer.has_registry else commit.time
         starts |= dict.fromkeys(unchanged, min(told, now))
         following = commit.time

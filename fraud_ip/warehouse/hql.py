@@ -2,7 +2,7 @@
 
 import re
 
-from fraud_ip.paths import bundled
+from fraud_ip.base.paths import bundled
 
 
 def quote(text: str) -> str:

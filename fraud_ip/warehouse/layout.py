@@ -3,7 +3,7 @@
 iprecords/ fraudips/ offenders/   dt=2024-03-05/hr=10/<batch>-<tag>-<rows>.parquet
 _commits/<n>.json                 the commit log
 _staging/<n>-<attempt>/           files that commit n may publish
-_compacted/<n>-<tag>/             a partition's stand-in while it is being compacted
+_compacted/<n>-<tag>/             a partition's replacement while it is being compacted
 _outbox/<n>-<table>/              committed rows whose alerts are still to be sent
 _state/                           the thresholds' windows
 _writer/                          the lease of the one writer, with its status, and the reserve

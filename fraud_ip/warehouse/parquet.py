@@ -16,8 +16,6 @@ from fraud_ip.errors import FraudIpError
 from fraud_ip.warehouse import hql
 from fraud_ip.warehouse.row_groups import ROW_GROUP_BYTES, ROWS_A_RUN, row_groups
 
-Columns = Mapping[str, pa.Array | pa.ChunkedArray]
-
 FORMAT = 1
 TIMESTAMP = pa.timestamp("us", "UTC")
 _TYPES = {
@@ -56,13 +54,13 @@ def sql_schema(table: str) -> str:
     return ", ".join(f"`{name}` {kind}" for name, kind in _columns(table))
 
 
-def rows_of(table: str, arrays: Columns) -> pa.Table:
-    """The table's columns out of `arrays`. A dictionary-encoded one stays so: it writes faster."""
+def rows_of(table: str, rows: pa.Table | Mapping[str, pa.Array]) -> pa.Table:
+    """The table's columns out of `rows`. A dictionary-encoded one stays so: it writes faster."""
     return pa.table(
         {
             field.name: column if pa.types.is_dictionary(column.type) else column.cast(field.type)
             for field in schema(table)
-            for column in [arrays[field.name]]
+            for column in [rows[field.name]]
         }
     )
 

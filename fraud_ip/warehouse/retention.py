@@ -49,7 +49,7 @@ def find_expired(
 
 
 def expire(writer: Writer, expired: Sequence[Expired]) -> None:
-    """Delete partitions, with their stand-ins. Each goes whole, in one commit."""
+    """Delete partitions, with their replacements. Each goes whole, in one commit."""
     group: list[Expired] = []
     files: list[str] = []
     for each in expired:
@@ -66,8 +66,8 @@ def expire(writer: Writer, expired: Sequence[Expired]) -> None:
 
 
 def _folders(state: State, partition: Partition) -> list[str]:
-    stand_in = state.stand_ins.get(partition.home)
-    return [partition.home, stand_in.folder] if stand_in else [partition.home]
+    replacement = state.replacements.get(partition.home)
+    return [partition.home, replacement.folder] if replacement else [partition.home]
 
 
 def _commit(writer: Writer, expired: Sequence[Expired], files: Sequence[str]) -> None:
@@ -81,7 +81,7 @@ def _commit(writer: Writer, expired: Sequence[Expired], files: Sequence[str]) ->
         state,
         rows=with_rows(state.rows, ((each.partition, -each.rows) for each in expired)),
         expired=horizons,
-        stand_ins={home: copy for home, copy in state.stand_ins.items() if home not in homes},
+        replacements={home: copy for home, copy in state.replacements.items() if home not in homes},
     )
     writer.commit("expiry", after, deletes=files, dropped=partitions)
     # Those that had no file for the commit to name.

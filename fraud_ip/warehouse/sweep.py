@@ -11,7 +11,7 @@ def sweep(writer: Writer) -> None:
     it can no longer commit them, and like any commit this one clears the staging up to its number.
     """
     storage = writer.storage
-    in_use = {"/".join(s.folder.split("/")[:2]) for s in writer.state.stand_ins.values()}
+    in_use = {"/".join(s.folder.split("/")[:2]) for s in writer.state.replacements.values()}
     folders = (f"{layout.COMPACTED}/{e.name}" for e in storage.list(layout.COMPACTED) if e.is_dir)
     orphans = [folder for folder in folders if folder not in in_use]
     files = removal.files_below(storage, orphans)

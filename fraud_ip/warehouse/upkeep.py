@@ -53,13 +53,13 @@ def open_upkeep(settings: Settings, writer: Writer) -> Iterator[Upkeep]:
 @contextlib.contextmanager
 def winding_up_compaction(writer: Writer, grace: float) -> Iterator[None]:
     """For a writer that will not stay for a grace: its rows go to the tables' own folders."""
-    if not writer.state.stand_ins:
+    if not writer.state.replacements:
         yield
         return
     with open_compactor(writer, grace, delay=math.inf) as compactor:
         compactor.wind_up()
         yield
-        compactor.wind_up()  # the stand-ins' last grace may have passed meanwhile
+        compactor.wind_up()  # the replacements' last grace may have passed meanwhile
 
 
 def compact_all(writer: Writer, grace: float, stop: threading.Event) -> int:

@@ -222,10 +222,10 @@ class Writer:
             rows = sum(n for days in state.rows.values() for n in days.values())
             expired = state.totals.records + state.totals.fraud + state.totals.offenders - rows
             found = [layout.partitions(self.storage, table) for table in layout.TABLES]
-            if told == (state.stand_ins, expired, found):
+            if told == (state.replacements, expired, found):
                 return
             self._registry.reconcile(state)
-            told = (state.stand_ins, expired, found)
+            told = (state.replacements, expired, found)
 
     def _finish(self, commit: Commit) -> None:
         """Carry out a commit from the log. Those of earlier releases name whole folders."""

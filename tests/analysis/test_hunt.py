@@ -4,12 +4,12 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from fraud_ip.analysis.hunt import hunt_clients, hunt_records, open_quarry
+from fraud_ip.analysis.hunt import hunt_clients, hunt_records, open_hunt_lookup
 from fraud_ip.analysis.period import ALL_TIME, Period
+from fraud_ip.base.values import instant
 from fraud_ip.cli.hunt import command
 from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.jvm.results import query_errors, rows
-from fraud_ip.values import instant
 from tests.analysis.scans import Scan, line_at
 from tests.support.product import log_line
 
@@ -42,7 +42,7 @@ def stored(tmp_path_factory):
 
 
 def hunted(stored, *entries, period=ALL_TIME, hunt=hunt_clients):
-    return hunt(stored.spark, open_quarry(stored.settings(), entries), period)
+    return hunt(stored.spark, open_hunt_lookup(stored.settings(), entries), period)
 
 
 def period(since, until):
@@ -76,8 +76,10 @@ def test_records_are_the_lines_in_order_of_time(stored, capsys):
 
 def test_a_list_replaces_the_lookup_and_with_none_the_rules_are_hunted(stored):
     listed = stored.settings({"lookup": "absent:factory"}, [stored.file(VISITOR, "new.txt")])
-    assert open_quarry(listed).is_fraud(VISITOR) and not open_quarry(listed).is_fraud("192.0.2.1")
-    assert open_quarry(stored.settings()).is_fraud("192.0.2.1")
+    assert open_hunt_lookup(listed).is_fraud(VISITOR) and not open_hunt_lookup(listed).is_fraud(
+        "192.0.2.1"
+    )
+    assert open_hunt_lookup(stored.settings()).is_fraud("192.0.2.1")
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ import shutil
 import subprocess
 import sys
 
+from fraud_ip.base.paths import cache_dir
 from fraud_ip.jvm import lock
 from fraud_ip.jvm.connectors import locks
 from fraud_ip.jvm.spark_home import minor_version, spark_version
-from fraud_ip.paths import cache_dir
 
 OTHERS = [minor for minor in locks() if minor != minor_version(spark_version())]
 

@@ -168,7 +168,7 @@ def test_submitting_names_what_is_wrong_with_hadoops_login(realm, outdated):
         assert submit.process.returncode == 1 and f"error: {cause}" in submit.log, submit.log
 
 
-def test_a_kdc_that_is_away_is_a_passing_fault(realm):
+def test_a_kdc_that_is_away_is_a_transient_error(realm):
     keys = realm.servers.kerberos_kafka.properties | realm.kdc.properties
     with KafkaCluster(load_settings(None, keys)) as kafka:
         realm.kdc.kill()

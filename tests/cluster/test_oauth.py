@@ -10,7 +10,7 @@ from fraud_ip.demo.server import free_port
 from fraud_ip.errors import FraudIpError, UnavailableError
 from fraud_ip.kafka import config
 from fraud_ip.kafka.cluster import Cluster
-from fraud_ip.kafka.login import PROVIDER, PassingLoginError
+from fraud_ip.kafka.login import PROVIDER, TransientLoginError
 from fraud_ip.kafka.publisher import Publisher
 from fraud_ip.settings import load_settings
 from tests.cluster.hadoop import records_in, write_properties
@@ -76,7 +76,7 @@ def test_a_token_is_reused_and_bridges_an_outage_until_its_end(broker, monkeypat
     now += LIFE - 1
     assert tokens.token() == first
     now += 1
-    with pytest.raises(PassingLoginError, match="answers 503"):
+    with pytest.raises(TransientLoginError, match="answers 503"):
         tokens.token()
     broker.endpoint.trouble = None
     assert tokens.token() != first
@@ -99,7 +99,7 @@ def test_a_login_that_cannot_succeed_names_the_cause(broker, monkeypatch, login,
     assert type(error.value) is FraudIpError and "not-this-one" not in str(error.value)
 
 
-def test_an_endpoint_that_is_away_is_a_passing_fault(broker):
+def test_an_endpoint_that_is_away_is_a_transient_error(broker):
     away = {URL: f"http://127.0.0.1:{free_port()}/", "kafka.default.api.timeout.ms": "3000"}
     with pytest.raises(UnavailableError, match="cannot reach the token endpoint"):
         Cluster(load_settings(None, broker.keys() | away)).describe(["t"])

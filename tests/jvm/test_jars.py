@@ -82,7 +82,7 @@ def test_overlapping_runs_each_get_the_whole_jar(mirror, locked, tmp_path):
     assert cached(tmp_path) == ["tool-1.0.jar"]
 
 
-def test_passing_faults_are_retried(mirror, locked, monkeypatch):
+def test_transient_errors_are_retried(mirror, locked, monkeypatch):
     monkeypatch.setattr(repository, "_TIMEOUT", 1)
     mirror.faults = ["busy", "cut", "stall"]
     assert jars.fetch(locked)[0].read_bytes() == CONTENT

@@ -7,11 +7,6 @@ from fraud_ip.settings import load_settings
 from tests.lists.publisher import Publisher
 
 
-@pytest.fixture(autouse=True)
-def _own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("FRAUD_IP_CACHE", str(tmp_path / "cache"))
-
-
 @pytest.fixture
 def new_publisher():
     started = []

@@ -11,8 +11,8 @@ import pytest
 
 from fraud_ip.errors import UnavailableError, UsageError
 from fraud_ip.lists import download, feeds, pacing
-from fraud_ip.lists.rules import RulesFile
 from fraud_ip.lookup import open_lookup
+from fraud_ip.rules.file import RulesFile
 from fraud_ip.settings import load_settings
 from tests.lists.publisher import NEW, OLD, SECOND
 

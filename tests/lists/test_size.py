@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from fraud_ip.errors import UsageError
 from fraud_ip.lists import items, json_items, limits, table_items
 from fraud_ip.lists.reading import read_list
-from fraud_ip.lists.rules import RulesFile
 from fraud_ip.lists.spec import Selection
+from fraud_ip.rules.file import RulesFile
 from fraud_ip.settings import load_settings
 
 A, B, C = "192.0.2.1", "192.0.2.2", "192.0.2.3"
@@ -146,8 +146,8 @@ def test_large_values_nested_without_end_are_refused():
     ids=["entries", "aliases", "bytes"],
 )
 def test_a_rules_file_past_a_limit_is_refused(monkeypatch, tmp_path, lists, cause):
-    monkeypatch.setattr(limits, "MAX_RULES_VALUES", 100)
-    monkeypatch.setattr(limits, "MAX_RULES_BYTES", 2**20)
+    monkeypatch.setattr("fraud_ip.rules.yaml_values.MAX_VALUES", 100)
+    monkeypatch.setattr("fraud_ip.rules.file.MAX_BYTES", 2**20)
     (path := tmp_path / "rules.yaml").write_text(f"block: {{{lists}}}")
     with pytest.raises(UsageError, match=f"limit of {cause}.*files of their own"):
         RulesFile(load_settings(None, {"rules.file": str(path)}))

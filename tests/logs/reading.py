@@ -4,7 +4,7 @@ from datetime import datetime, timezone
 
 import pyarrow as pa
 
-from fraud_ip.logs import LogReader
+from fraud_ip.logs.parser import LogParser
 
 VISITOR = "203.0.113.7"
 FRAMED = "198.51.100.9"
@@ -30,7 +30,7 @@ EVERYTHING = REQUEST | {
 
 
 def rows(lines, log_format="auto", proxies=()):
-    reader = LogReader(log_format, proxies)
+    reader = LogParser(log_format, proxies)
     read = reader.read(
         pa.array([line.encode() if isinstance(line, str) else line for line in lines], pa.binary())
     )

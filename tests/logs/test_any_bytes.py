@@ -10,8 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fraud_ip.logs import MAX_LINE_BYTES, RECORD_SCHEMA, REQUEST_SCHEMA, LogReader
+from fraud_ip.logs.parser import MAX_LINE_BYTES, RECORD_SCHEMA, LogParser
 from fraud_ip.logs.plain import read_plain
+from fraud_ip.logs.requests import REQUEST_SCHEMA
 from tests.logs.reading import COMBINED, FRAMED, PROXIES, TAIL, TIME, VISITOR, rows
 from tests.logs.samples import SAMPLES
 
@@ -67,7 +68,7 @@ def test_a_line_that_is_not_utf8_keeps_its_client_and_its_bytes():
 def test_valid_text_is_not_copied():
     messages = pa.array([COMBINED.encode(), "é".encode()])
     assert (
-        LogReader().read(messages)["record"].buffers()[2].address == messages.buffers()[2].address
+        LogParser().read(messages)["record"].buffers()[2].address == messages.buffers()[2].address
     )
 
 
@@ -121,7 +122,7 @@ def test_the_short_cut_agrees_with_the_formats():
     taken = read_plain(pa.array([line.decode(errors="replace") for line in lines]))[0].is_valid()
     assert 5000 < taken.true_count < 12000
 
-    reader = LogReader(trusted_proxies=PROXIES)
+    reader = LogParser(trusted_proxies=PROXIES)
     short_cut = reader.read(pa.array(lines)).select(["client", "event_time"])
     # A leading blank makes the short cut decline a line.
     formats = reader.read(pa.array([b" " + line for line in lines])).select(
@@ -133,7 +134,7 @@ def test_the_short_cut_agrees_with_the_formats():
 @settings(derandomize=True, max_examples=40, deadline=None)
 @given(st.lists(st.none() | st.binary() | st.text("aé€😀\n").map(str.encode)), st.integers(0, 2))
 def test_records_agree_with_pythons_decoder_also_in_a_slice(messages, skipped):
-    read = LogReader().read(pa.array(messages, pa.binary())[skipped:])
+    read = LogParser().read(pa.array(messages, pa.binary())[skipped:])
     for message, row in zip(messages[skipped:], read.to_pylist(), strict=True):
         text = None if message is None else message.decode(errors="replace")
         assert row["record"] == text
@@ -180,8 +181,8 @@ def test_a_lone_surrogate_becomes_a_replacement_character():
 
 
 def test_an_empty_batch_has_the_schemas():
-    read = LogReader().read(pa.array([], pa.binary()))
-    assert (read.schema, LogReader().requests(read["record"]).schema) == (
+    read = LogParser().read(pa.array([], pa.binary()))
+    assert (read.schema, LogParser().requests(read["record"]).schema) == (
         RECORD_SCHEMA,
         REQUEST_SCHEMA,
     )
@@ -189,7 +190,7 @@ def test_an_empty_batch_has_the_schemas():
 
 @pytest.mark.parametrize("log_format", ["auto", "combined"])
 def test_a_pickled_reader_gives_the_same_rows_for_slices_in_threads(log_format):
-    reader = LogReader(log_format, PROXIES)
+    reader = LogParser(log_format, PROXIES)
     lines = [line for line, _ in SAMPLES.values()] + [
         f'{VISITOR} - "" {TAIL}',
         f"{VISITOR} id ann {TAIL}",
@@ -208,4 +209,4 @@ def test_a_pickled_reader_gives_the_same_rows_for_slices_in_threads(log_format):
 def test_a_batch_of_many_megabytes_keeps_its_order():
     peers = [f"2001:db8::{number:x}" for number in range(1, 3000)]
     messages = pa.array([f"{peer} - ann {TAIL}{'x' * 3000}".encode() for peer in peers])
-    assert LogReader().read(messages)["client"].to_pylist() == peers
+    assert LogParser().read(messages)["client"].to_pylist() == peers

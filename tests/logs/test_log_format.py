@@ -5,7 +5,7 @@ import json
 import pytest
 
 from fraud_ip.errors import UsageError
-from fraud_ip.logs import LogReader
+from fraud_ip.logs.parser import LogParser
 from tests.logs.reading import (
     COMBINED,
     EVERYTHING,
@@ -142,4 +142,4 @@ def test_free_text_before_the_client_cannot_frame_another():
 )
 def test_a_bad_format_is_refused_with_its_cause(log_format, cause):
     with pytest.raises(UsageError, match=f"log.format: .*{cause}"):
-        LogReader(log_format)
+        LogParser(log_format)

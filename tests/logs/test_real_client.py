@@ -7,7 +7,7 @@ import random
 import pytest
 
 from fraud_ip.errors import UsageError
-from fraud_ip.logs import LogReader
+from fraud_ip.logs.parser import LogParser
 from tests.logs.reading import FRAMED, PROXIES, TAIL, TIME, VISITOR, WHEN, clients, rows
 from tests.logs.samples import APACHE_ERROR, CADDY, HAPROXY, NGINX_ERROR, PREFIXES, TRAEFIK
 
@@ -116,7 +116,7 @@ def test_a_header_that_is_cut_short_or_is_another_field_is_ignored():
 
 def test_a_bad_proxy_is_refused_by_name():
     with pytest.raises(UsageError, match=r"trusted\.proxies: 'lb\.example'"):
-        LogReader(trusted_proxies=["lb.example"])
+        LogParser(trusted_proxies=["lb.example"])
 
 
 @pytest.mark.parametrize("escape", [apache, nginx])

@@ -1,20 +1,8 @@
 import json
-import uuid
 
 import pytest
 
 from fraud_ip.settings import load_settings
-
-
-@pytest.fixture(autouse=True)
-def _own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("FRAUD_IP_CACHE", str(tmp_path / "cache"))
-
-
-@pytest.fixture
-def hbase_keys(hbase):
-    """The settings of an HBase table that no other test has."""
-    return {**hbase.properties, "lookup": "hbase", "hbase.table": f"t{uuid.uuid4().hex}"}
 
 
 @pytest.fixture

@@ -85,7 +85,7 @@ def test_a_wrong_answer_is_an_error(answer, cause):
         wrapped(answer).match(CLIENTS)
 
 
-def test_a_lost_connection_is_a_passing_fault():
+def test_a_lost_connection_is_a_transient_error():
     with pytest.raises(UnavailableError, match="ConnectionResetError"):
         wrapped(ConnectionResetError()).match(CLIENTS)
 

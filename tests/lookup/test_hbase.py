@@ -10,10 +10,10 @@ import pytest
 
 from fraud_ip.errors import UnavailableError, UsageError
 from fraud_ip.lists.reading import read_entries
-from fraud_ip.lists.watch import ListWatch
 from fraud_ip.lookup import open_lookup
 from fraud_ip.lookup.hbase.gateway import Gateway
 from fraud_ip.lookup.hbase.store import ListStore
+from fraud_ip.rules.watch import ListWatch
 from fraud_ip.settings import load_settings
 
 ONE, TWO, THREE = "192.0.2.1", "192.0.2.2", "192.0.2.3"

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fraud_ip.errors import FraudIpError, UsageError
-from fraud_ip.file_view import FileView, RewrittenError
-from fraud_ip.logfile import LogReader
+from fraud_ip.logs.files.stream import LogStream
+from fraud_ip.logs.files.view import FileView, RewrittenError
 from producer.cursor import Cursor, locate
 from producer.positions import Positions
 
@@ -43,7 +43,7 @@ def expected(content):
 @settings(derandomize=True, deadline=None)
 @given(st.lists(PIECES))
 def test_lines_do_not_depend_on_how_the_bytes_arrive(chunks):
-    cursor = Cursor(LogReader(Trickle(chunks), "log"), 10**6)
+    cursor = Cursor(LogStream(Trickle(chunks), "log"), 10**6)
     assert drain(cursor) + cursor.unended_line() == expected(b"".join(chunks))
 
 
@@ -65,7 +65,7 @@ def test_a_growing_file_resumed_after_each_write_gives_each_line_once(tmp_path_f
 
 
 def test_an_endless_line_is_cut_and_the_next_is_whole():
-    cursor = Cursor(LogReader(Trickle([b"x" * 100_000] * 50 + [b"\nnext\n"]), "log"), 5000)
+    cursor = Cursor(LogStream(Trickle([b"x" * 100_000] * 50 + [b"\nnext\n"]), "log"), 5000)
     (_, long), after = drain(cursor)
     assert 5000 < len(long) < 6000
     assert after == (2, b"next")

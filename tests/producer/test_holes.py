@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fraud_ip.file_view import FileView, RewrittenError
-from fraud_ip.logfile import LogReader, open_log
+from fraud_ip.logs.files.stream import LogStream, open_log
+from fraud_ip.logs.files.view import FileView, RewrittenError
 from producer.cursor import Cursor, locate
 from producer.positions import Position, Positions
 from tests.producer.rotating import RELEASED, numbered, text
@@ -95,13 +95,13 @@ def test_a_sparse_hole_is_not_read(log, positions, monkeypatch):
 )
 def test_inner_holes_go_however_the_bytes_arrive(chunks):
     lines = [re.sub(b"\0{512,}", b"", line.lstrip(b"\0")) for line in b"".join(chunks).split(b"\n")]
-    cursor = Cursor(LogReader(Trickle(chunks), "log"), 10**6)
+    cursor = Cursor(LogStream(Trickle(chunks), "log"), 10**6)
     assert drain(cursor) + cursor.unended_line() == expected(b"\n".join(lines))
 
 
 def test_a_hole_does_not_count_against_a_lines_length():
     chunks = [b"one\ntw", *[bytes(100_000)] * 5, b"o\n", bytes(100_000), b"x" * 6000, b"\n"]
-    one, two, (_, long) = drain(Cursor(LogReader(Trickle(chunks), "log"), 5000))
+    one, two, (_, long) = drain(Cursor(LogStream(Trickle(chunks), "log"), 5000))
     assert (one, two) == ((1, b"one"), (2, b"two"))
     assert len(long) > 5000
 

@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from fraud_ip.errors import UsageError
-from fraud_ip.logfile import DamagedLogError, open_log
+from fraud_ip.logs.files.stream import DamagedLogError, open_log
 
 TEXT = "".join(
     f'192.0.2.{n % 250} "GET /caf\u00e9/\U0001f600/{random.Random(n).random()}"\r\n'

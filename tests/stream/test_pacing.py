@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fraud_ip.errors import FraudIpError, UnavailableError
+from fraud_ip.jvm.kafka_source import consumer_options
 from fraud_ip.settings import load_settings
 from fraud_ip.stream.backoff import Backoff
-from fraud_ip.stream.direct import consumer_options
 from fraud_ip.stream.positions import next_ranges
 from fraud_ip.stream.watchdog import deadline
 
@@ -55,7 +55,7 @@ def test_work_that_ends_in_time_keeps_its_own_error_and_is_not_cancelled():
     assert not cancelled.wait(0.8)
 
 
-def test_late_work_is_cancelled_and_becomes_a_passing_fault():
+def test_late_work_is_cancelled_and_becomes_a_transient_error():
     cancelled = threading.Event()
     late = pytest.raises(UnavailableError, match=r"longer than batch\.timeout")
     with late, deadline(0.1, threading.Event(), cancelled.set):

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fraud_ip.jvm.kafka_source import consumer_options, private_group
 from fraud_ip.jvm.session import load_kafka_connectors, spark_session
 from fraud_ip.stream import shares, stager
-from fraud_ip.stream.direct import consumer_options, private_group
 from fraud_ip.stream.shares import share_out
 from tests.support.pipeline import Pipeline
 

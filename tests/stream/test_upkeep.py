@@ -15,7 +15,7 @@ def test_closed_hours_become_one_file_with_their_late_rows_and_the_audit_stays_c
     pipeline.catch_up({"batch.max.records": 10})
     assert min(files()) >= 3
     with pipeline.running(QUICK | {"compaction.grace": "1h"}) as job:
-        job.wait(lambda: pipeline.state().stand_ins)
+        job.wait(lambda: pipeline.state().replacements)
         pipeline.send(9)
         job.catch_up()
         assert audit(pipeline.settings()).damage == []

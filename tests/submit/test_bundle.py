@@ -20,7 +20,7 @@ sys.path.insert(0, str(pathlib.Path({BUNDLE!r}).absolute()))
 import pyarrow as pa
 import fraud_ip
 from fraud_ip.jvm.kafka_options import kafka_options
-from fraud_ip.lists.rules import RulesFile
+from fraud_ip.rules.file import RulesFile
 from fraud_ip.lookup.opening import open_lookup
 from fraud_ip.settings import redact
 from fraud_ip.submit.job_file import JobFile

@@ -110,7 +110,7 @@ def begin_compaction(writer):
     compactor = Compactor(writer, Inline(), GRACE, delay=0)
     compactor.step()
     compactor.step()
-    assert writer.state.stand_ins
+    assert writer.state.replacements
 
 
 def files_in(storage, folders):

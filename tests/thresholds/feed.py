@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fraud_ip.logs import LogReader
+from fraud_ip.logs.parser import LogParser
 from fraud_ip.thresholds import EVENT_SCHEMA, WindowState, advance, select_events
 
 START = datetime(2024, 3, 5, tzinfo=timezone.utc)
 HOUR, DAY = 3600, 86400
 CLIENT, OTHER = "203.0.113.7", "198.51.100.1"
-READER = LogReader()
+READER = LogParser()
 _TIME = pa.timestamp("us", "UTC")
 
 

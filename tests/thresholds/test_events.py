@@ -2,8 +2,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from fraud_ip.lists.rules import Threshold
 from fraud_ip.thresholds import EVENT_SCHEMA, WindowState, advance, select_events
+from fraud_ip.thresholds.threshold import Threshold
 from tests.thresholds.feed import CLIENT, DAY, OTHER, READER, Job, Line, batch_of, events_of
 
 ANY = Threshold("any", 1, 60)

@@ -7,8 +7,8 @@ from collections import defaultdict
 
 import pytest
 
-from fraud_ip.lists.rules import Threshold
 from fraud_ip.thresholds import retention
+from fraud_ip.thresholds.threshold import Threshold
 from tests.thresholds.feed import HOUR, Job, Line, seconds
 
 LATENESS = 8

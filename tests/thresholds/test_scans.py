@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from fraud_ip.detect.intake import Intake
-from fraud_ip.lists.rules import Threshold
+from fraud_ip.ingest.intake import Intake
 from fraud_ip.scan.scanner import scan
 from fraud_ip.settings import load_settings
 from fraud_ip.storage import LocalStorage
 from fraud_ip.thresholds import WindowState, advance
+from fraud_ip.thresholds.threshold import Threshold
 from fraud_ip.warehouse.writer import Writer
 from tests.support.product import log_line, rows
 from tests.thresholds.feed import CLIENT, DAY, HOUR, OTHER, Job, Line, events_of
@@ -110,5 +110,5 @@ def test_a_stream_with_no_thresholds_deletes_the_windows(tmp_path):
     intake, writer = Intake(settings_with(tmp_path, {})), Writer(LocalStorage(tmp_path / "out"))
     writer.recover()
     stored = tmp_path / "out" / writer.state.windows
-    intake.commit(writer, intake.begin(writer), "batch", writer.state, ())
+    intake.commit(writer, intake.begin(writer), {}, "batch", writer.state, ())
     assert (writer.state.windows, stored.exists()) == (None, False)

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from fraud_ip.errors import FraudIpError
-from fraud_ip.lists.rules import Threshold
 from fraud_ip.thresholds import WindowState, advance
+from fraud_ip.thresholds.threshold import Threshold
 from tests.thresholds.feed import CLIENT, OTHER, Job, Line, events_of
 
 

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from fraud_ip.lists.rules import Threshold
 from fraud_ip.thresholds import OFFENDER_SCHEMA, advance, retention
+from fraud_ip.thresholds.threshold import Threshold
 from tests.thresholds.feed import CLIENT, DAY, HOUR, OTHER, Job, Line, at, events_of
 
 RULE = Threshold("login", 3, 60, expires=HOUR, lateness=10, status=(401,))

@@ -52,7 +52,7 @@ def wind_up(writer):
         pass
 
 
-def leave_stand_in(writer):
+def leave_replacement(writer):
     begin_compaction(writer)
     add(writer)
 
@@ -89,9 +89,9 @@ def nothing(writer):
 WORK = {
     "batch": (nothing, add),
     "expiry": (nothing, expire_all),
-    "expiry with a stand-in": (leave_stand_in, expire_all),
+    "expiry with a replacement": (leave_replacement, expire_all),
     "compaction": (nothing, compact_with_late_rows),
-    "winding up": (leave_stand_in, wind_up),
+    "winding up": (leave_replacement, wind_up),
     "sweep": (leave_orphans, sweep),
     "recovery of a batch": (leave_unfinished(add), nothing),
     "recovery of an expiry": (leave_unfinished(expire_all), nothing),
@@ -100,7 +100,7 @@ WORK = {
 SUCCESSORS = {
     "adds rows": [add],
     "expires": [expire_all],
-    "compacts": [add, compact, add, leave_stand_in],
+    "compacts": [add, compact, add, leave_replacement],
 }
 CASES = [
     *((work, "adds rows") for work in WORK),
@@ -145,7 +145,7 @@ def pauses(tmp_path, work, meanwhile, skipped=()):
             try:
                 if writer.next_number == first_number:  # else it has itself become the successor
                     act(writer)
-            except FileNotFoundError:  # the stream takes that for a passing fault
+            except FileNotFoundError:  # the stream takes that for a transient error
                 writer.recover()
         if not results:
             assert number > 5
@@ -190,7 +190,7 @@ def test_every_commit_names_only_files(disk):
             kinds.update([commit.kind] if commit.deletes else [])
 
     writer.storage.hook = check
-    for step in (add, add, compact, leave_orphans, sweep, add, leave_stand_in, expire_all):
+    for step in (add, add, compact, leave_orphans, sweep, add, leave_replacement, expire_all):
         step(writer)
     assert kinds == {"compaction", "sweep", "expiry"}
     assert disk.list(RAW) == disk.list("_compacted") == disk.list("_staging") == []

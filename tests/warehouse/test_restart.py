@@ -62,10 +62,10 @@ def test_an_hour_that_was_getting_rows_stays_open_for_the_delay_after_a_restart(
     steps(compactor)
     writer.clock.now += DELAY - 10
     steps(compactor)
-    assert list(writer.state.stand_ins) == [OLD]
+    assert list(writer.state.replacements) == [OLD]
     writer.clock.now += 10
     steps(compactor)
-    assert list(writer.state.stand_ins) == [OLD, RECENT]
+    assert list(writer.state.replacements) == [OLD, RECENT]
 
 
 def interrupted(disk, registry=None):
@@ -86,15 +86,15 @@ def test_a_grace_goes_on_across_restarts(disk, has_metastore):
     for _ in range(3):
         add_batch(writer, tables=[RAW])
     begin_compaction(writer)
-    for passed, files, stand_ins in ((0.99, 3, 1), (1, 1, 1), (1.99, 1, 1), (2, 1, 0)):
+    for passed, files, replacements in ((0.99, 3, 1), (1, 1, 1), (1.99, 1, 1), (2, 1, 0)):
         later = recovered(disk, metastore, at(writer.clock() + passed * GRACE))
         steps(Compactor(later, Inline(), GRACE, delay=1e9))
-        assert (len(disk.list(OLD)), len(later.state.stand_ins)) == (files, stand_ins)
+        assert (len(disk.list(OLD)), len(later.state.replacements)) == (files, replacements)
 
 
 def test_a_grace_begins_anew_if_the_metastore_had_not_been_told(disk):
     def fail(point):
-        if writer.state.stand_ins:
+        if writer.state.replacements:
             raise InjectedFault
 
     metastore, writer = Metastore(disk), recovered(disk)
@@ -119,7 +119,7 @@ def test_winding_up_brings_all_rows_home_and_spares_queries_within_the_grace(dis
         assert stored(disk) == list(range(10)) and len(disk.list(OLD)) == files
         assert list(metastore.folders.values()) == [OLD] and all(map(disk.stat, being_read))
         writer.clock.now += GRACE
-    assert not writer.state.stand_ins and disk.list("_compacted") == []
+    assert not writer.state.replacements and disk.list("_compacted") == []
 
 
 def test_a_crash_at_any_storage_call_of_giving_up_a_merge_is_safe(tmp_path):
@@ -149,4 +149,4 @@ def test_scan_finishes_an_interrupted_compaction(tmp_path):
     assert len(rows(disk.root, RAW)) == 9 and len(disk.list(OLD)) == 3
     scan(load_settings(None, given | {"compaction.grace": "1ms"}), [log], threading.Event())
     scan(load_settings(None, given | {"compaction.grace": "1ms"}), [log], threading.Event())
-    assert not CommitLog(disk).newest_state().stand_ins and disk.list("_compacted") == []
+    assert not CommitLog(disk).newest_state().replacements and disk.list("_compacted") == []

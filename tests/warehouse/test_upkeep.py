@@ -145,10 +145,10 @@ def test_an_unreadable_file_costs_only_its_own_hour_and_fails_the_command(disk):
     assert [len(disk.list(Partition.at(table, HOUR).home)) for table in (RAW, FRAUD)] == [3, 1]
 
 
-def test_the_originals_outlive_a_stand_in_that_has_lost_its_file(disk):
+def test_the_originals_outlive_a_replacement_that_has_lost_its_file(disk):
     writer = small_files(disk)
     with pytest.raises(FraudIpError, match="has lost files"):
-        compact(writer, lambda step: writer.state.stand_ins and disk.delete("_compacted"))
+        compact(writer, lambda step: writer.state.replacements and disk.delete("_compacted"))
     assert stored(disk) == list(range(6))
 
 
@@ -167,12 +167,12 @@ def test_expiry_deletes_only_whole_hours_past_each_tables_own_retention(disk):
     assert writer.state.totals.records == 6
 
 
-def test_expiry_takes_an_hours_stand_in_with_it(disk):
+def test_expiry_takes_an_hours_replacement_with_it(disk):
     writer = small_files(disk)
 
     def expire_midway(step):
         if step == 2:
-            assert HOME in writer.state.stand_ins
+            assert HOME in writer.state.replacements
             expire(writer, find_expired(disk, writer.state, {RAW: 60}, writer.clock()))
 
     compact(writer, expire_midway)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from fraud_ip.analysis.audit import against_kafka, files, rows
 from fraud_ip.errors import FraudIpError, UnavailableError
-from fraud_ip.jvm.gateway import passing_faults
+from fraud_ip.jvm.gateway import transient_errors
 from fraud_ip.jvm.session import spark_session
 from fraud_ip.settings import Settings
 from fraud_ip.storage import Storage, open_storage
@@ -48,7 +48,7 @@ def _audit(settings: Settings, storage: Storage, snapshot: files.Snapshot) -> Au
     tables = rows.Tables(spark, storage, snapshot)
     damage = [*snapshot.damage, *files.check_counts(snapshot)]
     notes = [*snapshot.notes, *(f"recorded gap: {gap}" for gap in state.gaps)]
-    with passing_faults("the audit failed"):
+    with transient_errors("the audit failed"):
         damage += rows.check(tables, snapshot)
         if state.topics and settings.get("broker.list"):
             against_kafka.check(settings, tables, state, damage, notes)

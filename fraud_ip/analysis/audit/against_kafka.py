@@ -1,6 +1,7 @@
 """Compares iprecords with the records that Kafka still has."""
 
 import functools
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -9,15 +10,19 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from fraud_ip.analysis.audit.rows import IDENTITY, Tables, name_rows
-from fraud_ip.detect.detector import believable, filing_hours
+from fraud_ip.detect.filing import believable, filing_hours
+from fraud_ip.jvm.kafka_source import (
+    LONGEST_MESSAGE,
+    consumer_options,
+    poll_records,
+    private_group,
+    read_ranges,
+)
 from fraud_ip.jvm.session import load_kafka_connectors
-from fraud_ip.kafka.cluster import Cluster
-from fraud_ip.logs import LogReader
+from fraud_ip.kafka.cluster import Cluster, Ranges
+from fraud_ip.logs.parser import LogParser
 from fraud_ip.settings import Settings
-from fraud_ip.stream import polls, positions
-from fraud_ip.stream.direct import consumer_options, private_group
-from fraud_ip.stream.positions import Ranges
-from fraud_ip.stream.stager import read_ranges
+from fraud_ip.stream import positions
 from fraud_ip.warehouse.commit import State
 from fraud_ip.warehouse.layout import RAW
 
@@ -32,7 +37,7 @@ def check(
     if not held:
         return
     load_kafka_connectors(tables.spark)
-    records = polls.poll_records(tables.spark.sparkContext, polls.LONGEST_MESSAGE)
+    records = poll_records(tables.spark.sparkContext, LONGEST_MESSAGE)
     options = consumer_options(settings, private_group(settings), poll_records=records)
     sources = (
         read_ranges(tables.spark, options, ranges).select(
@@ -77,12 +82,13 @@ def _still_held(settings: Settings, state: State) -> dict[str, Ranges]:
 
 
 def _unexpired(sent: DataFrame, settings: Settings, horizon: float) -> DataFrame:
-    reader = LogReader(settings.log_format, settings.trusted_proxies)
+    parser = LogParser(settings.log_format, settings.trusted_proxies)
+    now = time.time_ns() // 1000
 
     def keep(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            event_time = reader.read(batch["value"])["event_time"]
-            hours = filing_hours(event_time, believable(batch["timestamp"]))
+            event_time = parser.read(batch["value"])["event_time"]
+            hours = filing_hours(event_time, believable(batch["timestamp"], now))
             yield batch.filter(hours * 3600 >= horizon)
 
     return sent.mapInArrow(keep, sent.schema)

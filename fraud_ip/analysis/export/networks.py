@@ -5,10 +5,10 @@ from ipaddress import IPv6Address, IPv6Network, summarize_address_range
 
 import numpy as np
 
+from fraud_ip.lists.loading import load_lists
 from fraud_ip.lists.ranges import IPV6, Keys, Ranges
-from fraud_ip.lists.rules import RulesFile
-from fraud_ip.lists.watch import load_lists
 from fraud_ip.lookup import Lookup
+from fraud_ip.rules.file import RulesFile
 from fraud_ip.settings import Settings
 
 # ::/64 holds these, and a server on a dual-stack socket sees every IPv4 client as one of them.

@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
-from fraud_ip.addresses.buffers import Mask, as_mask
 from fraud_ip.analysis.export import networks
 from fraud_ip.analysis.export.formats import BlockList
 from fraud_ip.analysis.period import ALL_TIME, Period, timestamp
+from fraud_ip.base.arrays import Mask, as_mask
 from fraud_ip.jvm.results import query_errors, to_arrow
 from fraud_ip.lists.entries import parse_entries
 from fraud_ip.lists.ranges import IPV4, IPV6, Ranges

@@ -9,7 +9,7 @@ import jinja2
 
 from fraud_ip.analysis.report.summary import Summary
 from fraud_ip.analysis.report.timeline import DAY, HOUR, MINUTE, Timeline
-from fraud_ip.text import printable
+from fraud_ip.base.text import printable
 
 _UNITS = {"day": DAY, "hour": HOUR, "minute": MINUTE, "second": 1}
 _MOST_TICKS = 7

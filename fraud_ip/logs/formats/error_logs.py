@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.addresses.buffers import Mask, Spans, as_mask
+from fraud_ip.base.arrays import Mask, Spans, as_mask
 from fraud_ip.logs.fields import REQUEST, Wanted
 from fraud_ip.logs.patterns import Columns, extract, only
 

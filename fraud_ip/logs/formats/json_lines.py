@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.addresses.buffers import Mask, as_mask
+from fraud_ip.base.arrays import Mask, as_mask
 from fraud_ip.logs.fields import REQUEST, Wanted
 from fraud_ip.logs.formats.json_objects import Objects, as_text, whole_values
 from fraud_ip.logs.patterns import ADDRESS, Columns, kept, matches, only

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.addresses.buffers import Bytes, Integers, Mask, Spans, as_mask, replace_rows
+from fraud_ip.base.arrays import Bytes, Integers, Mask, Spans, as_mask, replace_rows
 from fraud_ip.logs.escapes import QUOTE, unescape, unescaped_quotes
 from fraud_ip.logs.patterns import matches, only
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.addresses.buffers import Integers, Mask, Spans, replace_rows, windows
+from fraud_ip.base.arrays import Integers, Mask, Spans, replace_rows, windows
 from fraud_ip.logs.escapes import unescape, unescaped_quotes
 from fraud_ip.logs.fields import FORWARDED, REQUEST, Wanted
 from fraud_ip.logs.patterns import (

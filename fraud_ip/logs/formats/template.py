@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.addresses.buffers import Mask, as_mask
+from fraud_ip.base.arrays import Mask, as_mask
 from fraud_ip.logs.escapes import unescape
 from fraud_ip.logs.fields import REQUEST, Wanted
 from fraud_ip.logs.formats.variables import ANY_IDENT, IDENT, Piece, Variable

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from fraud_ip.addresses.buffers import Mask, Spans
+from fraud_ip.base.arrays import Mask, Spans
 from fraud_ip.logs.fields import Wanted
 from fraud_ip.logs.patterns import ADDRESS, ESCAPED, ISO_TIME, Columns, extract
 

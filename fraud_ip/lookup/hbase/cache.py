@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fraud_ip.addresses.buffers import Integers, Mask
+from fraud_ip.base.arrays import Integers, Mask
 from fraud_ip.lists.ranges import Keys
 from fraud_ip.lookup.range_index import SortedKeys
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.lists.entries import Entries
+from fraud_ip.lists.loading import LoadedList
 from fraud_ip.lists.spec import Action
-from fraud_ip.lists.watch import LoadedList
 from fraud_ip.lookup.hbase import layout
 from fraud_ip.lookup.hbase.gateway import Address, Gateway
 from fraud_ip.lookup.hbase.layout import (

@@ -1,4 +1,4 @@
-"""The bytes of an Arrow string array as numpy sees them, with no copy."""
+"""Helpers for Arrow arrays, chiefly to see their bytes as numpy does, with no copy."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -112,3 +112,12 @@ def replace_rows(base: pa.Array, rows: Integers, values: pa.Array) -> pa.Array:
 def take_rows(values: pa.Array, rows: Integers) -> pa.Array:
     """The values at the ascending positions `rows`, with no copy when that is all of them."""
     return values if len(rows) == len(values) else values.take(rows)
+
+
+def constant(text: str, length: int) -> pa.DictionaryArray:
+    """A column with one value, which is stored once."""
+    return pa.DictionaryArray.from_arrays(np.zeros(length, np.int32), pa.array([text]))
+
+
+def columns_of(batch: pa.RecordBatch | pa.Table) -> dict[str, pa.Array]:
+    return dict(zip(batch.schema.names, batch.columns, strict=True))

@@ -12,9 +12,11 @@ from typing import TypeVar
 import yaml
 
 from fraud_ip.errors import UsageError
-from fraud_ip.lists import limits
 
 T = TypeVar("T")
+
+#: An alias counts as all the values that it stands for.
+MAX_VALUES = 1_000_000
 
 _HINTS = {
     "'\\t'": "; use spaces, not tabs",
@@ -40,7 +42,7 @@ class _Loader(yaml.SafeLoader):
         before, event = self._values, self.peek_event()
         is_alias = isinstance(event, yaml.AliasEvent)
         self._values += self._anchored.get(event.anchor, 1) if is_alias else 1
-        if self._values > limits.MAX_RULES_VALUES:
+        if self._values > MAX_VALUES:
             raise _TooManyValuesError
         node = super().compose_node(parent, index)
         if event.anchor and not is_alias:
@@ -63,7 +65,7 @@ class Value:
             root = yaml.compose(_plain_spaces(content), _Loader)
         except _TooManyValuesError:
             raise UsageError(
-                f"{file} has more than the limit of {limits.MAX_RULES_VALUES:,} values; move long"
+                f"{file} has more than the limit of {MAX_VALUES:,} values; move long"
                 " lists to files of their own"
             ) from None
         except yaml.MarkedYAMLError as error:
@@ -74,7 +76,9 @@ class Value:
         except (yaml.YAMLError, RecursionError):
             raise UsageError(f"{file} is not YAML text; save it as UTF-8") from None
         if root is None:
-            raise UsageError(f"{file} is empty; see docs/lists.md for what it should hold")
+            raise UsageError(
+                f"{file} is empty; name a list, as in `block: {{ours: {{path: ours.txt}}}}`"
+            )
         return cls(root, file)
 
     @property

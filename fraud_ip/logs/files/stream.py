@@ -19,8 +19,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
-from fraud_ip import holes, text
+from fraud_ip.base import text
 from fraud_ip.errors import FraudIpError, UsageError
+from fraud_ip.logs.files import holes
 
 _CHUNK = 256 * 1024
 _SIGNATURE = 10  # bytes that tell the formats apart
@@ -98,7 +99,7 @@ class _Chunks(io.RawIOBase):
         return size
 
 
-class LogReader(io.BufferedReader):
+class LogStream(io.BufferedReader):
     """A log's content. Read until b"": a short `read` may be followed by DamagedLogError."""
 
     def __init__(self, source: Source, name: str, *, keep_hole: bool = False) -> None:
@@ -176,16 +177,16 @@ def open_file(path: str | Path) -> io.FileIO:
 
 
 @contextlib.contextmanager
-def open_log(path: str | Path, *, keep_hole: bool = False) -> Iterator[LogReader]:
+def open_log(path: str | Path, *, keep_hole: bool = False) -> Iterator[LogStream]:
     """A log's content. A format that cannot be read is a UsageError that names it."""
-    with open_file(path) as file, LogReader(file, str(path), keep_hole=keep_hole) as reader:
+    with open_file(path) as file, LogStream(file, str(path), keep_hole=keep_hole) as reader:
         yield reader
 
 
-def from_start(source: Source, name: str, *, keep_hole: bool = False) -> LogReader:
+def from_start(source: Source, name: str, *, keep_hole: bool = False) -> LogStream:
     """A new reader of a seekable source. Its earlier readers must not be used again."""
     source.seek(0)
-    return LogReader(source, name, keep_hole=keep_hole)
+    return LogStream(source, name, keep_hole=keep_hole)
 
 
 def _without_packing(stream: _Chunks, name: str) -> _Chunks:

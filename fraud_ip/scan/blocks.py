@@ -7,8 +7,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from fraud_ip.errors import UsageError
-from fraud_ip.file_view import FileView, RewrittenError
-from fraud_ip.logfile import DamagedLogError, open_file
+from fraud_ip.logs.files.stream import DamagedLogError, open_file
+from fraud_ip.logs.files.view import FileView, RewrittenError
 from fraud_ip.scan.content import Content, Extent, count_lines, split_lines
 from fraud_ip.scan.recognition import Source, recognise
 from fraud_ip.scan.stored_lines import StoredLines

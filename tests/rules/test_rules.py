@@ -3,9 +3,11 @@ import re
 import pytest
 
 from fraud_ip.errors import UsageError
-from fraud_ip.lists.rules import RulesFile, Threshold, local_list_files, parse_rules, rules_location
 from fraud_ip.lists.spec import PRIVATE, ListSpec, Selection
+from fraud_ip.rules.file import RulesFile, local_list_files, rules_location
+from fraud_ip.rules.parsing import parse_rules
 from fraud_ip.settings import load_settings, redact
+from fraud_ip.thresholds.threshold import Threshold
 
 RULES = """
 block:
@@ -133,7 +135,7 @@ def test_a_bad_edit_keeps_the_last_good_rules_and_warns_once(rules, caplog):
     assert file.warning is None
 
 
-def test_list_options_stand_in_for_the_lists_but_not_the_thresholds(rules):
+def test_list_options_replace_the_lists_but_not_the_thresholds(rules):
     current = RulesFile(settings_for(rules, ["/a/x.txt.gz", "/b/x.csv"], ["/ok.txt"])).current()
     assert [(s.name, s.action) for s in current.lists] == [
         ("x", "block"),

@@ -8,7 +8,7 @@ alerts rather than losing them. Spark's Kafka sink does the sending, with no Pyt
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from fraud_ip.jvm.gateway import passing_faults
+from fraud_ip.jvm.gateway import transient_errors
 from fraud_ip.jvm.kafka_options import kafka_options
 from fraud_ip.jvm.session import literal_path, load_kafka_connectors, spark_session
 from fraud_ip.kafka.cluster import Cluster
@@ -37,7 +37,7 @@ class Alerts:
         for number, table in sorted(waiting):
             if number < self._writer.next_number and table in _TYPES:
                 folder = f"{layout.OUTBOX}/{number}-{table}"
-                with passing_faults(f"sending alerts to {self._topic}"):
+                with transient_errors(f"sending alerts to {self._topic}"):
                     self._publish(table, folder)
                 self._storage.delete(folder)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.addresses.buffers import Integers, Spans, as_mask, replace_rows, take_rows
+from fraud_ip.base.arrays import Integers, Spans, as_mask, replace_rows, take_rows
 from fraud_ip.logs import formats, utf8
 from fraud_ip.logs.fields import FORWARDED, ORIGIN, REQUEST, Wanted, read_fields, trimmed
 from fraud_ip.logs.formats.directives import parse_format
@@ -29,7 +29,7 @@ RECORD_SCHEMA = pa.schema(
 )
 
 
-class LogReader:
+class LogParser:
     """Reads batches of log lines. It keeps no state, so threads can share one."""
 
     def __init__(self, log_format: str = "auto", trusted_proxies: Sequence[str] = ()) -> None:

@@ -3,7 +3,7 @@
 import io
 import os
 
-from fraud_ip import holes
+from fraud_ip.logs.files import holes
 
 _SAMPLE = 4096
 

@@ -1,4 +1,4 @@
-"""The rules file, which says what counts as fraud. docs/lists.md describes it for users.
+"""The language of the rules file. docs/lists.md describes it for users.
 
 block:
   drop: {url: "https://lists.example/drop.txt", refresh: 12h}
@@ -8,36 +8,28 @@ thresholds:
   login: {count: 20, within: 5m, status: [401], path: /login, expires: 4h}
 """
 
-import logging
-import os
 import posixpath
 import re
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from fraud_ip import paths, text, values
-from fraud_ip.errors import FraudIpError, UsageError
-from fraud_ip.lists import limits
-from fraud_ip.lists.files import Stamp, open_file
+from fraud_ip.base import values
 from fraud_ip.lists.spec import (
     PRIVATE,
     Action,
     ListSpec,
     Selection,
-    distinctly_named,
-    file_specs,
     is_url,
 )
-from fraud_ip.lists.yaml_values import Value
-from fraud_ip.settings import Settings, secrets
+from fraud_ip.rules.yaml_values import Value
+from fraud_ip.settings import secrets
 from fraud_ip.settings.loading import locate
 from fraud_ip.storage import local_path
+from fraud_ip.thresholds.threshold import Threshold
 
-log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _ACTIONS: tuple[Action, ...] = ("block", "allow")
@@ -48,87 +40,11 @@ _THRESHOLD_KEYS = ("count", "within", "expires", "lateness", "status", "method",
 
 
 @dataclass(frozen=True)
-class Threshold:
-    """`count` matching requests from one client `within` so many seconds make it an offender.
-
-    An empty filter matches every request. Methods are in upper case.
-    """
-
-    name: str
-    count: int
-    within: float
-    expires: float = 3600.0
-    lateness: float = 60.0
-    status: tuple[int, ...] = ()
-    methods: tuple[str, ...] = ()
-    paths: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
 class Rules:
     """The lists and thresholds in force."""
 
     lists: tuple[ListSpec, ...] = ()
     thresholds: tuple[Threshold, ...] = ()
-
-
-class RulesFile:
-    """The rules in force, with --list and --allow applied. A bad first version is a UsageError."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._location = rules_location(settings)
-        self._file = open_file(self._location, settings.spark)
-        self._stamp: Stamp | None = self._file.stamp()
-        self._rules = self._parse(self._file.read())
-        self._looked = time.monotonic()
-        #: Why the file's newest version is not in force, if it is not.
-        self.warning: str | None = None
-
-    def current(self) -> Rules:
-        """The newest good version. While the file is unchanged this costs one `stat`."""
-        if time.monotonic() - self._looked < self._file.default_refresh:
-            return self._rules
-        self._looked = time.monotonic()
-        data = None
-        try:
-            if (stamp := self._file.stamp()) != self._stamp:
-                self._stamp, data = stamp, self._file.read()
-                self._rules, self.warning = self._parse(data), None
-                log.info("read %s again", self._location)
-        except FraudIpError as error:
-            if data is None:  # such a fault may pass with no change to the file
-                self._stamp = None
-            warning = f"{error}; keeping the last good rules"
-            if warning != self.warning:
-                log.warning("%s", warning)
-            self.warning = warning
-        return self._rules
-
-    def _parse(self, data: bytes) -> Rules:
-        if len(data) > limits.MAX_RULES_BYTES:
-            raise UsageError(
-                f"{self._location} is larger than the limit of {limits.MAX_RULES_BYTES >> 20} MiB"
-                " for rules; move long lists to files of their own"
-            )
-        rules = parse_rules(text.decode(data), self._location)
-        block, allow = self._settings.block_files, self._settings.allow_files
-        if not block and not allow:
-            return rules
-        kept = [] if block else [spec for spec in rules.lists if spec.action == "block"]
-        return Rules(tuple(distinctly_named(kept + file_specs(block, allow))), rules.thresholds)
-
-
-def rules_location(settings: Settings) -> str:
-    """`rules.file`, or else the demonstration rules."""
-    return settings.rules_file or str(paths.bundled("conf") / "rules.yaml")
-
-
-def local_list_files(settings: Settings) -> list[Path]:
-    """The files on this machine that the lists in force are read from."""
-    locations = (spec.location for spec in RulesFile(settings).current().lists)
-    found = (local_path(location) for location in locations if location)
-    return list(dict.fromkeys(Path(path) for path in found if path))
 
 
 def parse_rules(content: str, location: str) -> Rules:
@@ -137,7 +53,7 @@ def parse_rules(content: str, location: str) -> Rules:
     sections = root.mapping((*_ACTIONS, "thresholds"))
     named = {section: value.mapping() for section, value in sections.items()}
     if not any(named.values()):
-        raise root.error("names no list and no threshold; see docs/lists.md")
+        raise root.error("names no list and no threshold; put one under `block:` or `thresholds:`")
     for name, value in named.get("allow", {}).items():
         if name in named.get("block", {}):
             raise value.error("a block list has this name too; rename one")
@@ -177,7 +93,7 @@ def _list(name: str, action: Action, value: Value) -> ListSpec:
             _optional(keys, "score_column", str, None),
             _optional(keys, "min_score", _number, None),
         ),
-        headers=tuple((key, item.read(_with_secrets)) for key, item in headers.items()),
+        headers=tuple((key, item.read(secrets.with_variables)) for key, item in headers.items()),
         refresh=_optional(keys, "refresh", values.duration, None),
         max_shrink=_optional(keys, "max_shrink", _percentage, ListSpec.max_shrink),
     )
@@ -219,18 +135,8 @@ def _beside(rules_file: str, path: str) -> str:
     return f"{remote.scheme}://{remote.netloc}{joined}"
 
 
-def _with_secrets(written: str) -> str:
-    def from_environment(reference: re.Match[str]) -> str:
-        if reference[1] not in os.environ:
-            raise ValueError(f"needs the environment variable {reference[1]}")
-        secrets.remember(os.environ[reference[1]])
-        return os.environ[reference[1]]
-
-    return re.sub(r"\$\{env:([^}]*)\}", from_environment, written)
-
-
 def _url(written: str) -> str:
-    url = _with_secrets(written)
+    url = secrets.with_variables(written)
     if not is_url(url) or not urlsplit(url).hostname:
         raise ValueError("expected http:// or https://; a file, also on HDFS, takes `path:`")
     return url

@@ -11,7 +11,6 @@ import contextlib
 import queue
 import threading
 import time
-import uuid
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -26,14 +25,13 @@ from pyspark.streaming import DStream, StreamingContext
 
 from fraud_ip.errors import FraudIpError, UnavailableError
 from fraud_ip.jvm import gateway
-from fraud_ip.jvm.kafka_options import kafka_options
+from fraud_ip.jvm.kafka_source import consumer_options, private_group
 from fraud_ip.kafka.cluster import Offsets
 from fraud_ip.settings import Settings
 
 _BYTES = "org.apache.kafka.common.serialization.ByteArrayDeserializer"
 _CONNECTOR = "org.apache.spark.streaming.kafka010.KafkaUtils"
 _POLL_SECONDS = 0.2
-_FETCH_BYTES = 64 * 2**20  # over all partitions, since an executor keeps a consumer for each
 # Spark estimates its rate from small batches too, where it measures only their fixed cost.
 _LEAST_RATE = 20_000
 
@@ -58,38 +56,6 @@ def _streaming_options(settings: Settings) -> dict[str, str]:
     }
 
 
-def consumer_options(
-    settings: Settings, group: str, partitions: int = 1, poll_records: int = 500
-) -> dict[str, str]:
-    """Options for a JVM consumer, with the `kafka.` prefix, under a group that is its alone."""
-    # Kafka's own timeouts take minutes to notice a dead broker. It wants these two in this order.
-    given = settings.kafka
-    timeout = given.get("default.api.timeout.ms") or given.get("request.timeout.ms") or "15000"
-    defaults = {
-        "kafka.default.api.timeout.ms": timeout,
-        "kafka.request.timeout.ms": timeout,
-        "kafka.max.poll.records": str(poll_records),
-        "kafka.max.partition.fetch.bytes": str(min(max(_FETCH_BYTES // partitions, 2**18), 2**22)),
-        "kafka.receive.buffer.bytes": "-1",
-        # Only records that exist are asked for. But the consumer also fetches past a partition's
-        # end, and Spark's next request waits behind that, once for each partition of a batch.
-        "kafka.fetch.max.wait.ms": "5",
-    }
-    fixed = {
-        "kafka.group.id": group,
-        "kafka.isolation.level": "read_committed",
-        "kafka.allow.auto.create.topics": "false",
-    }
-    options = defaults | kafka_options(settings) | fixed
-    managed = ("auto.offset.reset", "enable.auto.commit", "key.deserializer", "value.deserializer")
-    return {key: value for key, value in options.items() if not key.endswith(managed)}
-
-
-def private_group(settings: Settings) -> str:
-    """A group for one run. Nothing is committed to it, so it leaves nothing behind."""
-    return f"{settings.group_id}-{uuid.uuid4().hex[:12]}"
-
-
 class DirectStream:
     """Runs inside a `with` block, over a fixed set of partitions, from the given offsets."""
 
@@ -103,7 +69,7 @@ class DirectStream:
         self._doing = f"reading {', '.join(settings.topics)}"
 
     def __enter__(self) -> "DirectStream":
-        with gateway.passing_faults(self._doing), warnings.catch_warnings():
+        with gateway.transient_errors(self._doing), warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)  # Spark has deprecated DStreams
             # Set here, since the metastore's client may have made the session.
             for key, value in _streaming_options(self._settings).items():
@@ -132,7 +98,7 @@ class DirectStream:
             try:
                 tick = self._ticks.get(timeout=_POLL_SECONDS)
             except queue.Empty:
-                with gateway.passing_faults(self._doing):
+                with gateway.transient_errors(self._doing):
                     if self._context._jssc.awaitTerminationOrTimeout(0):
                         raise FraudIpError("Spark has stopped the stream") from None
                 if time.monotonic() - heard > longest:

@@ -5,11 +5,11 @@ import json
 
 import pytest
 
-from fraud_ip.detect.intake import Intake
-from fraud_ip.lists.watch import ListWatch
+from fraud_ip.ingest.intake import Intake
 from fraud_ip.lookup import open_lookup
 from fraud_ip.lookup.hbase.store import ListStore
 from fraud_ip.lookup.interface import canonical_clients
+from fraud_ip.rules.watch import ListWatch
 from fraud_ip.settings import load_settings
 from fraud_ip.storage import LocalStorage
 from fraud_ip.warehouse.writer import Writer

@@ -1,0 +1,79 @@
+"""The rules file over time: its newest good version, with --list and --allow applied."""
+
+import logging
+import time
+from pathlib import Path
+
+from fraud_ip.base import paths, text
+from fraud_ip.base.standing_warning import StandingWarning
+from fraud_ip.errors import FraudIpError, UsageError
+from fraud_ip.lists.files import Stamp, open_file
+from fraud_ip.lists.spec import distinctly_named, file_specs
+from fraud_ip.rules.parsing import Rules, parse_rules
+from fraud_ip.settings import Settings
+from fraud_ip.storage import local_path
+
+log = logging.getLogger(__name__)
+
+MAX_BYTES = 32 * 2**20
+
+
+class RulesFile:
+    """A bad first version is a UsageError."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._location = rules_location(settings)
+        self._file = open_file(self._location, settings.spark)
+        self._stamp: Stamp | None = self._file.stamp()
+        self._rules = self._parse(self._file.read())
+        self._looked = time.monotonic()
+        self._warning = StandingWarning()
+
+    @property
+    def warning(self) -> str | None:
+        """Why the file's newest version is not in force, if it is not."""
+        return self._warning.text
+
+    def current(self) -> Rules:
+        """The newest good version. While the file is unchanged this costs one `stat`."""
+        if time.monotonic() - self._looked < self._file.default_refresh:
+            return self._rules
+        self._looked = time.monotonic()
+        data = None
+        try:
+            if (stamp := self._file.stamp()) != self._stamp:
+                self._stamp, data = stamp, self._file.read()
+                self._rules = self._parse(data)
+                self._warning.set(None)
+                log.info("read %s again", self._location)
+        except FraudIpError as error:
+            if data is None:  # a failed read is tried again, though the file has not changed
+                self._stamp = None
+            self._warning.set(f"{error}; keeping the last good rules")
+        return self._rules
+
+    def _parse(self, data: bytes) -> Rules:
+        if len(data) > MAX_BYTES:
+            raise UsageError(
+                f"{self._location} is larger than the limit of {MAX_BYTES >> 20} MiB"
+                " for rules; move long lists to files of their own"
+            )
+        rules = parse_rules(text.decode(data), self._location)
+        block, allow = self._settings.block_files, self._settings.allow_files
+        if not block and not allow:
+            return rules
+        kept = [] if block else [spec for spec in rules.lists if spec.action == "block"]
+        return Rules(tuple(distinctly_named(kept + file_specs(block, allow))), rules.thresholds)
+
+
+def rules_location(settings: Settings) -> str:
+    """`rules.file`, or else the demonstration rules."""
+    return settings.rules_file or str(paths.bundled("conf") / "rules.yaml")
+
+
+def local_list_files(settings: Settings) -> list[Path]:
+    """The files on this machine that the lists in force are read from."""
+    locations = (spec.location for spec in RulesFile(settings).current().lists)
+    found = (local_path(location) for location in locations if location)
+    return list(dict.fromkeys(Path(path) for path in found if path))

@@ -1,0 +1,115 @@
+"""The lookup and the thresholds that judge a batch, both from one reading of the rules file.
+
+A threshold without the allow list that was written with it makes offenders of one's own machines,
+so an edit of the rules takes effect as a whole or not at all.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from fraud_ip.base.standing_warning import StandingWarning
+from fraud_ip.errors import UsageError
+from fraud_ip.lists.loading import warn_of_demonstration
+from fraud_ip.lists.reading import read_entries
+from fraud_ip.lists.spec import ListSpec
+from fraud_ip.lookup.custom import open_custom
+from fraud_ip.lookup.hbase.lookup import open_hbase
+from fraud_ip.lookup.interface import Lookup
+from fraud_ip.lookup.memory import MemoryLookup
+from fraud_ip.rules.file import RulesFile
+from fraud_ip.rules.parsing import Rules
+from fraud_ip.rules.watch import ListWatch
+from fraud_ip.settings import Settings
+from fraud_ip.thresholds.threshold import Threshold
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """All that one batch is judged by."""
+
+    lookup: Lookup
+    thresholds: tuple[Threshold, ...]
+    #: Why the newest rules file is not in force, if it is not.
+    warning: str | None = None
+
+
+class InForce(Protocol):
+    snapshot: Snapshot
+
+    def refresh(self) -> None:
+        """Take up changed rules and lists in a new `snapshot`. Call it between batches."""
+
+
+def open_in_force(settings: Settings) -> InForce:
+    """What the settings ask for, with its lists loaded. Bad rules or lists raise at once."""
+    return _InMemory(settings) if settings.lookup == "memory" else _Elsewhere(settings)
+
+
+def open_lookup(settings: Settings) -> Lookup:
+    """The lookup alone. One in memory follows the rules file's lists when it is refreshed."""
+    lookup: Lookup
+    if settings.lookup == "memory":
+        watch = ListWatch(settings)
+        lookup = MemoryLookup(watch.lists(), watch.newest_lists)
+    else:
+        lookup = open_hbase(settings) if settings.lookup == "hbase" else open_custom(settings)
+    warn_of_demonstration([info.name for info in lookup.lists()])
+    return lookup
+
+
+class _InMemory:
+    def __init__(self, settings: Settings) -> None:
+        self._watch = ListWatch(settings)
+        self._lookup = MemoryLookup(self._watch.lists())
+        self.snapshot = Snapshot(self._lookup, self._watch.rules.thresholds)
+        warn_of_demonstration([info.name for info in self._lookup.lists()])
+
+    def refresh(self) -> None:
+        self._watch.poll()
+        self._lookup = self._lookup.with_lists(self._watch.lists())
+        self.snapshot = Snapshot(self._lookup, self._watch.rules.thresholds, self._watch.warning)
+
+
+class _Elsewhere:
+    """HBase gets the file's lists through `lists load`. A user's own lookup never gets them."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._is_hbase = settings.lookup == "hbase"
+        self._file = RulesFile(settings)
+        self._rules = self._file.current()
+        self._hold_up = StandingWarning()
+        self._lookup = open_lookup(settings)
+        self.snapshot = Snapshot(self._lookup, self._rules.thresholds)
+
+    def refresh(self) -> None:
+        self._lookup = self._lookup.refresh()
+        newest = self._file.current()
+        self._hold_up.set(self._unloaded(newest) if self._is_hbase else None)
+        if self._hold_up.text is None:
+            self._rules = newest
+        warning = self._file.warning or self._hold_up.text
+        self.snapshot = Snapshot(self._lookup, self._rules.thresholds, warning)
+
+    def _unloaded(self, newest: Rules) -> str | None:
+        """What HBase lacks of the allow lists that an edit brings along with its thresholds."""
+        if newest.thresholds == self._rules.thresholds:
+            return None
+        edited = (spec for spec in newest.lists if spec not in self._rules.lists)
+        try:
+            names = [spec.name for spec in edited if spec.action == "allow" and self._lacks(spec)]
+        except UsageError as error:
+            return f"{error}; keeping the former thresholds"
+        if not names:
+            return None
+        return (
+            f"HBase lacks the edited rules' allow list {', '.join(names)}; keeping the former"
+            " thresholds until `fraud-ip lists load` has run"
+        )
+
+    def _lacks(self, spec: ListSpec) -> bool:
+        stored = {(info.name, info.action): info for info in self._lookup.lists()}
+        info = stored.get((spec.name, spec.action))
+        if spec.location is not None:  # it is read where `lists load` runs, perhaps not here
+            return info is None
+        written = read_entries(spec.entries, f"list {spec.name}")
+        return info is None or not info.version.startswith(written.version)

@@ -1,0 +1,57 @@
+"""A task's last file, from which the driver learns what its other files are.
+
+It is JSON: a label and a size for each file, and the length of the task's longest message. If that
+is over the limit, the task has given up there, and its files are of no use.
+"""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+from fraud_ip.errors import FraudIpError
+from fraud_ip.ingest.staging import Label, Staged
+from fraud_ip.storage import Entry, Storage
+from fraud_ip.warehouse import layout
+
+#: What Spark's text writer ends each file with.
+SEPARATOR = "PAR1"
+_PART = re.compile(r"part-(\d+)-.*-c(\d+)\.txt")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    files: Staged
+    longest: int
+
+
+def encode_manifest(files: Sequence[tuple[Label, int]], longest: int) -> bytes:
+    labels, sizes = [asdict(label) for label, _ in files], [size for _, size in files]
+    return json.dumps({"labels": labels, "sizes": sizes, "longest": longest}).encode()
+
+
+def read_manifests(storage: Storage, folder: str, tasks: int) -> list[Manifest]:
+    """Each task's manifest, after checking it against what the task wrote to the folder."""
+    written: dict[str, dict[int, Entry]] = defaultdict(dict)
+    for entry in layout.data_files(storage, folder):
+        if part := _PART.fullmatch(entry.name):
+            written[part[1]][int(part[2])] = entry
+    if len(written) != tasks:
+        raise FraudIpError(
+            f"{len(written)} of {tasks} tasks left files in {storage.url(folder)};"
+            " output.path must be on a file system that the driver and all executors share"
+        )
+    return [_read(storage, folder, [p[n] for n in sorted(p)]) for p in written.values()]
+
+
+def _read(storage: Storage, folder: str, parts: list[Entry]) -> Manifest:
+    *entries, last = parts
+    raw = json.loads(storage.read(f"{folder}/{last.name}").removesuffix(SEPARATOR.encode()))
+    if raw["sizes"] != [entry.size for entry in entries]:
+        raise FraudIpError(f"the files in {storage.url(folder)} are not as encoded")
+    files = {}
+    for label, entry in zip(raw["labels"], entries, strict=True):
+        partition = label["partition"] and layout.Partition(*label["partition"])
+        files[f"{folder}/{entry.name}"] = Label(**label | {"partition": partition})
+    return Manifest(files, raw["longest"])

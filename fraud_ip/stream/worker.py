@@ -1,0 +1,97 @@
+"""What a Python worker does with its share of a batch, and how its files reach storage.
+
+The worker encodes Parquet itself, which is much faster than handing rows back to the JVM. It has no
+way to HDFS, though, so it returns each file as one "line" for Spark's text writer, which puts one
+line in a file and ends it with the separator. The separator is Parquet's own closing magic, which
+the worker leaves off. So files go through Hadoop's file system API and Spark's commit protocol,
+and of a task that ran twice only one attempt's files remain.
+"""
+
+import functools
+import gc
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark import Broadcast
+
+from fraud_ip.detect.detector import Detector
+from fraud_ip.errors import UnavailableError
+from fraud_ip.ingest import staging
+from fraud_ip.lookup import Lookup
+from fraud_ip.stream.manifest import SEPARATOR, encode_manifest
+
+OUTPUT_SCHEMA = "file string"
+_ROWS, _BYTES = 10_000, 8 * 2**20  # either is enough to make up for a call's fixed cost
+
+
+@dataclass(frozen=True)
+class Task:
+    """The function for `mapInArrow`."""
+
+    detector: Detector
+    lookup: "Broadcast[Lookup]"
+    alerting: bool
+    topic_ids: Mapping[str, str]
+    limit: int
+
+    def __call__(self, records: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        files, longest = [], 0
+
+        def within_limit() -> Iterator[pa.RecordBatch]:
+            nonlocal longest
+            for batch in records:  # to the end, for the JVM fails if nobody reads
+                longest = max(longest, pc.max(batch["length"]).as_py() or 0)
+                if longest <= self.limit:
+                    yield batch
+
+        try:
+            messages = map(self._messages, _joined(within_limit()))
+            detections = self.detector.run(self.lookup.value, messages)
+            for label, data in staging.encode(detections, self.alerting):
+                files.append((label, data.size))
+                yield _line(data[: data.size - len(SEPARATOR)])
+        except (OSError, UnavailableError) as error:  # the driver retries only this name
+            raise UnavailableError(str(error)) from None
+        yield _line(pa.py_buffer(encode_manifest(files, longest)))
+        _freeze_heap()
+
+    def _messages(self, records: pa.RecordBatch) -> pa.RecordBatch:
+        names, ids = pa.array(self.topic_ids.keys()), pa.array(self.topic_ids.values())
+        return pa.record_batch(
+            {
+                "value": records["value"],
+                "received_at": records["timestamp"],
+                "source": pa.DictionaryArray.from_arrays(records["topic"], names),
+                "source_id": pa.DictionaryArray.from_arrays(records["topic"], ids),
+                "source_partition": records["partition"],
+                "source_offset": records["offset"],
+            }
+        )
+
+
+def _joined(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Spark sends few rows at a time, since each might be as long as the limit."""
+    held, rows, size = [], 0, 0
+    for batch in batches:
+        held.append(batch)
+        rows, size = rows + len(batch), size + batch.get_total_buffer_size()
+        if rows >= _ROWS or size >= _BYTES:
+            yield pa.concat_batches(held)
+            held, rows, size = [], 0, 0
+    if held:
+        yield pa.concat_batches(held)
+
+
+@functools.cache
+def _freeze_heap() -> None:
+    """PySpark collects garbage after every task. Spare it the libraries' objects, which stay."""
+    gc.collect()
+    gc.freeze()
+
+
+def _line(data: pa.Buffer) -> pa.RecordBatch:
+    offsets = pa.py_buffer(np.array([0, data.size], np.int32))
+    return pa.record_batch({"file": pa.Array.from_buffers(pa.string(), 1, [None, offsets, data])})
