@@ -1,4 +1,4 @@
--- The tables. The job takes its Parquet schemas from this file, so keep to one column a line.
+-- The tables, as fraud-ip creates them. Editing this file does not change what the job writes.
 --   beeline --hivevar database=fraud_ip --hivevar location=hdfs://namenode/fraud-ip -f tables.hql
 
 -- The database has a folder of its own, so that dropping it cannot delete the tables' files.

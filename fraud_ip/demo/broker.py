@@ -1,23 +1,48 @@
-"""A real single-node Apache Kafka, broker and KRaft controller in one process."""
+"""A real single-node Apache Kafka on loopback: broker and KRaft controller in one process."""
 
 import base64
+import contextlib
+import errno
+import os
+import random
+import socket
+import subprocess
 import time
 import uuid
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, ClassVar
 
 import javaproperties
-from kafka import KafkaAdminClient
 
-from fraud_ip.demo.server import Server
 from fraud_ip.errors import FraudIpError
 from fraud_ip.jvm import jars
+from fraud_ip.jvm.java import find_java
 
-_ONE_NODE = {
+HOST = "127.0.0.1"
+START_TIMEOUT = 240.0
+STARTED = "Kafka Server started"
+#: For a quick start on few cores.
+LIGHT_JVM = (
+    "-XX:+UseSerialGC",
+    "-XX:TieredStopAtLevel=1",
+    "-XX:-UsePerfData",
+    # The jars are pinned by checksum, and verifying their bytecode is a quarter of a start.
+    "-XX:+IgnoreUnrecognizedVMOptions",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-PrintWarnings",
+    "-XX:-BytecodeVerificationRemote",
+    "-Djava.net.preferIPv4Stack=true",
+)
+LOGGING = (
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+    "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
+    "-Dorg.slf4j.simpleLogger.showDateTime=true",
+    "-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
+)
+ONE_NODE = {
     "process.roles": "broker,controller",
     "node.id": "1",
+    "log.dirs": "data",  # Relative, for a comma in the folder's path would split it.
     "controller.listener.names": "CONTROLLER",
     "inter.broker.listener.name": "PLAINTEXT",
     "offsets.topic.replication.factor": "1",
@@ -37,87 +62,62 @@ _ONE_NODE = {
     # With no other node to move partitions to, a controlled shutdown is only a wait.
     "controlled.shutdown.enable": "false",
 }
+# The shell becomes the command, and leaves a watcher that reads a pipe from the parent. However
+# the parent ends, the pipe closes, and the watcher kills the group. A line releases it instead.
+TETHER = 'exec 3<&0 </dev/null; (read _ <&3 || kill -s KILL 0) & exec "$@" 3<&-'
+_handed_out: set[int] = set()
 
 
-class Broker(Server):
-    name = "kafka"
-    roles: ClassVar[tuple[str, ...]] = ("kafka",)
+@contextlib.contextmanager
+def running_broker(folder: Path) -> Iterator[str]:
+    """The address of a broker that ends with the block, or with this process."""
+    classpath = os.pathsep.join(map(str, jars.fetch(jars.LOCKS / "kafka.lock")))
+    java = [str(find_java()), "-cp", classpath, "-Xmx512m", *LIGHT_JVM, *LOGGING]
+    address, controller = f"{HOST}:{free_port()}", f"{HOST}:{free_port()}"
+    config = ONE_NODE | {
+        "listeners": f"PLAINTEXT://{address},CONTROLLER://{controller}",
+        "controller.quorum.voters": f"1@{controller}",
+        "num.partitions": "2",
+    }
+    (folder / "config").write_text(javaproperties.dumps(config))
+    formatting = ["kafka.tools.StorageTool", "format", "--config=config", cluster_id_option()]
+    with (folder / "log").open("ab") as log:
+        subprocess.run([*java, *formatting], cwd=folder, stdout=log, stderr=log, check=False)
+        with subprocess.Popen(
+            ["/bin/sh", "-c", TETHER, "kafka", *java, "kafka.Kafka", "config"],
+            cwd=folder,
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,  # Ctrl-C is for the job, which stops first.
+        ) as broker:
+            deadline = time.monotonic() + START_TIMEOUT
+            while STARTED not in (output := (folder / "log").read_text(errors="replace")):
+                if broker.poll() is not None or time.monotonic() > deadline:
+                    raise FraudIpError(f"Kafka did not start. The end of its log:\n{tail(output)}")
+                time.sleep(0.1)
+            yield address
 
-    @property
-    def bootstrap(self) -> str:
-        return self.address("PLAINTEXT")
 
-    @property
-    def properties(self) -> dict[str, str]:
-        return {"broker.list": self.bootstrap}
+def cluster_id_option() -> str:
+    return f"--cluster-id={base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip('=')}"
 
-    def classpath(self) -> list[Path]:
-        return jars.fetch(jars.LOCKS / "kafka.lock")
 
-    def topics(self) -> list[str]:
-        with self._admin() as admin:
-            return list(admin.list_topics())
+def free_port() -> int:
+    """A port below the ephemeral range, so that no client takes it while its server is down."""
+    while True:
+        port = random.SystemRandom().randrange(12000, 32000)
+        with socket.socket() as probe:
+            try:
+                probe.bind((HOST, port))
+            except OSError as error:
+                if error.errno == errno.EADDRINUSE:
+                    continue
+                raise FraudIpError(f"Cannot listen on {HOST}: {error.strerror}.") from None
+        if port not in _handed_out:
+            _handed_out.add(port)
+            return port
 
-    def create_topic(
-        self, name: str, partitions: int = 1, config: Mapping[str, str] | None = None
-    ) -> None:
-        """Returns once the topic can be used."""
-        configs = {key: str(value) for key, value in (config or {}).items()}
-        topic = {"num_partitions": partitions, "replication_factor": -1, "configs": configs}
-        with self._admin() as admin:
-            admin.create_topics({name: topic})
-            self._settle(lambda: name in admin.list_topics(), f"create {name}")
 
-    def delete_topic(self, name: str) -> None:
-        """Returns once the topic is gone."""
-        with self._admin() as admin:
-            admin.delete_topics([name])
-            self._settle(lambda: name not in admin.list_topics(), f"delete {name}")
-
-    def _settle(self, done: Callable[[], bool], action: str) -> None:
-        deadline = time.monotonic() + 30
-        while not done():
-            if time.monotonic() > deadline:
-                raise FraudIpError(f"Kafka did not {action}. See the logs in {self.folder}.")
-            time.sleep(0.02)
-
-    def _admin(self) -> "closing[Any]":
-        return closing(KafkaAdminClient(bootstrap_servers=self._admin_address().split(",")))
-
-    def _admin_address(self) -> str:
-        return self.address("PLAINTEXT")
-
-    def _listeners(self) -> dict[str, str]:
-        """Each listener's name and security protocol."""
-        return {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT"}
-
-    def _config(self) -> dict[str, str]:
-        listeners = self._listeners()
-        return {
-            **_ONE_NODE,
-            "listeners": ",".join(f"{name}://{self.address(name)}" for name in listeners),
-            "listener.security.protocol.map": ",".join(map(":".join, listeners.items())),
-            "controller.quorum.voters": f"1@{self.address('CONTROLLER')}",
-            "log.dirs": "data",  # Relative, for a comma in the folder's path would split it.
-        }
-
-    def _format_options(self) -> Iterable[str]:
-        return ()
-
-    def _jvm_options(self) -> Iterable[str]:
-        return (
-            "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-            "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
-            "-Dorg.slf4j.simpleLogger.showDateTime=true",
-            "-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
-        )
-
-    def _launch(self) -> None:
-        config = self.folder / "server.properties"
-        config.write_text(javaproperties.dumps(self._config(), timestamp=False))
-        if not (self.folder / "data" / "meta.properties").exists():
-            cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-            options = (f"--cluster-id={cluster}", f"--config={config}", *self._format_options())
-            self._run("kafka.tools.StorageTool", "format", *options)
-        self._spawn("kafka", "kafka.Kafka", str(config))
-        self._await(lambda: "Kafka Server started" in self.processes["kafka"].output())
+def tail(output: str) -> str:
+    return "\n".join(output.splitlines()[-40:])

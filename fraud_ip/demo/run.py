@@ -8,7 +8,7 @@ import threading
 from dataclasses import replace
 from pathlib import Path
 
-from fraud_ip.demo.broker import Broker
+from fraud_ip.demo.broker import running_broker
 from fraud_ip.errors import FraudIpError
 from fraud_ip.jvm.java import find_java
 from fraud_ip.kafka.cluster import Cluster
@@ -37,10 +37,11 @@ def run_demo(settings: Settings, seconds: float, stop: threading.Event) -> None:
     """Produce for this long, or until `stop` is set, and store all of it."""
     find_java()
     log.info("starting Kafka; the first run downloads its jars")
-    with tempfile.TemporaryDirectory(prefix="fraud-ip-") as folder, Broker(Path(folder)) as broker:
-        settings = replace(settings, brokers=(broker.bootstrap,))
-        for topic in settings.topics:
-            broker.create_topic(topic, partitions=2)
+    with (
+        tempfile.TemporaryDirectory(prefix="fraud-ip-") as folder,
+        running_broker(Path(folder)) as address,
+    ):
+        settings = replace(settings, brokers=(address,))
         log.info("starting Spark")
         traffic = _Traffic(settings, seconds, stop)
         traffic.start()

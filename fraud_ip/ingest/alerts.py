@@ -13,7 +13,8 @@ from fraud_ip.jvm.kafka_options import kafka_options
 from fraud_ip.jvm.session import literal_path, load_kafka_connectors, spark_session
 from fraud_ip.kafka.cluster import Cluster
 from fraud_ip.settings import Settings
-from fraud_ip.warehouse import layout, parquet
+from fraud_ip.warehouse import layout
+from fraud_ip.warehouse.tables import DEFINITIONS
 from fraud_ip.warehouse.writer import Writer
 
 _TYPES = {layout.FRAUD: "fraud", layout.OFFENDERS: "offender"}
@@ -44,7 +45,7 @@ class Alerts:
     def _publish(self, table: str, outbox: str) -> None:
         spark = spark_session(self._settings)
         load_kafka_connectors(spark)
-        schema = f"{parquet.sql_schema(table)}, dt STRING, hr STRING"
+        schema = f"{DEFINITIONS[table].sql_schema()}, dt STRING, hr STRING"
         rows = spark.read.schema(schema).parquet(literal_path(self._storage.url(outbox)))
         messages = _messages(table, rows).write.format("kafka").mode("append")
         messages.options(**kafka_options(self._settings), topic=self._topic).save()

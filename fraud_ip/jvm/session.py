@@ -130,18 +130,3 @@ def cancel_jobs(spark: SparkSession) -> None:
 def literal_path(url: str) -> str:
     """A path for Spark's readers, which would take some characters as a pattern."""
     return re.sub(r"[][*?{}\\]", r"\\\g<0>", url)
-
-
-def partition_locations(spark: SparkSession, database: str, table: str) -> dict[str, str]:
-    """Each registered partition's location by `dt=…/hr=…`. SQL would take one call for each."""
-    java = gateway.jvm()
-    catalog = spark._jsparkSession.sharedState().externalCatalog()
-    partitions = catalog.listPartitions(database, table, java.scala.Option.empty()).iterator()
-    path = java.org.apache.hadoop.fs.Path
-    locations = {}
-    while partitions.hasNext():
-        partition = partitions.next()
-        spec = partition.spec()
-        name = f"dt={spec.apply('dt')}/hr={spec.apply('hr')}"
-        locations[name] = str(path(partition.location()).toString())
-    return locations

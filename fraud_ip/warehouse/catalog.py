@@ -10,17 +10,21 @@ from pyspark.sql import SparkSession
 from fraud_ip.base import values
 from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
 from fraud_ip.jvm.gateway import transient_errors
-from fraud_ip.jvm.session import partition_locations, spark_session
+from fraud_ip.jvm.metastore import cascade_columns, partition_locations
+from fraud_ip.jvm.session import spark_session
 from fraud_ip.settings import Settings
 from fraud_ip.storage import Storage, open_storage
 from fraud_ip.warehouse import hql, layout
 from fraud_ip.warehouse.commit import State
 from fraud_ip.warehouse.commit_log import CommitLog
 from fraud_ip.warehouse.layout import Partition
+from fraud_ip.warehouse.tables import DEFINITIONS, Table, definitions
 
 log = logging.getLogger(__name__)
 _PARTITIONS_A_STATEMENT = 200
 _CONNECT_SECONDS = 5
+#: A table has this property while it gains columns, so that the next start finishes the change.
+_ALTERING = "fraud_ip.altering"
 
 
 class Catalog:
@@ -36,7 +40,7 @@ class Catalog:
         self.spark = spark_session(settings)
 
     def reconcile(self, state: State) -> None:
-        """Create what is missing, and make the partitions match the directories."""
+        """Add missing tables, columns and views, and make the partitions match the directories."""
         self._check_reachable()
         with transient_errors(self._name):
             self._create()
@@ -87,15 +91,32 @@ class Catalog:
             self.spark.sql(f"USE `{self._database}`")
 
     def _create(self) -> None:
-        existing = self._check_locations()
-        variables = {"database": self._database, "location": self._storage.url()}
-        tables = hql.statements("tables.hql", **variables)
-        if not self._uris:  # Spark's own syntax needs no Hive, and the database needs no folder
-            own = map(_in_spark_syntax, tables[1:])
-            tables = [f"CREATE DATABASE IF NOT EXISTS `{self._database}`", *own]
-        for statement in (*tables, *hql.statements("views.hql", **variables)):
-            if not any(f"EXISTS `{self._database}`.`{name}`" in statement for name in existing):
-                self.spark.sql(statement)
+        existing, database, in_hive = self._check_locations(), self._database, bool(self._uris)
+        # A folder of its own, so that dropping the database cannot delete the tables' files.
+        folder = f" LOCATION {hql.quote(self._storage.url('_database'))}" if in_hive else ""
+        self.spark.sql(f"CREATE DATABASE IF NOT EXISTS `{database}`{folder}")
+        for name, table in DEFINITIONS.items():
+            if name in existing:
+                self._add_columns(table)
+            else:
+                self.spark.sql(table.create(database, self._storage.url(name), in_hive=in_hive))
+        for view in hql.statements("views.hql", database=database):
+            if not any(f"EXISTS `{database}`.`{name}`" in view for name in existing):
+                self.spark.sql(view)
+
+    def _add_columns(self, table: Table) -> None:
+        """Hive reads a partition by that partition's own columns, so those are updated as well."""
+        name = f"`{self._database}`.`{table.name}`"
+        present = self.spark.table(name).columns
+        if missing := [column for column in table.columns if column.name not in present]:
+            log.info("adding %s to %s", ", ".join(c.name for c in missing), table.name)
+            self._alter(table.name, f"SET TBLPROPERTIES ('{_ALTERING}' = 'true')")
+            self._alter(table.name, f"ADD COLUMNS {definitions(missing)}")
+        if any(
+            row.key == _ALTERING for row in self.spark.sql(f"SHOW TBLPROPERTIES {name}").collect()
+        ):
+            cascade_columns(self.spark, self._database, table.name)
+            self._alter(table.name, f"UNSET TBLPROPERTIES IF EXISTS ('{_ALTERING}')")
 
     def _check_locations(self) -> set[str]:
         """The database's tables and views. Ours must lie at this output path."""
@@ -141,11 +162,6 @@ def open_tables(settings: Settings) -> SparkSession:
         catalog.repair()
     catalog.use()
     return catalog.spark
-
-
-def _in_spark_syntax(create_table: str) -> str:
-    columns, clauses = create_table.split("\n)\n", 1)
-    return f"{columns})\nUSING PARQUET\n{clauses.replace('STORED AS PARQUET', '')}"
 
 
 def _spec(partition: Partition) -> str:

@@ -1,22 +1,20 @@
-"""The tables' Parquet files. Their schemas come from hive/tables.hql.
+"""The tables' Parquet files.
 
 Times are INT96, the one form that Hive 2.3, Hive 4 and Spark all read. Hive shifts such times into
 its own zone when parquet-mr wrote them, so every file, also a compacted one, is written here.
 """
 
 import contextlib
-import functools
-import re
 from collections.abc import Iterable, Iterator, Mapping
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fraud_ip.base.arrays import columns_of
 from fraud_ip.errors import FraudIpError
-from fraud_ip.warehouse import hql
 from fraud_ip.warehouse.row_groups import ROW_GROUP_BYTES, ROWS_A_RUN, row_groups
+from fraud_ip.warehouse.tables import DEFINITIONS, FORMAT
 
-FORMAT = 1
 TIMESTAMP = pa.timestamp("us", "UTC")
 _TYPES = {
     "STRING": pa.string(),
@@ -37,21 +35,9 @@ class DamagedFileError(FraudIpError):
     """A file is not the Parquet that was written."""
 
 
-@functools.cache
-def _columns(table: str) -> list[tuple[str, str]]:
-    """A table's column names and SQL types, without the partition columns."""
-    ddl = hql.statements("tables.hql", database="", location="")
-    statement = next(statement for statement in ddl if f".`{table}` (" in statement)
-    return re.findall(r"(?m)^  `(\w+)` (\w+)", statement.partition("PARTITIONED BY")[0])
-
-
 def schema(table: str) -> pa.Schema:
-    return pa.schema([(name, _TYPES[kind]) for name, kind in _columns(table)])
-
-
-def sql_schema(table: str) -> str:
-    """The same schema, as Spark's readers take it."""
-    return ", ".join(f"`{name}` {kind}" for name, kind in _columns(table))
+    """A table's columns, without the partition columns."""
+    return pa.schema([(name, _TYPES[kind]) for name, kind, _ in DEFINITIONS[table].columns])
 
 
 def rows_of(table: str, rows: pa.Table | Mapping[str, pa.Array]) -> pa.Table:
@@ -89,9 +75,9 @@ def encode(tables: Iterable[pa.Table]) -> pa.Buffer:
 
 
 def decode(data: bytes, expected: pa.Schema) -> pa.Table:
-    """The rows of a file that `encode` wrote, all at once."""
+    """The rows of a file that `encode` wrote, all at once. A column that it lacks is null."""
     with _opened(data) as file:
-        return file.read(use_threads=False).cast(expected)
+        return _conformed(file.read(use_threads=False), expected)
 
 
 def decode_in_parts(data: bytes, expected: pa.Schema) -> Iterator[pa.Table]:
@@ -107,7 +93,20 @@ def decode_in_parts(data: bytes, expected: pa.Schema) -> Iterator[pa.Table]:
             fitting = group.num_rows * ROW_GROUP_BYTES // max(group.total_byte_size, 1)
             rows = min(max(fitting, 1), _MOST_ROWS_A_PART)
             for batch in file.iter_batches(rows, [number], use_threads=False):
-                yield pa.Table.from_batches([batch]).cast(expected)
+                yield _conformed(pa.Table.from_batches([batch]), expected)
+
+
+def _conformed(rows: pa.Table, expected: pa.Schema) -> pa.Table:
+    if unknown := [name for name in rows.column_names if name not in expected.names]:
+        raise DamagedFileError(  # compaction must not drop them
+            f"a Parquet file has the unknown column {unknown[0]}; if a later release wrote it,"
+            " upgrade"
+        )
+    present = columns_of(rows)
+    columns = [
+        present[f.name] if f.name in present else pa.nulls(len(rows), f.type) for f in expected
+    ]
+    return pa.table(columns, names=expected.names).cast(expected)
 
 
 @contextlib.contextmanager

@@ -15,10 +15,9 @@ from pathlib import Path
 
 import javaproperties
 
-from fraud_ip.demo.broker import Broker
-from fraud_ip.demo.server import Server
 from fraud_ip.errors import UsageError
 from fraud_ip.settings.keys import KEYS
+from servers.broker import Broker
 from servers.hadoop import Hdfs, Yarn
 from servers.hbase import HBase
 from servers.hiveserver import HiveServer
@@ -28,6 +27,7 @@ from servers.metastore import Metastore2, Metastore4
 from servers.old_kafka import OldBroker
 from servers.replicated_kafka import ReplicatedKafka
 from servers.secure_kafka import SecureBroker
+from servers.server import Server
 
 log = logging.getLogger(__name__)
 

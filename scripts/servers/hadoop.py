@@ -7,11 +7,12 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from fraud_ip.demo.server import HOST, Server
+from fraud_ip.demo.broker import HOST
 from fraud_ip.jvm import jars
 from fraud_ip.jvm.java import find_java
 from fraud_ip.jvm.spark_home import spark_jars_dir
 from servers import config
+from servers.server import Server
 
 _QUICK_RECONNECT = {"ipc.client.connect.retry.interval": 100, "ipc.client.connect.max.retries": 600}
 _ONE_QUEUE = {

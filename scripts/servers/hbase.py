@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from fraud_ip.demo.server import HOST, Server, listening
+from fraud_ip.demo.broker import HOST
 from fraud_ip.jvm import jars
 from servers import config
+from servers.server import Server, listening
 
 
 class HBase(Server):

@@ -5,8 +5,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from fraud_ip.demo.server import Server, listening, tail
+from fraud_ip.demo.broker import tail
 from fraud_ip.errors import FraudIpError, UsageError
+from servers.server import Server, listening
 
 REALM = "FRAUD-IP.TEST"
 #: The host in each service's principal.

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fraud_ip.demo.broker import Broker
+from servers.broker import Broker
 from servers.hadoop import Hdfs, Yarn
 from servers.kdc import SERVICE_HOST, Kdc
 from servers.metastore import Metastore2

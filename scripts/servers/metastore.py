@@ -5,11 +5,12 @@ import tarfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from fraud_ip.demo.server import HOST, Server, listening
+from fraud_ip.demo.broker import HOST
 from fraud_ip.errors import FraudIpError
 from fraud_ip.jvm import jars
 from fraud_ip.jvm.spark_home import spark_jars_dir
 from servers import config
+from servers.server import Server, listening
 
 HIVE_VERSION = "4.0.1"
 _SCHEMA = (

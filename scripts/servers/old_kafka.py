@@ -6,9 +6,9 @@ from pathlib import Path
 
 import javaproperties
 
-from fraud_ip.demo.broker import Broker
-from fraud_ip.demo.server import HOST
+from fraud_ip.demo.broker import HOST
 from fraud_ip.jvm import jars
+from servers.broker import Broker
 
 _ONE_NODE = {
     "broker.id": "1",

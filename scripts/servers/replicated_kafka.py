@@ -6,7 +6,7 @@ from typing import Any
 
 import javaproperties
 
-from fraud_ip.demo.broker import Broker
+from servers.broker import Broker
 
 _REPLICATED = {
     "default.replication.factor": "3",

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from fraud_ip.demo.broker import Broker
+from servers.broker import Broker
 from servers.certificates import Certificates
 
 _PLAIN = "org.apache.kafka.common.security.plain.PlainLoginModule"

@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import psutil
+from servers.process import Process
 
-from fraud_ip.demo.process import Process
-from fraud_ip.demo.server import tail
+from fraud_ip.demo.broker import tail
 from fraud_ip.errors import FraudIpError
 
 _PATIENCE = 300

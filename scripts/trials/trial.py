@@ -10,7 +10,7 @@ from pathlib import Path
 
 from servers.cluster import TOPIC, Cluster
 
-from fraud_ip.demo.server import LIGHT_JVM, tail
+from fraud_ip.demo.broker import LIGHT_JVM, tail
 from fraud_ip.errors import FraudIpError
 from fraud_ip.kafka.cluster import Cluster as Kafka
 from fraud_ip.settings import load_settings

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from fraud_ip.cli.main import COMMANDS
-from fraud_ip.demo.server import free_port
+from fraud_ip.demo.broker import free_port
 from tests.support.product import log_line, rows, run
 
 

@@ -11,7 +11,7 @@ import urllib.request
 import javaproperties
 import psutil
 
-from fraud_ip.demo.server import LIGHT_JVM
+from fraud_ip.demo.broker import LIGHT_JVM
 from tests.support.product import QUICK_JVM, ROOT, wait_until
 
 _QUICK = " ".join(LIGHT_JVM)

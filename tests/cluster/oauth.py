@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
+from servers.broker import Broker
 
-from fraud_ip.demo.broker import Broker
 from tests.kafka.self_signed import server_tls
 
 _PACKAGE = "org.apache.kafka.common.security.oauthbearer"

@@ -1,13 +1,16 @@
 """Hive's own reader, in a zone that is not UTC, over tables that the product registered on HDFS."""
 
+import subprocess
+import sys
 import uuid
 from types import SimpleNamespace
 
 import pytest
 
 from fraud_ip.warehouse import hql
+from tests.cluster.hadoop import QUICK_DRIVER
 from tests.cluster.shell import Shell
-from tests.support.product import ROOT, log_line
+from tests.support.product import ROOT, flags, log_line
 
 # Winter, an hour that HiveServer2's zone skips, and summer; each with its time in UTC.
 TIMES = {
@@ -27,6 +30,18 @@ def by_tag(rows):
     for tag, *values in rows:
         found.setdefault(tag, []).append(tuple(values))
     return found
+
+
+def widened(shell, hiveserver, folder, database, location):
+    """One partition with a file from before fraudips had batch_id, and one from after."""
+    keys = {"hive.database": database, "output.path": location}
+    (folder / "old").write_text(log_line("203.0.113.1"))
+    (folder / "new").write_text(log_line("203.0.113.2"))
+    scan = ("scan", "--list", folder / "ours.txt")
+    older = [sys.executable, "-m", "tests.cluster.older", *scan, folder / "old"]
+    subprocess.run([*older, *flags(QUICK_DRIVER | shell.settings | keys)], cwd=ROOT, check=True)
+    shell.run(*scan, folder / "new", settings=keys)
+    return hiveserver.query(f"SELECT client, batch_id FROM {database}.fraudips")
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +75,7 @@ def hive(tmp_path_factory, hdfs, metastore4, hiveserver):
     by_hand = {"hive.database": variables["database"]}
     seen.repair = shell.run("tables", "repair", settings=by_hand).stdout
     seen.spark_on_hives_views = shell.query("top-offenders", by_hand)
+    seen.widened = widened(shell, hiveserver, folder, f"{name}_wider", f"{location}-wider")
     shell.close()
     yield seen
     hiveserver.kill()
@@ -95,3 +111,7 @@ def test_the_views_and_named_queries_work_in_hive(hive):
 def test_the_product_adopts_tables_and_views_that_beeline_made(hive):
     assert "with 7 partitions" in hive.repair
     assert [row[:2] for row in hive.spark_on_hives_views] == [("203.0.113.7", 3)]
+
+
+def test_hive_reads_a_new_column_in_an_old_partition_and_null_in_an_old_file(hive):
+    assert sorted(map(tuple, hive.widened)) == [("203.0.113.1", None), ("203.0.113.2", "1")]

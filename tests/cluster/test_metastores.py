@@ -3,9 +3,11 @@
 import subprocess
 import time
 import uuid
+from dataclasses import replace
 
 import pytest
 
+from fraud_ip.warehouse.tables import DEFINITIONS
 from tests.cluster.hadoop import QUICK_DRIVER, upload
 from tests.cluster.shell import Shell
 from tests.support.product import FRAUD_IP, flags, log_line
@@ -58,6 +60,22 @@ def test_a_dropped_database_is_rebuilt_from_the_directories(shell, database):
     assert "with 4 partitions" in shell.run("tables", "repair").stdout
     assert shell.query(HOURS) == BOTH_HOURS
     assert "audit clean" in shell.run("audit").stdout
+
+
+def test_a_start_adds_missing_columns_tables_and_views(shell, database, tmp_path):
+    fraud = DEFINITIONS["fraudips"]
+    older = replace(fraud, columns=fraud.columns[:-2])
+    for statement in ("DROP VIEW fraud_hits", "DROP TABLE offenders", "DROP TABLE fraudips"):
+        shell.query(statement)
+    shell.query(older.create(database, f"{shell.settings['output.path']}/fraudips"))
+    shell.query("MSCK REPAIR TABLE fraudips")
+    (tmp_path / "empty.log").touch()
+    assert "adding source_offset, batch_id" in shell.run("scan", tmp_path / "empty.log").stderr
+    origins = shell.query("SELECT batch_id, source_offset FROM fraudips")
+    assert sorted(origins) == [(0, 1), (0, 2), (1, 2)]
+    assert shell.query("SELECT sum(hits) FROM fraud_hits") == [(3,)]
+    assert shell.query("SELECT * FROM offenders") == []
+    assert "fraud_ip.altering" not in dict(shell.query("SHOW TBLPROPERTIES fraudips"))
 
 
 def test_a_table_at_another_location_is_an_error(shell, database, hdfs):

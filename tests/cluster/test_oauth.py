@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from fraud_ip.demo.server import free_port
+from fraud_ip.demo.broker import free_port
 from fraud_ip.errors import FraudIpError, UnavailableError
 from fraud_ip.kafka import config
 from fraud_ip.kafka.cluster import Cluster

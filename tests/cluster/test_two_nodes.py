@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pyspark
 import pytest
+from servers.process import Process
 
-from fraud_ip.demo.process import Process
-from fraud_ip.demo.server import LIGHT_JVM, free_port
+from fraud_ip.demo.broker import LIGHT_JVM, free_port
 from tests.cluster.hadoop import fetch
 from tests.support.pipeline import Pipeline
 from tests.support.product import wait_until

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from packaging.specifiers import SpecifierSet
 
-from fraud_ip.demo.server import free_port
+from fraud_ip.demo.broker import free_port
 from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
 from fraud_ip.jvm import jars, lock, repository
 from fraud_ip.jvm.connectors import connector_jars, locks

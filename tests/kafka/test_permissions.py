@@ -1,8 +1,8 @@
 import pytest
 from kafka import KafkaAdminClient
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
+from servers.broker import Broker
 
-from fraud_ip.demo.broker import Broker
 from fraud_ip.errors import FraudIpError
 from fraud_ip.kafka.cluster import Cluster
 from fraud_ip.kafka.publisher import Publisher

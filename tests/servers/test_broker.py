@@ -2,8 +2,8 @@ import socket
 
 import pytest
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from servers.broker import Broker
 
-from fraud_ip.demo.broker import Broker
 from fraud_ip.errors import FraudIpError
 
 

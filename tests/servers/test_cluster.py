@@ -7,8 +7,7 @@ import javaproperties
 import psutil
 import pytest
 from servers.cluster import Cluster
-
-from fraud_ip.demo.server import listening
+from servers.server import listening
 
 SCRIPT = Path(__file__).parents[2] / "scripts" / "cluster"
 

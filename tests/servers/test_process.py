@@ -5,13 +5,12 @@ import time
 
 import psutil
 import pytest
-
-from fraud_ip.demo.process import Process
+from servers.process import Process
 
 PARENT = """
 import sys, time
 from pathlib import Path
-from fraud_ip.demo.process import Process
+from servers.process import Process
 process = Process("child", Path(sys.argv[1]))
 process.start(["sleep", "60"], {})
 if sys.argv[2] == "detach":

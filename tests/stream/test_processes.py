@@ -13,7 +13,7 @@ import pyspark
 import pytest
 from trials.count import download
 
-from fraud_ip.demo.server import free_port
+from fraud_ip.demo.broker import free_port
 from tests.support.pipeline import BAD, GOOD
 from tests.support.product import json_lines
 

@@ -10,9 +10,9 @@ from fraud_ip.analysis.audit.files import Snapshot, TableFile
 from fraud_ip.jvm.session import literal_path
 from fraud_ip.storage import Storage
 from fraud_ip.stream.positions import CUT_OFF
-from fraud_ip.warehouse import parquet
 from fraud_ip.warehouse.commit import State
 from fraud_ip.warehouse.layout import FRAUD, RAW, TABLES
+from fraud_ip.warehouse.tables import DEFINITIONS
 
 SOURCE = ("source_id", "source_partition")
 IDENTITY = (*SOURCE, "source_offset")
@@ -33,7 +33,7 @@ class Tables:
     def read(self, table: str, after: float = 0) -> DataFrame:
         """A table's hours that end after a time, with each row's `file`."""
         paths = [literal_path(self._storage.url(file.path)) for file in self.files(table, after)]
-        reader = self.spark.read.schema(parquet.sql_schema(table))
+        reader = self.spark.read.schema(DEFINITIONS[table].sql_schema())
         reader = reader.options(ignoreCorruptFiles="true", ignoreMissingFiles="true")
         return reader.parquet(*paths).withColumn("file", F.col("_metadata.file_name"))
 

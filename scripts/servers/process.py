@@ -14,9 +14,7 @@ from pathlib import Path
 
 import psutil
 
-# The shell becomes the command, and leaves a watcher that reads a pipe from the parent. However
-# the parent ends, the pipe closes, and the watcher kills the group. A line releases it instead.
-_TETHER = 'exec 3<&0 </dev/null; (read _ <&3 || kill -s KILL 0) & exec "$@" 3<&-'
+from fraud_ip.demo.broker import TETHER
 
 
 class Process:
@@ -32,7 +30,7 @@ class Process:
         with self.log.open("ab") as log:
             self._log_start = log.tell()
             self._child = subprocess.Popen(
-                ["/bin/sh", "-c", _TETHER, self.name, *command],
+                ["/bin/sh", "-c", TETHER, self.name, *command],
                 cwd=self.log.parent,
                 env={**os.environ, **env},
                 stdin=subprocess.PIPE,

@@ -4,10 +4,8 @@ All that it knows lies in its folder: data, logs, pids, and its ports in `ports.
 object for the same folder, in any process, is the same server.
 """
 
-import errno
 import json
 import os
-import random
 import socket
 import subprocess
 import time
@@ -16,53 +14,18 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
-from fraud_ip.demo.process import Process
+from fraud_ip.demo.broker import HOST, LIGHT_JVM, START_TIMEOUT, free_port, tail
 from fraud_ip.errors import FraudIpError
 from fraud_ip.jvm.java import find_java
-
-HOST = "127.0.0.1"
-START_TIMEOUT = 240.0
-#: For a quick start on few cores.
-LIGHT_JVM = (
-    "-XX:+UseSerialGC",
-    "-XX:TieredStopAtLevel=1",
-    "-XX:-UsePerfData",
-    # The jars are pinned by checksum, and verifying their bytecode is a quarter of a start.
-    "-XX:+IgnoreUnrecognizedVMOptions",
-    "-XX:+UnlockDiagnosticVMOptions",
-    "-XX:-PrintWarnings",
-    "-XX:-BytecodeVerificationRemote",
-    "-Djava.net.preferIPv4Stack=true",
-)
+from servers.process import Process
 
 _S = TypeVar("_S", bound="Server")
-_handed_out: set[int] = set()
-
-
-def free_port() -> int:
-    """A port below the ephemeral range, so that no client takes it while its server is down."""
-    while True:
-        port = random.SystemRandom().randrange(12000, 32000)
-        with socket.socket() as probe:
-            try:
-                probe.bind((HOST, port))
-            except OSError as error:
-                if error.errno == errno.EADDRINUSE:
-                    continue
-                raise FraudIpError(f"Cannot listen on {HOST}: {error.strerror}.") from None
-        if port not in _handed_out:
-            _handed_out.add(port)
-            return port
 
 
 def listening(port: int) -> bool:
     with socket.socket() as probe:
         probe.settimeout(1)
         return probe.connect_ex((HOST, port)) == 0
-
-
-def tail(output: str) -> str:
-    return "\n".join(output.splitlines()[-40:])
 
 
 class Server(ABC):

@@ -1,0 +1,132 @@
+"""Each table's columns. hive/tables.hql is the same in Hive's SQL, and a test keeps it so.
+
+A table may gain a column at the end of its columns. Older files read it as null, and the next
+start adds it to the metastore. No column is ever removed, renamed or given another type.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from fraud_ip.warehouse.hql import quote
+from fraud_ip.warehouse.layout import FRAUD, OFFENDERS, RAW
+
+FORMAT = 1
+SqlType = Literal["STRING", "BINARY", "BOOLEAN", "INT", "BIGINT", "TIMESTAMP"]
+
+
+class Column(NamedTuple):
+    name: str
+    type: SqlType
+    comment: str
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    comment: str
+    #: Those in its files, and those in its folders' names.
+    columns: tuple[Column, ...]
+    partitioned_by: tuple[Column, ...]
+
+    def sql_schema(self) -> str:
+        """The columns of its files, as Spark's readers take them."""
+        return ", ".join(f"`{column.name}` {column.type}" for column in self.columns)
+
+    def create(self, database: str, location: str, *, in_hive: bool = True) -> str:
+        """Its CREATE statement. The one in Spark's own syntax needs no Hive."""
+        return (
+            f"CREATE EXTERNAL TABLE IF NOT EXISTS `{database}`.`{self.name}`"
+            f" {definitions(self.columns)}\n"
+            + ("" if in_hive else "USING PARQUET\n")
+            + f"COMMENT {quote(self.comment)}\nPARTITIONED BY {definitions(self.partitioned_by)}\n"
+            + ("STORED AS PARQUET\n" if in_hive else "")
+            + f"LOCATION {quote(location)}\nTBLPROPERTIES ('fraud_ip.format' = '{FORMAT}')"
+        )
+
+
+def definitions(columns: Iterable[Column]) -> str:
+    """A list of columns in SQL, with its parentheses."""
+    lines = (f"  `{name}` {kind} COMMENT {quote(comment)}" for name, kind, comment in columns)
+    return "(\n" + ",\n".join(lines) + "\n)"
+
+
+_RAW = Table(
+    RAW,
+    "Every message, once",
+    (
+        Column(
+            "record", "STRING", "The message as received, with U+FFFD for bytes that are not UTF-8"
+        ),
+        Column("record_bytes", "BINARY", "The exact bytes, only where they were not UTF-8"),
+        Column("client", "STRING", "Dotted IPv4, RFC 5952 IPv6 or a lower-case host name"),
+        Column("event_time", "TIMESTAMP", "The time in the line, in UTC, or null if unreadable"),
+        Column("is_fraud", "BOOLEAN", "Whether a list blocked the client when the record arrived"),
+        Column("error", "STRING", "Why the client could not be read, otherwise null"),
+        Column("received_at", "TIMESTAMP", "The Kafka timestamp or the time of the scan, in UTC"),
+        Column("source", "STRING", "The topic or file name"),
+        Column(
+            "source_id",
+            "STRING",
+            "The Kafka topic id, or a fingerprint of the first lines of a file",
+        ),
+        Column("source_partition", "INT", "The Kafka partition, 0 for a file"),
+        Column("source_offset", "BIGINT", "The Kafka offset, or the line number from 1"),
+        Column("batch_id", "BIGINT", "The number of the commit that added the row"),
+    ),
+    (
+        Column(
+            "dt", "STRING", "UTC day of event_time, or of received_at if that is null or far ahead"
+        ),
+        Column("hr", "STRING", "UTC hour of the same time, 00 to 23"),
+    ),
+)
+_FRAUD = Table(
+    FRAUD,
+    "The flagged rows of iprecords, with their request fields",
+    (
+        Column("record", "STRING", "The message, as in iprecords"),
+        Column("client", "STRING", "The blocked client"),
+        Column("event_time", "TIMESTAMP", "The time in the line, in UTC, or null if unreadable"),
+        Column("list_name", "STRING", "The list that blocked the client"),
+        Column("list_entry", "STRING", "The most specific entry that covers the client"),
+        Column("method", "STRING", "The HTTP method"),
+        Column("path", "STRING", "The request target, with its query string"),
+        Column("protocol", "STRING", "The HTTP version"),
+        Column("status", "INT", "The response status"),
+        Column("bytes_sent", "BIGINT", "The response size"),
+        Column("referrer", "STRING", "The Referer header"),
+        Column("user_agent", "STRING", "The User-Agent header"),
+        Column("received_at", "TIMESTAMP", "As in iprecords"),
+        Column("source", "STRING", "As in iprecords"),
+        Column(
+            "source_id", "STRING", "With source_partition and source_offset, the key into iprecords"
+        ),
+        Column("source_partition", "INT", "As in iprecords"),
+        Column("source_offset", "BIGINT", "As in iprecords"),
+        Column("batch_id", "BIGINT", "As in iprecords"),
+    ),
+    (
+        Column("dt", "STRING", "As in iprecords"),
+        Column("hr", "STRING", "As in iprecords"),
+    ),
+)
+_OFFENDERS = Table(
+    OFFENDERS,
+    "Clients that crossed a threshold",
+    (
+        Column("rule", "STRING", "The name of the threshold"),
+        Column("client", "STRING", "An IPv4 address, an IPv6 /64 network or a host name"),
+        Column(
+            "event_time", "TIMESTAMP", "The time of the request that crossed the threshold, in UTC"
+        ),
+        Column("hits", "BIGINT", "The matching requests in the window at that time"),
+        Column("expires_at", "TIMESTAMP", "When the client stops being an offender, in UTC"),
+        Column("batch_id", "BIGINT", "The number of the commit that added the row"),
+    ),
+    (
+        Column("dt", "STRING", "UTC day of event_time"),
+        Column("hr", "STRING", "UTC hour of event_time, 00 to 23"),
+    ),
+)
+DEFINITIONS = {table.name: table for table in (_RAW, _FRAUD, _OFFENDERS)}

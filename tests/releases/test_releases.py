@@ -1,0 +1,78 @@
+"""What each release stored opens whole. Its folder here never changes; `write.py` made it."""
+
+import json
+import shutil
+import threading
+import uuid
+from pathlib import Path
+
+import pytest
+
+from fraud_ip.analysis.audit import audit
+from fraud_ip.scan.scanner import scan
+from fraud_ip.settings import load_settings
+from fraud_ip.stream.status import read_status
+from fraud_ip.warehouse.catalog import open_tables
+from fraud_ip.warehouse.commit import Counts
+from fraud_ip.warehouse.opening import open_writer
+from fraud_ip.warehouse.upkeep import compact_all
+from tests.releases.write import GUESSER, LOG, MESSAGES, RULES, SLOW_GUESSER
+from tests.support.pipeline import Pipeline, identity
+from tests.support.product import MANY_CORES, QUICK_JVM, log_line, rows
+
+RELEASES = sorted(log.parent for log in Path(__file__).parent.glob("*/_commits"))
+RECORDS = sorted([*MESSAGES, *LOG.encode().splitlines()])
+ONE_MORE = log_line(SLOW_GUESSER, "05/Mar/2024:10:01:30 +0000", "/login", 401)
+
+
+@pytest.fixture(params=RELEASES, ids=lambda release: release.name)
+def settings(request, tmp_path):
+    shutil.copytree(request.param, tmp_path / "out")
+    (tmp_path / "rules.yaml").write_text(json.dumps(RULES))
+    keys = {
+        "output.path": str(tmp_path / "out"),
+        "rules.file": str(tmp_path / "rules.yaml"),
+        "hive.database": f"db_{uuid.uuid4().hex}",
+    }
+    return load_settings(None, QUICK_JVM | MANY_CORES | keys)
+
+
+def records(settings):
+    return sorted(identity(row)[3] for row in rows(settings.output_path, "iprecords"))
+
+
+def scan_on(settings, tmp_path):
+    (tmp_path / "access.log.1").write_text(f"{LOG}{ONE_MORE}\n")
+    return scan(settings, [tmp_path / "access.log.1"], threading.Event())
+
+
+def test_a_scan_goes_on_from_its_position_and_its_windows(settings, tmp_path):
+    assert scan_on(settings, tmp_path) == Counts(records=1, offenders=1)
+    assert records(settings) == sorted([*RECORDS, ONE_MORE.encode()])
+    offenders = rows(settings.output_path, "offenders")
+    assert sorted(row["client"] for row in offenders) == [GUESSER, SLOW_GUESSER]
+
+
+def test_its_compaction_is_finished(settings):
+    with open_writer(settings, "tables compact", threading.Event()) as writer:
+        assert compact_all(writer, 0.01, threading.Event()) == 2
+    assert records(settings) == RECORDS
+    assert len(list(Path(settings.output_path).glob("*/dt=2024-03-05/hr=10/*"))) == 3
+
+
+@pytest.mark.slow
+def test_it_is_queried_and_audits_clean_before_and_after_a_scan(settings, tmp_path):
+    counts = "SELECT sum(records), sum(fraud_records) FROM fraud_rate"
+    assert tuple(open_tables(settings).sql(counts).first()) == (9, 2)
+    assert audit(settings).damage == []
+    scan_on(settings, tmp_path)
+    assert audit(settings).damage == []
+
+
+def test_the_job_goes_on(settings, kafka, topic, tmp_path):
+    pipeline = Pipeline(kafka, topic, tmp_path)
+    assert read_status(pipeline.settings())["totals"]["records"] == 9
+    pipeline.send(6)
+    pipeline.catch_up()
+    assert pipeline.state().totals == Counts(records=15, fraud=4, rejected=1, offenders=1)
+    assert audit(pipeline.settings()).damage == []
