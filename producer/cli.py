@@ -7,12 +7,12 @@ from typing import Any, NoReturn
 import click
 from click.core import ParameterSource
 
-from fraud_ip.base import values
+from fraud_ip.base import paths, values
 from fraud_ip.cli.common import CONTEXT, run, with_settings
 from fraud_ip.errors import UsageError
 from fraud_ip.settings import Settings
 
-from . import positions, traffic
+from . import traffic
 
 _TRAFFIC_OPTIONS = ("records_per_tick", "count", "duration", "seed", "repeat_share", "comma_form")
 _SHIP_OPTIONS = ("follow", "from_start", "state_dir")
@@ -94,7 +94,7 @@ def _ship(
 ) -> None:
     from . import runs
 
-    state = Path(state_dir).expanduser() if state_dir else positions.default_folder()
+    state = Path(state_dir).expanduser() if state_dir else paths.state_dir()
     (runs.ship_live if follow else runs.ship)(settings, files, state, files if from_start else ())
 
 

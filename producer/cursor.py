@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fraud_ip.logs.files import holes
-from fraud_ip.logs.files.stream import LogStream, from_start
+from fraud_ip.logs.files.log_file import HEAD_BYTES, Fingerprint, LogFile
+from fraud_ip.logs.files.stream import LogStream
 from fraud_ip.logs.files.view import FileView
 
-from .fingerprint import WINDOW, Fingerprint, window_before
-from .old_positions import take_over
 from .positions import Position, Positions, digest
+from .recognition import saved_positions, start_digests, window_before
 
 _CHUNK = 1024 * 1024
 
@@ -24,9 +24,9 @@ class Cursor:
     A line over `longest` bytes comes out cut, but still over it, so that memory stays bounded.
     """
 
-    def __init__(self, reader: LogStream, longest: int) -> None:
-        self._reader = reader
-        self._keep = max(longest, WINDOW) + 2
+    def __init__(self, stream: LogStream, longest: int) -> None:
+        self._stream = stream
+        self._keep = max(longest, HEAD_BYTES) + 2
         self._head = self._tail = b""  # the first and the last bytes of the whole lines
         self._recent = b""  # the last bytes read
         self._open_line = b""
@@ -35,22 +35,22 @@ class Cursor:
         self.id: int | None = None
 
     def resume(self, position: Position, head: bytes, tail: bytes) -> None:
-        """Go on from a position, at which the reader stands."""
+        """Go on from a position, at which the stream stands."""
         self._head, self._tail, self._recent = head, tail, tail
         self._read = self._offset = position.offset
         self._lines, self._sent_unended, self.id = position.lines, position.unended, position.id
 
     def whole_lines(self) -> list[Line] | None:
         """The lines that one more read completes, which may be none; None at the end."""
-        chunk = self._reader.read1(_CHUNK)
+        chunk = self._stream.read1(_CHUNK)
         if not chunk:
             return None
         end = chunk.rfind(b"\n") + 1
-        self._head += chunk[: WINDOW - len(self._head)]
+        self._head += chunk[: HEAD_BYTES - len(self._head)]
         if end:
-            self._tail = (self._recent + chunk[max(end - WINDOW, 0) : end])[-WINDOW:]
+            self._tail = (self._recent + chunk[max(end - HEAD_BYTES, 0) : end])[-HEAD_BYTES:]
             self._offset = self._read + end
-        self._recent = (self._recent + chunk[-WINDOW:])[-WINDOW:]
+        self._recent = (self._recent + chunk[-HEAD_BYTES:])[-HEAD_BYTES:]
         self._read += len(chunk)
 
         whole = holes.removed(self._open_line + chunk[:end]).split(b"\n")[:-1] if end else []
@@ -74,11 +74,9 @@ class Cursor:
 
     def position(self) -> Position:
         """The position after all lines given so far."""
-        start = Fingerprint(self._reader.hole, self._head)
-        first_line, head, tail = start.first_line(), start.up_to(self._offset), digest(self._tail)
-        return Position(
-            first_line, head, tail, self._offset, self._lines, self._sent_unended, self.id
-        )
+        start = start_digests(Fingerprint(self._stream.hole, self._head), self._offset)
+        tail = digest(self._tail)
+        return Position(*start, tail, self._offset, self._lines, self._sent_unended, self.id)
 
     def _digest(self, line: bytes) -> str:
         return digest(line[: self._keep - 1])
@@ -97,29 +95,13 @@ def locate(
     file: io.FileIO, name: str, positions: Positions, longest: int, later_holes: Iterable[int] = ()
 ) -> Place:
     """A cursor at the furthest saved position that fits the file's content, or at its start."""
-    view = FileView(file)
-    start = _fingerprint(view, name, positions, later_holes)
-    is_earlier_copy = False
-    for position in start.among(positions):
-        reader = from_start(view, name)
-        tail = window_before(reader, position.offset)
+    log, is_earlier_copy = LogFile(FileView(file), name), False
+    for position in saved_positions(log, positions, later_holes):
+        stream = log.from_start()
+        tail = window_before(stream, position.offset)
         if digest(tail) == position.tail:
-            cursor = Cursor(reader, longest)
-            cursor.resume(position, start.head[: position.offset], tail)
+            cursor = Cursor(stream, longest)
+            cursor.resume(position, log.start.head[: position.offset], tail)
             return Place(cursor, is_earlier_copy)
-        is_earlier_copy |= len(tail) < min(position.offset, WINDOW) and not reader.read(1)
-    return Place(Cursor(from_start(view, name), longest), is_earlier_copy)
-
-
-def saved_positions(file: io.FileIO, name: str, positions: Positions) -> list[Position]:
-    """The positions of the logs that start as this file does."""
-    return _fingerprint(FileView(file), name, positions, ()).among(positions)
-
-
-def _fingerprint(
-    view: FileView, name: str, positions: Positions, later_holes: Iterable[int]
-) -> Fingerprint:
-    """The log's fingerprint, under which any older positions of it are now saved."""
-    start = Fingerprint.read(from_start(view, name))
-    take_over(view, name, start, positions, later_holes)
-    return start
+        is_earlier_copy |= len(tail) < min(position.offset, HEAD_BYTES) and not stream.read(1)
+    return Place(Cursor(log.from_start(), longest), is_earlier_copy)

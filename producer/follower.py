@@ -15,12 +15,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from fraud_ip.base import compression
 from fraud_ip.errors import UnavailableError, UsageError
+from fraud_ip.logs.files.log_file import LogFile
 from fraud_ip.logs.files.stream import DamagedLogError, LogStream, open_file
 from fraud_ip.logs.files.view import FileView, RewrittenError
 
-from .cursor import saved_positions
 from .positions import Positions
+from .recognition import saved_positions
 from .shipper import RETRY_SECONDS, Shipper
 from .stopping import Stop
 
@@ -55,7 +57,7 @@ def is_rotated_name(live: Path, name: str) -> bool:
     """Whether a name is one that rotation gives: a number or date added, perhaps compressed."""
     numbered = rf"{re.escape(live.name)}[._-]\d[\d._T:-]*"
     dated = rf"{re.escape(live.stem)}[._-]\d{{4}}-?\d\d-?\d\d[\d._T:-]*{re.escape(live.suffix)}"
-    return bool(re.fullmatch(rf"({numbered}|{dated})(\.gz|\.bz2|\.xz)?", name))
+    return bool(re.fullmatch(rf"({numbered}|{dated})({compression.SUFFIX})?", name))
 
 
 class Follower:
@@ -169,7 +171,7 @@ class Follower:
         was_live = name == str(self._path)
         # Under any other name, such as access.log.old, it must prove that it is our log.
         is_ours = was_live or is_rotated_name(self._path, Path(name).name)
-        if not is_ours and not saved_positions(file, name, self._positions):
+        if not is_ours and not saved_positions(LogFile(FileView(file), name), self._positions):
             return
         is_settled = self._is_settled(file)
         place = self._shipper.locate(file, name, self._holes_after(file))

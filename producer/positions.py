@@ -1,9 +1,6 @@
 """How far each log has been acknowledged by Kafka.
 
-A log is known by its content, not by its name or inode, so it is still known after a rename, a
-copy or gzip, and a new file under an old name is not mistaken for it. A position holds digests
-of the first line, the first 4 KiB and the 4 KiB before the offset, and no log text. A leading
-hole is no part of the content, but its size goes into the first two digests.
+A position holds the digests of a log's fingerprint and of the 4 KiB before the offset, and no text.
 
 The file is an SQLite database, so a kill cannot tear it and several producers can share it. Its
 `user_version` is the format's version. Losing it repeats lines, and never drops one.
@@ -12,8 +9,6 @@ The file is an SQLite database, so a kill cannot tear it and several producers c
 import contextlib
 import dataclasses
 import fcntl
-import hashlib
-import os
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,8 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from fraud_ip.errors import FraudIpError, UsageError
+from fraud_ip.logs.files import log_file
 
 VERSION = 1
+DIGEST_LENGTH = 32
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS positions (
@@ -55,11 +52,7 @@ class Position:
 
 
 def digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
-
-
-def default_folder() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "fraud-ip"
+    return log_file.digest(data)[:DIGEST_LENGTH]
 
 
 class Positions:

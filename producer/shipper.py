@@ -13,11 +13,13 @@ from pathlib import Path
 
 from fraud_ip.errors import FraudIpError, UnavailableError
 from fraud_ip.kafka.publisher import Publisher, RecordTooLargeError
+from fraud_ip.logs.files.log_file import LogFile
 from fraud_ip.logs.files.stream import DamagedLogError, LogStream, open_file
 from fraud_ip.logs.files.view import FileView, RewrittenError
 
-from .cursor import Cursor, Line, Place, locate, saved_positions
+from .cursor import Cursor, Line, Place, locate
 from .positions import Positions
+from .recognition import saved_positions
 from .sources import Pipe, StoppedError
 from .stopping import Stop
 
@@ -78,7 +80,7 @@ class Shipper:
         """Drop a file's position, so that it is shipped from its start."""
         if not is_pipe(name):
             with open_file(name) as file, contextlib.suppress(DamagedLogError, RewrittenError):
-                for position in saved_positions(file, name, self._positions):
+                for position in saved_positions(LogFile(FileView(file), name), self._positions):
                     self._positions.forget(position)
 
     def locate(self, file: io.FileIO, name: str, later_holes: Iterable[int] = ()) -> Place:

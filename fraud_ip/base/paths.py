@@ -3,6 +3,9 @@
 import os
 from pathlib import Path
 
+from platformdirs.unix import Unix
+
+_FOLDERS = Unix("fraud-ip")  # on macOS too, so that the docs name one place
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 
@@ -16,4 +19,9 @@ def cache_dir() -> Path:
     """The user's cache, for jars and downloaded lists. FRAUD_IP_CACHE moves it."""
     if chosen := os.environ.get("FRAUD_IP_CACHE"):
         return Path(chosen).expanduser().absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fraud-ip"
+    return _FOLDERS.user_cache_path
+
+
+def state_dir() -> Path:
+    """Where the producer keeps its positions."""
+    return _FOLDERS.user_state_path

@@ -1,32 +1,32 @@
 """Text as people save it, and text that is safe to show them."""
 
 import codecs
+import io
 import re
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+_ENCODINGS = ("ascii", "utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # C0 and C1 controls, line separators, and the marks that reorder text on screen.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
-def marked_encoding(head: bytes) -> str | None:
-    """The encoding that a file's first bytes announce, if any."""
-    return next((name for mark, name in _BYTE_ORDER_MARKS if head.startswith(mark)), None)
+def encoding_of(data: bytes, evidence: int) -> str:
+    """The encoding that so many of the first bytes show. Binary data passes for UTF-8."""
+    import chardet  # only now, as it takes longer than some commands do
+
+    found = chardet.detect(
+        data, max_bytes=max(evidence, 1), include_encodings=_ENCODINGS, compat_names=False
+    )
+    return found["encoding"] or "utf-8"
+
+
+def open_text(data: bytes) -> io.TextIOWrapper:
+    """A whole file as text, with `\\n` ending every line."""
+    data = data.removeprefix(codecs.BOM_UTF8)
+    return io.TextIOWrapper(io.BytesIO(data), encoding_of(data, len(data)), "replace")
 
 
 def decode(data: bytes) -> str:
-    """Decode a small hand-edited file: by its byte order mark, else UTF-8, else Windows-1252."""
-    if encoding := marked_encoding(data):
-        return data.decode(encoding, errors="replace")
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+    return open_text(data).read()
 
 
 def printable(text: str) -> str:

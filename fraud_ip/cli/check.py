@@ -1,7 +1,6 @@
 """`fraud-ip check`: asks the lookup about clients."""
 
 import contextlib
-import sys
 
 import click
 
@@ -19,8 +18,6 @@ def command(settings: Settings, clients: tuple[str, ...], output_format: str) ->
 
     A client that is not fraud but has a list is on an allow list.
     """
-    if settings.lookup in ("memory", "hbase"):  # a user's own lookup may need pandas
-        _start_arrow_without_pandas()
     from fraud_ip.lookup import open_lookup
     from fraud_ip.lookup.interface import canonical_clients
 
@@ -32,20 +29,3 @@ def command(settings: Settings, clients: tuple[str, ...], output_format: str) ->
         for client, verdict in zip(asked.to_pylist(), verdicts, strict=True)
     ]
     print_rows(("client", "is_fraud", "list_name", "list_entry"), rows, output_format)
-
-
-class _NoPandas:
-    def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name)
-
-
-def _start_arrow_without_pandas() -> None:
-    """Arrow imports pandas on first use if it can, which would double this command's time."""
-    import pyarrow as pa
-
-    sys.meta_path.insert(0, finder := _NoPandas())
-    try:
-        pa.array([""])
-    finally:
-        sys.meta_path.remove(finder)

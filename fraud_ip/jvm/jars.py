@@ -13,7 +13,6 @@ from pathlib import Path
 from fraud_ip.base import paths
 from fraud_ip.errors import UsageError
 from fraud_ip.jvm.lock import Artifact, read
-from fraud_ip.jvm.repository import Repository
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +38,8 @@ def obtain(artifacts: list[Artifact]) -> list[Path]:
 
 
 def _download(targets: dict[Artifact, Path]) -> None:
+    from fraud_ip.jvm.repository import Repository  # few runs need an HTTP client
+
     repository = Repository()
     pool = ThreadPoolExecutor(8)
     try:

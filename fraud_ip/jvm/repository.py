@@ -4,41 +4,35 @@ A file gets its final name only once it is whole and matches its checksum, so ru
 be killed: at worst a hidden `.part` file stays behind, which a later download sweeps.
 """
 
-import base64
 import hashlib
-import http.client
 import os
-import re
 import threading
 import time
-import urllib.error
 import urllib.parse
-import urllib.request
 import uuid
-import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import tenacity
+from packageurl.contrib import purl2url
+
+from fraud_ip.base import http
 from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
 from fraud_ip.jvm.lock import Artifact
-from fraud_ip.jvm.spark_home import spark_jar
 
 _TIMEOUT = 10.0
 #: No new attempt begins later than this after the first, so a failure shows within 30 s.
 _PATIENCE = 12.0
 _PAUSES = (0.5, 1.0, 2.0)
+_FINAL = (401, 403, 404)
 _ABANDONED_AFTER = 3600.0
 _REMEDY = "Set FRAUD_IP_MAVEN_URL to a Maven mirror, or FRAUD_IP_JARS to a folder of the jars."
 
 
 def default_url() -> str:
-    """Maven Central, as the Ivy in Spark knows it: the place where `--packages` looks."""
-    with zipfile.ZipFile(spark_jar("ivy-")) as ivy:
-        constants = ivy.read("org/apache/ivy/plugins/resolver/IBiblioResolver.class")
-    if found := re.search(rb"https://[\w.-]+/maven2/", constants):
-        return found[0].decode()
-    raise UsageError(f"This Spark names no default Maven repository. {_REMEDY}")
+    """Maven Central."""
+    return str(purl2url.DEFAULT_MAVEN_REPOSITORY)
 
 
 class Repository:
@@ -51,9 +45,9 @@ class Repository:
                 raise ValueError
         except ValueError:
             raise UsageError("FRAUD_IP_MAVEN_URL must be an http, https or file URL.") from None
-        login, _, host = parts.netloc.rpartition("@")
-        self.url = f"{parts.scheme}://{host}{parts.path.rstrip('/')}"
-        self._login = base64.b64encode(urllib.parse.unquote_to_bytes(login)).decode()
+        self._url = f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}"
+        #: Without the login.
+        self.url = self._url.replace(parts.netloc, parts.netloc.rpartition("@")[2], 1)
         self._cancelled = threading.Event()
 
     def cancel(self) -> None:
@@ -61,14 +55,14 @@ class Repository:
         self._cancelled.set()
 
     def download(self, artifact: Artifact, target: Path) -> None:
-        deadline = time.monotonic() + _PATIENCE
-        for pause in _PAUSES:
-            try:
-                return self._download(artifact, target)
-            except UnavailableError:
-                if time.monotonic() + pause > deadline or self._cancelled.wait(pause):
-                    raise
-        return self._download(artifact, target)
+        tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(UnavailableError),
+            wait=tenacity.wait_chain(*map(tenacity.wait_fixed, _PAUSES)),
+            stop=tenacity.stop_after_attempt(len(_PAUSES) + 1)
+            | tenacity.stop_before_delay(_PATIENCE)
+            | tenacity.stop_when_event_set(self._cancelled),
+            reraise=True,
+        )(self._download, artifact, target)
 
     def _download(self, artifact: Artifact, target: Path) -> None:
         if artifact.sha256:
@@ -98,23 +92,22 @@ class Repository:
                 part.unlink()
 
     def _chunks(self, artifact: Artifact, suffix: str) -> Iterator[bytes]:
-        request = urllib.request.Request(f"{self.url}/{artifact.repository_path}{suffix}")
-        request.add_header("User-Agent", "fraud-ip")
-        if self._login:
-            request.add_unredirected_header("Authorization", f"Basic {self._login}")
+        url = f"{self._url}/{artifact.repository_path}{suffix}"
+        failure = f"Cannot download {artifact} from {self.url}"
         try:
-            with urllib.request.urlopen(request, timeout=_TIMEOUT) as response:
-                while chunk := response.read(1 << 18):
+            if url.startswith("file:"):
+                yield Path(urllib.parse.unquote(urllib.parse.urlsplit(url).path)).read_bytes()
+                return
+            with http.request("GET", url, timeout=_TIMEOUT) as response:
+                if not response.is_success:
+                    kind = FraudIpError if response.status_code in _FINAL else UnavailableError
+                    raise kind(f"{failure}: HTTP {http.status(response)}. {_REMEDY}")
+                for chunk in response.iter_raw():
                     if self._cancelled.is_set():
                         raise InterruptedError("cancelled")
                     yield chunk
-                if getattr(response, "length", None):
-                    raise ConnectionError("the answer was cut short")
-        except (OSError, http.client.HTTPException) as error:
-            refused = isinstance(error, urllib.error.HTTPError) and error.code in (401, 403, 404)
-            cause = error.reason if type(error) is urllib.error.URLError else error
-            kind = FraudIpError if refused else UnavailableError
-            raise kind(f"Cannot download {artifact} from {self.url}: {cause}. {_REMEDY}") from None
+        except (OSError, ValueError) as error:
+            raise UnavailableError(f"{failure}: {error}. {_REMEDY}") from None
 
 
 def _sweep(folder: Path) -> None:

@@ -32,17 +32,6 @@ def prefer_own_pyspark() -> None:
         sys.path[:0] = map(str, Path(home, "python", "lib").absolute().glob("*.zip"))
 
 
-def spark_jar(prefix: str) -> Path:
-    """Spark's jar whose name is `prefix` and a version."""
-    folder = spark_jars_dir()
-    for jar in folder.glob(f"{prefix}[0-9]*.jar"):
-        return jar
-    raise UsageError(
-        f"{folder} has no {prefix}*.jar, so it is not Spark. "
-        "Unset SPARK_HOME or point it at Spark, or reinstall PySpark."
-    )
-
-
 def spark_version() -> str:
     """Apache's three numbers, without what a vendor has added to them."""
     if is_submitted():  # which brings its own PySpark, and in a container no folder of jars
@@ -59,7 +48,13 @@ def scala_version() -> str:
 
 
 def _core() -> re.Match[str]:
-    jar = spark_jar("spark-core_")
+    folder = spark_jars_dir()
+    jar = next(folder.glob("spark-core_[0-9]*.jar"), None)
+    if jar is None:
+        raise UsageError(
+            f"{folder} has no spark-core_*.jar, so it is not Spark. "
+            "Unset SPARK_HOME or point it at Spark, or reinstall PySpark."
+        )
     if found := _CORE.fullmatch(jar.name):
         return found
     raise UsageError(f"cannot tell Spark's version from {jar}; check SPARK_HOME")

@@ -14,8 +14,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeVar
 
+import tenacity
 from kafka import KafkaAdminClient, errors, structs
 from kafka.protocol.consumer import IsolationLevel, OffsetSpec
+from kafka.protocol.metadata import MetadataRequest
 
 from fraud_ip.errors import FraudIpError, UnavailableError
 from fraud_ip.kafka import config
@@ -66,7 +68,8 @@ class Cluster:
 
         def ask(admin: Any) -> str:
             # Not `describe_cluster`, which fails on the answer of a broker before 3.7.
-            if found := admin._manager.run(admin._get_cluster_metadata, [])["cluster_id"]:
+            request = MetadataRequest(topics=[], allow_auto_topic_creation=False)
+            if found := self._connector.ask(request).cluster_id:
                 return str(found)
             raise errors.BrokerNotAvailableError("the broker does not know its cluster yet")
 
@@ -140,16 +143,6 @@ class Cluster:
             (k.topic, k.partition): at.offset for k, at in found[group].items() if at.offset >= 0
         }
 
-    def delete_group(self, group: str) -> None:
-        """Remove a group that has no members. One that does not exist is left so."""
-
-        def delete(admin: Any) -> None:
-            outcome = admin.delete_groups([group])[group]
-            if outcome not in ("OK", "GroupIdNotFoundError"):
-                raise getattr(errors, outcome, errors.UnknownError)()
-
-        self._call(f"delete group {group}", delete)
-
     def _offsets(self, partitions: Iterable[TopicPartition], position: Any) -> Offsets:
         wanted = {structs.TopicPartition(*key): position for key in partitions}
         topics = sorted({key.topic for key in wanted})
@@ -165,20 +158,25 @@ class Cluster:
         return {(key.topic, key.partition): at.offset for key, at in found.items()}
 
     def _call(self, doing: str, request: Callable[[Any], T]) -> T:
+        worth_trying = self._patience - max(self._patience / 6, _PAUSE)
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(UnavailableError),
+            wait=tenacity.wait_fixed(_PAUSE),
+            stop=tenacity.stop_after_delay(worth_trying),
+            reraise=True,
+        )
         with self._lock:
-            deadline = time.monotonic() + self._patience
-            while True:
-                try:
-                    if self._admin is None:
-                        self._admin = self._connector.open(deadline - time.monotonic())
-                    return request(self._admin)
-                except errors.KafkaError as cause:
-                    error = self._connector.explain(cause, doing)
-                    self._disconnect()
-                    has_time = deadline - time.monotonic() > max(self._patience / 6, _PAUSE)
-                    if not (isinstance(error, UnavailableError) and has_time):
-                        raise error from cause
-                time.sleep(_PAUSE)
+            return retrying(self._attempt, doing, request, time.monotonic() + self._patience)
+
+    def _attempt(self, doing: str, request: Callable[[Any], T], deadline: float) -> T:
+        try:
+            if self._admin is None:
+                self._admin = self._connector.open(deadline - time.monotonic())
+            return request(self._admin)
+        except errors.KafkaError as cause:
+            error = self._connector.explain(cause, doing)
+            self._disconnect()
+            raise error from cause
 
     def _disconnect(self) -> None:
         admin, self._admin = self._admin, None

@@ -39,13 +39,6 @@ _PRODUCER_NUMBERS = (
     "max.request.size",
     "retries",
 )
-_CONSUMER_NUMBERS = (
-    "fetch.max.bytes",
-    "fetch.max.wait.ms",
-    "fetch.min.bytes",
-    "max.partition.fetch.bytes",
-    "max.poll.records",
-)
 
 
 def patience(settings: Settings) -> float:
@@ -59,17 +52,6 @@ def admin_options(settings: Settings) -> Options:
     options = _common(settings)
     half = int(patience(settings) * 500)
     return options | {"request_timeout_ms": min(options.get("request_timeout_ms", half), half)}
-
-
-def consumer_options(settings: Settings) -> Options:
-    """Options for a KafkaConsumer that reads committed records and belongs to no group."""
-    return {
-        **_common(settings),
-        **_numbers(settings.kafka, _CONSUMER_NUMBERS),
-        "allow_auto_create_topics": False,
-        "enable_auto_commit": False,
-        "isolation_level": "read_committed",
-    }
 
 
 def producer_options(settings: Settings) -> Options:

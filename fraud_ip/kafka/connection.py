@@ -71,6 +71,15 @@ class Connector:
         self._has_connected = True
         return client
 
+    def ask(self, request: Any) -> Any:
+        """Any broker's answer to a request, through the client that was last opened."""
+        manager: Any = self._manager
+
+        async def answer() -> Any:
+            return await manager.send(request)
+
+        return manager.run(answer)
+
     def explain(self, error: Exception, doing: str) -> FraudIpError:
         """Our error for one of kafka-python's. `doing` completes "cannot ...".
 
@@ -144,16 +153,18 @@ class _Manager(KafkaConnectionManager):
         #: Why the newest attempt to connect failed; None if it did not.
         self.fault: Exception | None = None
         self._hang_ups: Counter[str] = Counter()
+        self._selector = net
+        self._watched: dict[Any, Any] = {}
 
     def get_connection(self, node_id: Any, timeout_ms: float | None = None, **options: Any) -> Any:
         if not self.bootstrapped:
             self._give_up_if_hopeless()
-        known = self._conns.get(node_id)
         limit = min(timeout_ms or _SETUP_MS, _SETUP_MS)
         connection = super().get_connection(node_id, limit, **options)
-        if connection is not known:
-            timer = self._net.call_later(limit / 1000, lambda: _end_setup(connection))
-            connection.init_future.add_both(lambda _: self._net.cancel(timer))
+        if connection is not self._watched.get(node_id):
+            self._watched[node_id] = connection
+            timer = self._selector.call_later(limit / 1000, lambda: _end_setup(connection))
+            connection.init_future.add_both(lambda _: self._selector.cancel(timer))
             connection.init_future.add_callback(lambda _: setattr(self, "fault", None))
             connection.close_future.add_errback(self._note, node_id)
         return connection

@@ -2,13 +2,11 @@
 
 import base64
 import contextlib
-import http.client
+import itertools
 import json
 import ssl
 import time
-import urllib.error
 import urllib.parse
-import urllib.request
 from collections.abc import Mapping
 from typing import Any
 
@@ -39,9 +37,9 @@ def java_defaults(settings: Settings) -> dict[str, str]:
 class _Tokens(AbstractTokenProvider):
     def __init__(self, keys: Mapping[str, str]) -> None:
         given = jaas.options(keys)
-        url = _endpoint(keys)
+        self._url = url = _endpoint(keys)
         self._name = f"the token endpoint {url}"
-        self._request = _request(url, keys, given)
+        self._request = _request(keys, given)
         # As in Java, the endpoint's trust store is the JAAS line's, and not the brokers'.
         self._tls = tls.context(given) if url.lower().startswith("https:") else None
         self._extensions = {
@@ -66,25 +64,29 @@ class _Tokens(AbstractTokenProvider):
         return self._token
 
     def _fetch(self) -> bytes:
+        from fraud_ip.base import http  # only now, as it takes longer than some commands do
+
         try:
-            with urllib.request.urlopen(self._request, timeout=_TIMEOUT, context=self._tls) as page:
-                return bytes(page.read(_LONGEST_ANSWER))
-        except urllib.error.HTTPError as error:
-            with error:
-                answer = f"{self._name} answers {error.code} {_reason(error)}"
-            if error.code in (408, 429) or error.code >= 500:
-                raise TransientLoginError(answer) from None
-            raise LoginError(
-                f"{answer}; check its URL, and clientId, clientSecret and scope in kafka.{jaas.KEY}"
-            ) from None
-        except (OSError, http.client.HTTPException) as error:
-            cause = getattr(error, "reason", error)
-            if isinstance(cause, ssl.SSLCertVerificationError):
+            with http.request("POST", self._url, tls=self._tls, **self._request) as response:
+                body = b"".join(itertools.islice(response.iter_raw(_LONGEST_ANSWER), 1))
+        except http.NoAnswerError as error:
+            if distrust := _distrust(error):
                 raise LoginError(
-                    f"{self._name} has a certificate that is not trusted ({cause.verify_message});"
-                    f" name its authority with ssl.truststore.location inside kafka.{jaas.KEY}"
+                    f"{self._name} has a certificate that is not trusted ({distrust}); name its"
+                    f" authority with ssl.truststore.location inside kafka.{jaas.KEY}"
                 ) from None
-            raise TransientLoginError(f"cannot reach {self._name} ({cause})") from None
+            raise TransientLoginError(f"cannot reach {self._name} ({error})") from None
+        except ValueError as error:
+            raise LoginError(f"{self._name}: {error}") from None
+        if response.is_success:
+            return body
+        code = response.status_code
+        answer = f"{self._name} answers {code} {_error_code(body) or response.reason_phrase}"
+        if code in (408, 429) or code >= 500:
+            raise TransientLoginError(answer)
+        raise LoginError(
+            f"{answer}; check its URL, and clientId, clientSecret and scope in kafka.{jaas.KEY}"
+        )
 
     def _read(self, answer: bytes) -> tuple[str, float]:
         """The token and its end. Java's clients take only a JWT, and the broker goes by `exp`."""
@@ -108,7 +110,7 @@ def _endpoint(keys: Mapping[str, str]) -> str:
     raise UsageError(f"OAUTHBEARER needs kafka.{_ENDPOINT}: an https or http URL with no login")
 
 
-def _request(url: str, keys: Mapping[str, str], given: Mapping[str, str]) -> urllib.request.Request:
+def _request(keys: Mapping[str, str], given: Mapping[str, str]) -> dict[str, Any]:
     login = [given.get(name, "").strip() for name in ("clientId", "clientSecret")]
     if not all(login):
         raise UsageError(
@@ -121,17 +123,18 @@ def _request(url: str, keys: Mapping[str, str], given: Mapping[str, str]) -> url
     form = {"grant_type": "client_credentials"}
     if scope := given.get("scope", "").strip():
         form["scope"] = scope
-    body = urllib.parse.urlencode(form).encode()
-    request = urllib.request.Request(url, body, {"Accept": "application/json"})
-    basic = base64.b64encode(":".join(login).encode()).decode()
-    request.add_unredirected_header("Authorization", f"Basic {basic}")
-    return request
+    headers = {"Accept": "application/json"}
+    return {"data": form, "auth": tuple(login), "headers": headers, "timeout": _TIMEOUT}
 
 
-def _reason(error: urllib.error.HTTPError) -> str:
-    """RFC 6749's code, such as `invalid_client`, or else HTTP's phrase."""
-    with contextlib.suppress(
-        ValueError, LookupError, TypeError, OSError, http.client.HTTPException
-    ):
-        return redact(str(json.loads(error.read(_LONGEST_ANSWER))["error"]))[:100]
-    return error.reason
+def _error_code(body: bytes) -> str | None:
+    """RFC 6749's, such as `invalid_client`."""
+    with contextlib.suppress(ValueError, LookupError, TypeError):
+        return redact(str(json.loads(body)["error"]))[:100]
+    return None
+
+
+def _distrust(error: BaseException | None) -> str | None:
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return getattr(error, "verify_message", None)

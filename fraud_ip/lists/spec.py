@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Literal
 
+from fraud_ip.base import compression
 from fraud_ip.settings import redact
 
 Action = Literal["block", "allow"]
@@ -90,5 +91,5 @@ def distinctly_named(specs: Sequence[ListSpec]) -> list[ListSpec]:
 
 
 def _stem(spec: ListSpec) -> str:
-    stem = PurePosixPath(spec.source.removesuffix(".gz")).stem
+    stem = PurePosixPath(re.sub(f"{compression.SUFFIX}$", "", spec.source)).stem
     return stem.encode(errors="replace").decode()

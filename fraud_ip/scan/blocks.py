@@ -41,7 +41,7 @@ def new_blocks(
                 f"{path} is not a regular file; `fraud-ip-producer --ship` reads pipes"
             )
         try:
-            if source := recognise(Content(FileView(file), path), known, stored):
+            if source := recognise(Content(FileView(file), str(path)), known, stored):
                 yield from _blocks(source, path.name.encode(errors="replace").decode())
         except RewrittenError:
             raise DamagedLogError(

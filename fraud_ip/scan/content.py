@@ -1,10 +1,8 @@
 """One log file, read as runs of whole lines."""
 
-import hashlib
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +10,10 @@ import pyarrow.compute as pc
 
 from fraud_ip.errors import FraudIpError
 from fraud_ip.logs.files import holes
-from fraud_ip.logs.files.stream import DamagedLogError, LogStream, from_start
-from fraud_ip.logs.files.view import FileView
+from fraud_ip.logs.files.log_file import LogFile
+from fraud_ip.logs.files.stream import DamagedLogError, LogStream
 
-HEAD_BYTES = 4096
+DIGEST_LENGTH = 20
 BLOCK_BYTES = 32 * 2**20
 _LONGEST_LINE = 256 * 2**20
 
@@ -31,30 +29,16 @@ class Extent:
         return Extent(self.size + len(data), zlib.crc32(data, self.crc))
 
 
-class Content:
-    """A file's content, which can be read many times, but by one reader at a time."""
-
-    def __init__(self, view: FileView, path: Path, *, keep_hole: bool = False) -> None:
-        self.path, self._view, self._keep_hole = path, view, keep_hole
-        reader = self.reader()
-        self.hole, self.head = reader.hole, reader.read(HEAD_BYTES)
-
-    def reader(self) -> LogStream:
-        return from_start(self._view, str(self.path), keep_hole=self._keep_hole)
-
-    def with_hole(self) -> "Content":
-        """The same file, with its leading hole counted as content."""
-        return Content(self._view, self.path, keep_hole=True)
-
+class Content(LogFile):
     def head_digest(self, size: int) -> str:
-        return digest(holes.label(self.hole) + self.head[:size])
+        return self.start.up_to(size)[:DIGEST_LENGTH]
 
     def runs(self, start: Extent = Extent()) -> Iterator[tuple[bytes, Extent, int]]:
         """The lines after `start`, without holes. A last line without a newline counts.
 
         With each run come the extent up to its end, and the bytes taken from the stored file.
         """
-        file, extent = self.reader(), start
+        file, extent = self.from_start(), start
         file.skip(max(start.size - 1, 0))
         if start.size and file.read(1) != b"\n":  # the rest of a line that was already counted
             _, extent = self._finish_line(file, b"", extent)
@@ -76,13 +60,9 @@ class Content:
             line, extent = holes.shrunk(line + more), extent.after(more)
             if len(line) > _LONGEST_LINE:
                 raise FraudIpError(
-                    f"{self.path} has a line of over {_LONGEST_LINE >> 20} MiB; is it a log?"
+                    f"{self.name} has a line of over {_LONGEST_LINE >> 20} MiB; is it a log?"
                 )
         return holes.removed(line), extent
-
-
-def digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:20]
 
 
 def count_lines(data: bytes) -> int:

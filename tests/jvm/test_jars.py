@@ -211,3 +211,11 @@ def test_pip_installs_only_an_allowed_spark():
 def test_the_installed_spark_yields_its_version_and_a_default_repository():
     assert spark_version().startswith(tuple(locks()))
     assert repository.default_url().startswith("https://")
+
+
+def test_a_mirror_may_be_a_folder(mirror, locked, tmp_path, monkeypatch):
+    file = tmp_path / "a mirror" / JAR.repository_path
+    file.parent.mkdir(parents=True)
+    file.write_bytes(CONTENT)
+    monkeypatch.setenv("FRAUD_IP_MAVEN_URL", (tmp_path / "a mirror").as_uri())
+    assert jars.fetch(locked)[0].read_bytes() == CONTENT

@@ -5,7 +5,7 @@ import time
 from kafka import KafkaConsumer, TopicPartition
 
 from fraud_ip.kafka.cluster import Cluster
-from fraud_ip.kafka.config import consumer_options
+from fraud_ip.kafka.config import admin_options
 from fraud_ip.settings import load_settings
 
 
@@ -21,7 +21,9 @@ def records(settings, topic):
     with Cluster(settings) as cluster:
         ends = cluster.latest((topic, n) for n in cluster.describe([topic])[topic].partitions)
     found = []
-    consumer = KafkaConsumer(**consumer_options(settings) | {"fetch_max_wait_ms": 20})
+    consumer = KafkaConsumer(
+        **admin_options(settings), fetch_max_wait_ms=20, isolation_level="read_committed"
+    )
     try:
         consumer.assign([TopicPartition(*key) for key in ends])
         for key in ends:

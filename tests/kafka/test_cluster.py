@@ -85,14 +85,11 @@ def test_a_recreated_topic_has_a_new_id(kafka, cluster, topic):
     assert cluster.latest([(topic, 1)]) == {(topic, 1): 0}
 
 
-def test_a_group_is_set_read_and_deleted_without_joining(cluster, topic):
+def test_a_group_is_set_and_read_without_joining(cluster, topic):
     cluster.ensure_topic(topic)
     assert cluster.group_offsets(topic) == {}
     cluster.commit_group(topic, {(topic, 0): 2**40})
     assert cluster.group_offsets(topic) == {(topic, 0): 2**40}
-    cluster.delete_group(topic)
-    cluster.delete_group(topic)
-    assert cluster.group_offsets(topic) == {}
 
 
 def test_a_group_that_is_in_use_is_not_overwritten(kafka, cluster, topic):

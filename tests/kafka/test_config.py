@@ -1,5 +1,5 @@
 import pytest
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka import KafkaAdminClient, KafkaProducer
 
 from fraud_ip.errors import UsageError
 from fraud_ip.kafka import config
@@ -24,7 +24,6 @@ def sasl(jaas, mechanism="PLAIN"):
     ("build", "client"),
     [
         (config.admin_options, KafkaAdminClient),
-        (config.consumer_options, KafkaConsumer),
         (config.producer_options, KafkaProducer),
     ],
 )

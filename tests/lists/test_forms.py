@@ -1,7 +1,9 @@
 """Every form of list gives exactly its entries, or a refusal that names the cause."""
 
+import bz2
 import gzip
 import ipaddress
+import lzma
 
 import pytest
 from hypothesis import given, settings
@@ -11,6 +13,7 @@ from fraud_ip.errors import UsageError
 from fraud_ip.lists import limits
 from fraud_ip.lists.reading import read_entries, read_list
 from fraud_ip.lists.spec import Selection
+from tests.support.packing import zstd
 
 A, B, C = "192.0.2.1", "192.0.2.2", "192.0.2.3"
 NET = "198.51.100.0/24"
@@ -196,8 +199,8 @@ def test_a_selection_picks_the_column_and_the_scores(content, selection, expecte
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_encodings_line_ends_and_gzip_make_no_difference(encoding, newline, pack):
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress, lzma.compress, zstd])
+def test_encodings_line_ends_and_compression_make_no_difference(encoding, newline, pack):
     content = newline.join(["Grund;IP", f"Rückbuchung;{A}", f"x;{B}"])
     assert entries(pack(content.encode(encoding))) == {A, B}
 
@@ -304,3 +307,18 @@ def test_any_content_is_refused_or_gives_entries_that_read_back(content, selecti
     dotted = [f"*.{name}" for name in found.domains.to_pylist()]
     written = [*found.ipv4.text().to_pylist(), *found.ipv6.text().to_pylist(), *dotted]
     assert read_entries(written, "again").version == found.version
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"\xef\xbb\xbf192.0.2.1\n# caf\xe9\n",
+        b"192.0.2.1\r\n# \x81\x8d\r\n",
+        b"192.0.2.1\r\n# \x01\x02\x03\xe9\r\n",
+        "192.0.2.1\n# café\n".encode("utf-16-le"),
+        "192.0.2.1\n# café\n".encode("utf-16")[:-1],
+    ],
+)
+def test_a_comment_in_another_encoding_costs_no_entry(content):
+    reading = read(content)
+    assert (reading.entries.text().to_pylist(), reading.skipped) == (["192.0.2.1"], None)

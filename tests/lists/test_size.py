@@ -56,8 +56,8 @@ def test_more_of_a_shape_costs_little_more_than_its_bytes(monkeypatch, head, uni
     monkeypatch.setattr(table_items, "_SAMPLE_CHARACTERS", 2**8)
     monkeypatch.setattr("fraud_ip.lists.unpacking._CHARACTERS_AT_ONCE", 2**14)
     outcome(A)  # whatever is imported on first use
-    peaks = []
-    for size in (SIZE // 2, SIZE):
+    peaks, most = [], SIZE if head.isascii() else 16 * SIZE  # chardet reads a MiB at a time
+    for size in (most // 2, most):
         data = (head + unit * (size // len(unit)) + tail).encode()
         tracemalloc.start()
         try:
@@ -66,7 +66,7 @@ def test_more_of_a_shape_costs_little_more_than_its_bytes(monkeypatch, head, uni
         finally:
             tracemalloc.stop()
         assert expected in found if isinstance(expected, str) else found == expected
-    assert peaks[1] - peaks[0] < 2 * (SIZE // 2)
+    assert peaks[1] - peaks[0] < 2 * (most // 2)
 
 
 @pytest.mark.parametrize(

@@ -26,13 +26,12 @@ def ours(tmp_path):
     return tmp_path / "ours.txt"
 
 
-def test_check_answers_from_the_default_rules_without_spark_or_pandas():
+def test_check_answers_from_the_default_rules_without_spark():
     command = [sys.executable, "-X", "importtime", "-m", "fraud_ip", "check", "::ffff:10.0.0.1"]
     done = subprocess.run([*command, "--format=csv"], capture_output=True, text=True, check=True)
     assert done.stdout.splitlines()[1] == "10.0.0.1,true,demonstration,10.0.0.0/8"
     assert "demonstration rules" in done.stderr
     assert "pyspark" not in done.stderr
-    assert "pandas.core" not in done.stderr
 
 
 def test_check_names_the_list_that_blocks_or_allows(ours, tmp_path):

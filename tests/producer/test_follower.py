@@ -189,6 +189,7 @@ def test_a_deleted_log_is_let_go_in_the_end(server):
     [
         ("access.log.12.gz", True),
         ("access.log-20240305", True),
+        ("access.log.2.zst", True),
         ("access.log.2024-03-05-10.xz", True),
         ("access-2024-03-05T10-00-00.000.log.gz", True),
         ("access.log", False),

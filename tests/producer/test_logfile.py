@@ -10,6 +10,7 @@ import pytest
 
 from fraud_ip.errors import UsageError
 from fraud_ip.logs.files.stream import DamagedLogError, open_log
+from tests.support.packing import zstd
 
 TEXT = "".join(
     f'192.0.2.{n % 250} "GET /caf\u00e9/\U0001f600/{random.Random(n).random()}"\r\n'
@@ -30,6 +31,8 @@ SAVED = {
     "gzip of utf-16": lambda: gzip.compress(TEXT.encode("utf-16"), 1),
     "bzip2": lambda: bz2.compress(LOG),
     "xz": lambda: lzma.compress(LOG, preset=0),
+    "zstd": lambda: zstd(LOG),
+    "zstd frames": lambda: zstd(LOG[:5]) + zstd(LOG[5:]),
 }
 
 
@@ -62,6 +65,7 @@ def test_every_saved_form_gives_the_same_bytes(saved, form):
         b"\xff\x00caf\xe9\n",
         b"BZh is a host\n",
         b"PK\n",
+        b'192.0.2.1 - - "GET /\xff' + "what a visitor wrote".encode("utf-16-le") * 9 + b'"\n',
         b"x" + bytes(600) + b"\n",
     ],
 )
@@ -95,7 +99,7 @@ def test_lines_that_end_in_cr_alone_are_not_taken_for_one_record(saved, encoding
         pass
 
 
-def test_archives_and_zstd_are_refused_by_name(saved):
+def test_archives_are_refused_by_name(saved):
     zipped, tarred = io.BytesIO(), io.BytesIO()
     with zipfile.ZipFile(zipped, "w") as archive:
         archive.writestr("access.log", "x\n")
@@ -104,7 +108,7 @@ def test_archives_and_zstd_are_refused_by_name(saved):
     for name, content in {
         "zip": zipped.getvalue(),
         "tar": tarred.getvalue(),
-        "zstd": b"\x28\xb5\x2f\xfd\0",
+        "lz4": b"\x04\x22\x4d\x18\0",
     }.items():
         with pytest.raises(UsageError, match=f"is .*{name}.*unpack it"), open_log(saved(content)):
             pass
@@ -114,3 +118,21 @@ def test_archives_and_zstd_are_refused_by_name(saved):
 def test_what_is_not_a_file_is_bad_usage(tmp_path, name, cause):
     with pytest.raises(UsageError, match=cause), open_log(tmp_path / name):
         pass
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("first", ["\r\n", "\n", "#Title\n"])
+def test_a_short_first_line_does_not_hide_the_encoding(saved, encoding, first):
+    with open_log(saved((first + TEXT).encode(encoding))) as log:
+        assert log.read() == first.encode() + LOG
+
+
+@pytest.mark.parametrize("pack", [bz2.compress, lzma.compress, zstd])
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [(lambda data: data[:-9], "truncated"), (lambda data: data[:12] + b"\xff" * 9999, "corrupt")],
+)
+def test_damage_is_named_in_every_format(saved, pack, damage, cause):
+    path = saved(damage(pack(LOG[:9999])))
+    with pytest.raises(DamagedLogError, match=cause), open_log(path) as log:
+        log.read()

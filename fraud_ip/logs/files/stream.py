@@ -1,8 +1,7 @@
 """Opens a user's log as a stream of bytes, however it was saved.
 
-gzip, bzip2 and xz are unpacked, UTF-16 and UTF-32 become UTF-8, and a byte order mark or a leading
-hole is dropped. All are recognised by content, never by name. Other bytes pass unchanged, valid
-UTF-8 or not.
+It is unpacked, UTF-16 and UTF-32 become UTF-8, and a byte order mark or a leading hole is dropped.
+All are recognised by content, never by name. Other bytes pass unchanged, valid UTF-8 or not.
 
 For everything that reads the stream, a line ends at LF, a CR before it is part of the ending, and
 a blank line is a record.
@@ -10,38 +9,27 @@ a blank line is a record.
 
 import codecs
 import contextlib
-import importlib
 import io
 import os
 import re
-import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
-from fraud_ip.base import text
+from fraud_ip.base import compression, text
 from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.logs.files import holes
 
 _CHUNK = 256 * 1024
-_SIGNATURE = 10  # bytes that tell the formats apart
-_MOST_LAYERS = 3
-_PACKED = {
-    "gzip": re.compile(rb"\x1f\x8b"),
-    "bz2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),
-    "lzma": re.compile(rb"\xfd7zXZ\x00"),
-}
+_SIGNATURE = 16  # bytes that tell the formats apart
+# Only the start of the first line shows the encoding, since a visitor writes what follows.
+_EVIDENCE = re.compile(rb".{0,4}[^\n]{0,12}", re.DOTALL)
 _REFUSED = {
     "a zip archive": re.compile(rb"PK(\x03\x04|\x05\x06)"),
-    "compressed with zstd": re.compile(rb"\x28\xb5\x2f\xfd"),
     "compressed with lz4": re.compile(rb"\x04\x22\x4d\x18"),
     "compressed with compress (.Z)": re.compile(rb"\x1f\x9d"),
     "a 7z archive": re.compile(rb"7z\xbc\xaf\x27\x1c"),
     "a tar archive": re.compile(rb"[^\n]{99}\x00.{157}ustar(\x0000|  \x00)", re.DOTALL),
-}
-_UNMARKED = {
-    "utf-16-le": re.compile(rb"([\t\n\r -~]\x00){5}"),
-    "utf-16-be": re.compile(rb"(\x00[\t\n\r -~]){5}"),
 }
 
 
@@ -71,7 +59,7 @@ class _Chunks(io.RawIOBase):
     def head(self) -> bytes:
         """The first bytes, left unread. It does not wait for more than a short first line."""
         head = bytes(self.held)
-        while len(head) < _SIGNATURE and b"\n" not in head and (more := self._fetch()):
+        while len(head) < _SIGNATURE and b"\n" not in head and (more := self._next()):
             head += more
         self.held = memoryview(head)
         return head
@@ -81,22 +69,25 @@ class _Chunks(io.RawIOBase):
         count, chunk = 0, bytes(self.held)
         while chunk and (nuls := holes.leading(chunk)) == len(chunk):
             count += nuls + leap()
-            chunk = self._fetch()
+            chunk = self._next()
         rest = chunk.lstrip(b"\0")
         self.held = memoryview(rest)
         return count + len(chunk) - len(rest)
 
     def readinto(self, buffer: Any) -> int:
-        if self._error:
-            raise self._error
-        try:
-            self.held = self.held or memoryview(self._fetch())
-        except FraudIpError as error:
-            self._error = error
-            raise
+        self.held = self.held or memoryview(self._next())
         size = min(len(buffer), len(self.held))
         buffer[:size], self.held = self.held[:size], self.held[size:]
         return size
+
+    def _next(self) -> bytes:
+        if self._error:
+            raise self._error
+        try:
+            return self._fetch()
+        except FraudIpError as error:
+            self._error = error
+            raise
 
 
 class LogStream(io.BufferedReader):
@@ -139,13 +130,13 @@ class LogStream(io.BufferedReader):
                 return
 
     def _drop_hole(self, stream: _Chunks) -> None:
-        if text.marked_encoding(stream.head()):  # the mark of UTF-32 may start with NULs
+        if _encoding(stream) == "utf-32":  # its mark may start with NULs
             return
         can_leap = stream is self._stored and self._source.seekable()
         self.hole = stream.drop_nuls(self._leap if can_leap else lambda: 0)
-        if self.hole % 2 and _UNMARKED["utf-16-be"].match(text_start := b"\0" + stream.head()):
-            self.hole -= 1  # the last NUL is half of a character
-            stream.held = memoryview(text_start)
+        if self.hole % 2 and _encoding(stream) == "utf-16-le":
+            self.hole -= 1  # the last NUL is half of a big-endian character
+            stream.held = memoryview(b"\0" + stream.head())
 
     def _leap(self) -> int:
         """Pass over the unallocated blocks of a sparse file, and tell their size."""
@@ -183,28 +174,30 @@ def open_log(path: str | Path, *, keep_hole: bool = False) -> Iterator[LogStream
         yield reader
 
 
-def from_start(source: Source, name: str, *, keep_hole: bool = False) -> LogStream:
-    """A new reader of a seekable source. Its earlier readers must not be used again."""
-    source.seek(0)
-    return LogStream(source, name, keep_hole=keep_hole)
-
-
 def _without_packing(stream: _Chunks, name: str) -> _Chunks:
+    for _ in range(compression.MOST_LAYERS):
+        if packing := compression.format_of(stream.head()):
+            stream = _unpacked(stream, packing, name)
     head = stream.head()
-    for _ in range(_MOST_LAYERS):
-        if module := _recognised(_PACKED, head):
-            stream = _unpacked(stream, module, name)
-            head = stream.head()
-    if kind := _recognised(_REFUSED, head) or (_recognised(_PACKED, head) and "packed many times"):
-        raise UsageError(f"{name} is {kind}; unpack it first (gzip, bzip2 and xz are read as is)")
+    kind = next((kind for kind, signature in _REFUSED.items() if signature.match(head)), None)
+    if kind or compression.format_of(head):
+        raise UsageError(
+            f"{name} is {kind or 'packed many times'}; unpack it first (gzip, bzip2, xz and zstd"
+            " are read as is)"
+        )
     return stream
+
+
+def _encoding(stream: _Chunks) -> str:
+    start = stream.head()[: 2 * _SIGNATURE]
+    return text.encoding_of(start, len(_EVIDENCE.findall(start)[0]))
 
 
 def _decoded(stream: _Chunks, name: str) -> _Chunks:
     head = stream.head()
     if head.startswith(codecs.BOM_UTF8):
         stream.held = stream.held[len(codecs.BOM_UTF8) :]
-    elif encoding := text.marked_encoding(head) or _recognised(_UNMARKED, head):
+    elif (encoding := _encoding(stream)).startswith(("utf-16", "utf-32")):
         stream = _transcoded(stream, encoding)
         head = stream.head()
     if b"\n" not in head and sum(b" " in line for line in head.split(b"\r")) > 2:
@@ -212,37 +205,24 @@ def _decoded(stream: _Chunks, name: str) -> _Chunks:
     return stream
 
 
-def _recognised(signatures: dict[str, re.Pattern[bytes]], head: bytes) -> str | None:
-    return next((name for name, signature in signatures.items() if signature.match(head)), None)
-
-
-def _unpacked(stream: _Chunks, module_name: str, name: str) -> _Chunks:
-    module = importlib.import_module(module_name)  # some builds of Python lack bz2 or lzma
-    file = module.open(io.BufferedReader(stream, _CHUNK))
-    corrupt = (OSError, getattr(module, "LZMAError", zlib.error))
+def _unpacked(stream: _Chunks, packing: str, name: str) -> _Chunks:
+    pieces = compression.unpack(io.BufferedReader(stream, _CHUNK), packing, _CHUNK)
 
     def fetch() -> bytes:
         try:
-            chunk: bytes = file.read1(_CHUNK)
+            return next(pieces, b"")
         except EOFError:
             raise DamagedLogError(
                 f"{name} is truncated: its compressed data ends early; copy it again, or wait"
                 " until it is written"
             ) from None
-        except corrupt as error:
+        except OSError as error:
             raise DamagedLogError(f"{name} is corrupt ({error}); copy it again") from None
-        return chunk
 
     return _Chunks(fetch)
 
 
 def _transcoded(stream: _Chunks, encoding: str) -> _Chunks:
-    decoder = codecs.getincrementaldecoder(encoding)("replace")
-
-    def fetch() -> bytes:
-        while chunk := stream.read(_CHUNK):
-            if decoded := decoder.decode(chunk):
-                return decoded.encode()
-        return decoder.decode(b"", final=True).encode()
-
-    return _Chunks(fetch)
+    chunks = iter(lambda: stream.read(_CHUNK), b"")
+    decoded = codecs.iterdecode(chunks, encoding, "replace")
+    return _Chunks(lambda: next(decoded, "").encode())

@@ -3,18 +3,16 @@
 import contextlib
 import struct
 import threading
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
+
+import tenacity
 
 from fraud_ip.errors import UnavailableError, UsageError
 from fraud_ip.settings import Settings
 
 T = TypeVar("T")
-
-#: Seconds before each try. The gateway drops idle connections, so the second follows at once.
-_PAUSES = (0.0, 0.0, 0.5)
 
 
 @dataclass(frozen=True)
@@ -54,24 +52,28 @@ class Gateway:
     def call(self, request: Callable[[Any], T]) -> T:
         """Run a request on the happybase table. It is tried again, so it must be repeatable."""
         happybase, thrift_error = _libraries()
-        with self._lock:
-            started = time.monotonic()
-            for pause in _PAUSES:
-                time.sleep(pause)
-                try:
-                    return request(self._connect(happybase).table(self.address.table))
-                except (thrift_error, OSError, EOFError, struct.error) as error:
-                    cause = _first_line(error)
-                    self.close()
-                except BaseException:
-                    self.close()  # half an answer may be left in the socket
-                    raise
-                if time.monotonic() - started >= self.address.timeout:
-                    break
-        raise UnavailableError(
-            f"{self.address} failed: {cause}; check that HBase and its Thrift gateway are up, and"
-            " hbase.host, hbase.port, hbase.transport and hbase.protocol"
+        faults = (thrift_error, OSError, EOFError, struct.error)
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(faults),
+            wait=tenacity.wait_incrementing(0, 0.5),  # the gateway drops idle connections
+            stop=tenacity.stop_after_attempt(3) | tenacity.stop_after_delay(self.address.timeout),
+            reraise=True,
         )
+        try:
+            with self._lock:
+                return retrying(self._attempt, happybase, request)
+        except faults as error:
+            raise UnavailableError(
+                f"{self.address} failed: {_first_line(error)}; check that HBase and its Thrift"
+                " gateway are up, and hbase.host, hbase.port, hbase.transport and hbase.protocol"
+            ) from None
+
+    def _attempt(self, happybase: Any, request: Callable[[Any], T]) -> T:
+        try:
+            return request(self._connect(happybase).table(self.address.table))
+        except BaseException:
+            self.close()  # half an answer may be left in the socket
+            raise
 
     def close(self) -> None:
         with self._lock:
