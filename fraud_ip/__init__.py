@@ -1,1 +1,39 @@
-"""Flag block-listed clients in access logs, and keep every record exactly once."""
+"""Flag block-listed clients in access logs, and keep every record exactly once.
+
+The names here are the Python API. Each is imported on first use, so a program that only asks a
+lookup never loads Spark.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
+
+if TYPE_CHECKING:
+    from fraud_ip.analysis.report import write_report as write_report
+    from fraud_ip.lookup import Lookup as Lookup
+    from fraud_ip.lookup import Verdict as Verdict
+    from fraud_ip.lookup import open_lookup as open_lookup
+    from fraud_ip.scan.scanner import scan_files as scan_files
+    from fraud_ip.settings import Settings as Settings
+    from fraud_ip.settings import load_settings as load_settings
+    from fraud_ip.warehouse.catalog import open_tables as open_tables
+
+_HOMES = {
+    "Lookup": "lookup",
+    "Settings": "settings",
+    "Verdict": "lookup",
+    "load_settings": "settings",
+    "open_lookup": "lookup",
+    "open_tables": "warehouse.catalog",
+    "scan_files": "scan.scanner",
+    "write_report": "analysis.report",
+}
+__all__ = ["FraudIpError", "UnavailableError", "UsageError"]
+__all__ += _HOMES
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fraud_ip' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"fraud_ip.{_HOMES[name]}"), name)

@@ -1,6 +1,6 @@
 # Sourced by the scripts beside it. Sets ROOT and PYTHON, and makes .venv if it is missing or older
-# than the packaging files. EXTRAS names optional dependencies; FRAUD_IP_PYTHON an interpreter that
-# already has everything.
+# than the packaging files. EXTRAS names optional dependencies, which are pinned if they start with
+# `dev`. FRAUD_IP_PYTHON names an interpreter that already has everything.
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
 find_python() {
@@ -16,8 +16,8 @@ find_python() {
 }
 
 make_environment() {
-  local stamp="$ROOT/.venv/installed-${EXTRAS:-base}" wanted python
-  wanted=$(cat "$ROOT/pyproject.toml" "$ROOT/setup.py" <(echo "$ROOT") | cksum)
+  local stamp="$ROOT/.venv/installed-${EXTRAS:-base}" wanted python pins=()
+  wanted=$(cat "$ROOT/pyproject.toml" "$ROOT/setup.py" "$ROOT/requirements-dev.lock" <(echo "$ROOT") | cksum)
   [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ] && return
   python=$(find_python) || exit 2
   echo "Installing into $ROOT/.venv; this takes a minute or two, once." >&2
@@ -25,7 +25,9 @@ make_environment() {
     echo "error: cannot make a virtual environment; on Debian or Ubuntu, install python3-venv" >&2
     exit 2
   fi
-  "$PYTHON" -m pip install --quiet --editable "$ROOT${EXTRAS:+[$EXTRAS]}" >&2 || exit 1
+  [[ ${EXTRAS:-} == dev* ]] && pins=(--constraint "$ROOT/requirements-dev.lock")
+  "$PYTHON" -m pip install --quiet ${pins[@]+"${pins[@]}"} --editable "$ROOT${EXTRAS:+[$EXTRAS]}" >&2 ||
+    exit 1
   echo "$wanted" >"$stamp"
 }
 

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from fraud_ip.base.arrays import constant
-from fraud_ip.errors import FraudIpError
+from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.ingest import staging
 from fraud_ip.ingest.intake import Batch, Intake
 from fraud_ip.ingest.staging import Label, Staged
@@ -35,13 +35,20 @@ _LINES_A_SLICE = 25_000  # small enough for the processor's cache
 _FILES_TO_COME = ("", 0)
 
 
+def scan_files(settings: Settings, files: Sequence[str | Path]) -> Counts:
+    """Add the files' new lines to the tables, and count them."""
+    if isinstance(files, str):
+        raise UsageError(f"scan_files takes a list of files, such as [{files!r}]")
+    return scan(settings, list(map(Path, files)), threading.Event())
+
+
 def scan(
     settings: Settings,
     paths: Sequence[Path],
     stop: threading.Event,
     progress: Callable[[Path, int], None] = lambda path, size: None,
 ) -> Counts:
-    """Add the files' new lines to the tables. `progress` hears how many bytes of each are read."""
+    """The same, until `stop` is set. `progress` hears how many bytes of each file are read."""
     for path in paths:  # a bad name should not come to light after an hour's work
         with open_log(path, keep_hole=True):  # which spares unpacking it
             pass

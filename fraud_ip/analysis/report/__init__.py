@@ -11,9 +11,9 @@ from fraud_ip.settings import Settings
 from fraud_ip.warehouse.catalog import open_tables
 
 
-def write_report(settings: Settings, out: Path, period: Period = ALL_TIME) -> Summary:
+def write_report(settings: Settings, out: str | Path, period: Period = ALL_TIME) -> Summary:
     """Write the page atomically, and return its figures."""
-    file = OutFile(out)
+    file = OutFile(Path(out))
     spark = open_tables(settings)
     with query_errors():
         summary = summarise(spark, period)
