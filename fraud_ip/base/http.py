@@ -32,21 +32,14 @@ class _Transport(httpx.BaseTransport):
         self.asked.append(url)
         if url.scheme != "https" and any(each.scheme == "https" for each in self.asked):
             raise httpx.UnsupportedProtocol("it redirects to a less safe kind of URL")
-        headers = request.headers.copy()
-        if (url.scheme, url.netloc) == (self.asked[0].scheme, self.asked[0].netloc):
-            headers.update(self._secrets)
-        hop = httpx.Request(
-            request.method,
-            url,
-            headers=headers,
-            stream=request.stream,
-            extensions=request.extensions,
-        )
+        if (url.scheme, url.netloc) != (self.asked[0].scheme, self.asked[0].netloc):
+            for name in self._secrets:
+                request.headers.pop(name, None)
         if url.scheme == "https":  # with the system's authorities, and not those of httpx
             self._tls = self._tls or ssl.create_default_context()
         tls = self._tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         once = httpx.Limits(max_keepalive_connections=0)
-        return httpx.HTTPTransport(tls, proxy=_proxy(url), limits=once).handle_request(hop)
+        return httpx.HTTPTransport(tls, proxy=_proxy(url), limits=once).handle_request(request)
 
 
 def _proxy(url: httpx.URL) -> str | None:
@@ -72,12 +65,12 @@ def request(
     `options` are httpx's. The body comes as it was sent, so that its size can be bounded.
     """
     transport = _Transport(secret_headers, tls)
-    own = {"User-Agent": "fraud-ip", "Accept-Encoding": "identity"}
+    own = {"User-Agent": "fraud-ip", "Accept-Encoding": "identity", **headers}
     has_answer = False
     try:
         with (
             httpx.Client(transport=transport, headers=own, follow_redirects=True) as client,
-            client.stream(method, url, headers=headers, **options) as response,
+            client.stream(method, url, headers=secret_headers, **options) as response,
         ):
             has_answer = True
             yield response

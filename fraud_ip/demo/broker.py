@@ -2,9 +2,7 @@
 
 import base64
 import contextlib
-import errno
 import os
-import random
 import socket
 import subprocess
 import time
@@ -47,25 +45,12 @@ ONE_NODE = {
     "inter.broker.listener.name": "PLAINTEXT",
     "offsets.topic.replication.factor": "1",
     "offsets.topic.num.partitions": "1",
-    "transaction.state.log.replication.factor": "1",
-    "transaction.state.log.min.isr": "1",
-    "transaction.state.log.num.partitions": "1",
-    "share.coordinator.state.topic.replication.factor": "1",
-    "share.coordinator.state.topic.min.isr": "1",
     "group.initial.rebalance.delay.ms": "0",
-    # Retention goes by the records' own timestamps, and would at once delete a replayed old log.
-    "log.retention.ms": "-1",
     "log.cleaner.dedupe.buffer.size": str(8 << 20),
-    # After a kill the broker may register again only when its old session has run out.
-    "broker.session.timeout.ms": "3000",
-    "broker.heartbeat.interval.ms": "200",
-    # With no other node to move partitions to, a controlled shutdown is only a wait.
-    "controlled.shutdown.enable": "false",
 }
 # The shell becomes the command, and leaves a watcher that reads a pipe from the parent. However
 # the parent ends, the pipe closes, and the watcher kills the group. A line releases it instead.
 TETHER = 'exec 3<&0 </dev/null; (read _ <&3 || kill -s KILL 0) & exec "$@" 3<&-'
-_handed_out: set[int] = set()
 
 
 @contextlib.contextmanager
@@ -73,7 +58,7 @@ def running_broker(folder: Path) -> Iterator[str]:
     """The address of a broker that ends with the block, or with this process."""
     classpath = os.pathsep.join(map(str, jars.fetch(jars.LOCKS / "kafka.lock")))
     java = [str(find_java()), "-cp", classpath, "-Xmx512m", *LIGHT_JVM, *LOGGING]
-    address, controller = f"{HOST}:{free_port()}", f"{HOST}:{free_port()}"
+    address, controller = _free_addresses()
     config = ONE_NODE | {
         "listeners": f"PLAINTEXT://{address},CONTROLLER://{controller}",
         "controller.quorum.voters": f"1@{controller}",
@@ -103,20 +88,9 @@ def cluster_id_option() -> str:
     return f"--cluster-id={base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip('=')}"
 
 
-def free_port() -> int:
-    """A port below the ephemeral range, so that no client takes it while its server is down."""
-    while True:
-        port = random.SystemRandom().randrange(12000, 32000)
-        with socket.socket() as probe:
-            try:
-                probe.bind((HOST, port))
-            except OSError as error:
-                if error.errno == errno.EADDRINUSE:
-                    continue
-                raise FraudIpError(f"Cannot listen on {HOST}: {error.strerror}.") from None
-        if port not in _handed_out:
-            _handed_out.add(port)
-            return port
+def _free_addresses() -> tuple[str, str]:
+    with socket.create_server((HOST, 0)) as one, socket.create_server((HOST, 0)) as other:
+        return f"{HOST}:{one.getsockname()[1]}", f"{HOST}:{other.getsockname()[1]}"
 
 
 def tail(output: str) -> str:

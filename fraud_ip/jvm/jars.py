@@ -43,9 +43,8 @@ def _download(targets: dict[Artifact, Path]) -> None:
     repository = Repository()
     pool = ThreadPoolExecutor(8)
     try:
-        for download in as_completed(
-            [pool.submit(repository.download, *t) for t in targets.items()]
-        ):
+        downloads = [pool.submit(repository.download, *target) for target in targets.items()]
+        for download in as_completed(downloads):
             download.result()
     finally:
         repository.cancel()

@@ -7,13 +7,12 @@
 `python -m servers.relock` writes them.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from fraud_ip.errors import FraudIpError
 
-_HEADER = "format 1"
+HEADER = "format 1"
 
 
 @dataclass(frozen=True)
@@ -50,11 +49,6 @@ class Artifact:
 
 def read(lock: Path) -> list[Artifact]:
     header, _, body = lock.read_text(encoding="ascii").partition("\n")
-    if header != _HEADER:
-        raise FraudIpError(f"{lock} is not a jar lock of {_HEADER}. Upgrade or reinstall fraud-ip.")
+    if header != HEADER:
+        raise FraudIpError(f"{lock} is not a jar lock of {HEADER}. Upgrade or reinstall fraud-ip.")
     return [Artifact.parse(line) for line in body.splitlines()]
-
-
-def write(lock: Path, artifacts: Iterable[Artifact]) -> None:
-    lines = [_HEADER, *(f"{artifact} {artifact.sha256}" for artifact in artifacts)]
-    lock.write_text("\n".join(lines) + "\n", encoding="ascii")

@@ -14,10 +14,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import tenacity
 from packageurl.contrib import purl2url
 
 from fraud_ip.base import http
+from fraud_ip.base.retry import retrying
 from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
 from fraud_ip.jvm.lock import Artifact
 
@@ -55,14 +55,8 @@ class Repository:
         self._cancelled.set()
 
     def download(self, artifact: Artifact, target: Path) -> None:
-        tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(UnavailableError),
-            wait=tenacity.wait_chain(*map(tenacity.wait_fixed, _PAUSES)),
-            stop=tenacity.stop_after_attempt(len(_PAUSES) + 1)
-            | tenacity.stop_before_delay(_PATIENCE)
-            | tenacity.stop_when_event_set(self._cancelled),
-            reraise=True,
-        )(self._download, artifact, target)
+        again = retrying(UnavailableError, _PAUSES, tries=len(_PAUSES) + 1, seconds=_PATIENCE)
+        again(self._download, artifact, target)
 
     def _download(self, artifact: Artifact, target: Path) -> None:
         if artifact.sha256:
@@ -104,7 +98,7 @@ class Repository:
                     raise kind(f"{failure}: HTTP {http.status(response)}. {_REMEDY}")
                 for chunk in response.iter_raw():
                     if self._cancelled.is_set():
-                        raise InterruptedError("cancelled")
+                        raise FraudIpError(f"{failure}: cancelled")
                     yield chunk
         except (OSError, ValueError) as error:
             raise UnavailableError(f"{failure}: {error}. {_REMEDY}") from None

@@ -14,11 +14,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeVar
 
-import tenacity
 from kafka import KafkaAdminClient, errors, structs
 from kafka.protocol.consumer import IsolationLevel, OffsetSpec
 from kafka.protocol.metadata import MetadataRequest
 
+from fraud_ip.base.retry import retrying
 from fraud_ip.errors import FraudIpError, UnavailableError
 from fraud_ip.kafka import config
 from fraud_ip.kafka.connection import Connector
@@ -158,15 +158,10 @@ class Cluster:
         return {(key.topic, key.partition): at.offset for key, at in found.items()}
 
     def _call(self, doing: str, request: Callable[[Any], T]) -> T:
-        worth_trying = self._patience - max(self._patience / 6, _PAUSE)
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(UnavailableError),
-            wait=tenacity.wait_fixed(_PAUSE),
-            stop=tenacity.stop_after_delay(worth_trying),
-            reraise=True,
-        )
+        # A try needs some time to be worth making.
+        again = retrying(UnavailableError, [_PAUSE], seconds=self._patience * 5 / 6)
         with self._lock:
-            return retrying(self._attempt, doing, request, time.monotonic() + self._patience)
+            return again(self._attempt, doing, request, time.monotonic() + self._patience)
 
     def _attempt(self, doing: str, request: Callable[[Any], T], deadline: float) -> T:
         try:

@@ -5,7 +5,6 @@ so an edit of the rules takes effect as a whole or not at all.
 """
 
 from dataclasses import dataclass
-from typing import Protocol
 
 from fraud_ip.base.standing_warning import StandingWarning
 from fraud_ip.errors import UsageError
@@ -33,15 +32,8 @@ class Snapshot:
     warning: str | None = None
 
 
-class InForce(Protocol):
-    snapshot: Snapshot
-
-    def refresh(self) -> None:
-        """Take up changed rules and lists in a new `snapshot`. Call it between batches."""
-
-
-def open_in_force(settings: Settings) -> InForce:
-    """What the settings ask for, with its lists loaded. Bad rules or lists raise at once."""
+def open_in_force(settings: Settings) -> "_InMemory | _Elsewhere":
+    """Has the `snapshot` in force, which `refresh` renews. Bad rules or lists raise at once."""
     return _InMemory(settings) if settings.lookup == "memory" else _Elsewhere(settings)
 
 

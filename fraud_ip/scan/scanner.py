@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -61,7 +61,7 @@ def scan(
         before = writer.state.totals
         send_alerts = _alerts(settings, writer)
         stored = StoredLines(writer, intake.parser)
-        scanner = _Scanner(intake, writer, stored, threads, stop)
+        scanner = _Scanner(intake, writer, stored, threads, stop, time.time_ns() // 1000)
         for index, path in enumerate(paths):
             more_files = index + 1 < len(paths)
             for size in scanner.scan(path, [_FILES_TO_COME] * more_files):
@@ -78,21 +78,14 @@ def _alerts(settings: Settings, writer: Writer) -> Callable[[], None]:
     return Alerts(settings, settings.output_topic, writer).send
 
 
+@dataclass
 class _Scanner:
-    def __init__(
-        self,
-        intake: Intake,
-        writer: Writer,
-        stored: StoredLines,
-        threads: ThreadPoolExecutor,
-        stop: threading.Event,
-    ) -> None:
-        self._intake = intake
-        self._writer = writer
-        self._stored = stored
-        self._threads = threads
-        self._stop = stop
-        self._started = time.time_ns() // 1000
+    _intake: Intake
+    _writer: Writer
+    _stored: StoredLines
+    _threads: ThreadPoolExecutor
+    _stop: threading.Event
+    _started: int
 
     def scan(self, path: Path, behind: Sequence[tuple[str, int]]) -> Iterator[int]:
         """Scan one file, and tell how many of its bytes are read as it goes."""

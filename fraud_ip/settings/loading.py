@@ -67,6 +67,11 @@ def locate(path: str, folder: Path) -> str:
     return path if _URL.match(path) else os.path.normpath(folder / Path(path).expanduser())
 
 
+def read_properties(path: Path) -> dict[str, str]:
+    """Any Java properties file, with no check of its keys."""
+    return {found.key: found.value.strip() for found in _read_file(path)}
+
+
 def _read_file(path: Path) -> Iterator[_Assignment]:
     try:
         content = text.decode(path.read_bytes())

@@ -1,11 +1,12 @@
 """The few file operations that the product needs, with the same meaning on every file system."""
 
-import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 
-_TRIES = 8
+from fraud_ip.base.retry import retrying
+
+#: Makes a folder and puts a file there, again if it was removed in between for being empty.
+despite_removal = retrying(FileNotFoundError, tries=8)
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,3 @@ class Storage(ABC):
     @abstractmethod
     def sync(self, path: str) -> None:
         """Make a file that someone else wrote and closed survive a power cut."""
-
-
-def despite_removal(make_and_fill: Callable[[], object]) -> None:
-    """Make a folder and put a file there, again if it was removed in between for being empty."""
-    for _ in range(_TRIES - 1):
-        with contextlib.suppress(FileNotFoundError):
-            make_and_fill()
-            return
-    make_and_fill()

@@ -9,6 +9,7 @@ import contextlib
 import logging
 import threading
 import time
+from dataclasses import dataclass
 
 from fraud_ip.base.standing_warning import StandingWarning
 from fraud_ip.base.values import brief_duration
@@ -52,22 +53,17 @@ def run_stream(
     log.info("stopped after %s", progress.this_run)
 
 
+@dataclass
 class _Job:
-    def __init__(
-        self,
-        settings: Settings,
-        stop: threading.Event,
-        intake: Intake,
-        cluster: Cluster,
-        writer: Writer,
-        progress: Progress,
-    ) -> None:
-        self._settings = settings
-        self._stop = stop
-        self._intake = intake
-        self._cluster = cluster
-        self._writer = writer
-        self._progress = progress
+    _settings: Settings
+    _stop: threading.Event
+    _intake: Intake
+    _cluster: Cluster
+    _writer: Writer
+    _progress: Progress
+
+    def __post_init__(self) -> None:
+        settings, writer = self._settings, self._writer
         self._topics = self._resume()
         self._spark = spark_session(settings)
         load_kafka_connectors(self._spark)

@@ -84,11 +84,13 @@ class Catalog:
     def use(self) -> None:
         """Make the database the session's current one, after checking that it is ours."""
         with transient_errors(self._name):
-            if not self._check_locations():
+            if not (existing := self._check_locations()):
                 raise FraudIpError(
                     f"{self._name} has no tables in {self._database}; run `fraud-ip tables create`"
                 )
             self.spark.sql(f"USE `{self._database}`")
+            for table in existing.intersection(layout.TABLES):  # Spark caches their files
+                self.spark.catalog.refreshTable(table)
 
     def _create(self) -> None:
         existing, database, in_hive = self._check_locations(), self._database, bool(self._uris)

@@ -19,6 +19,7 @@ from typing import Any
 
 import psutil
 
+from fraud_ip.base.retry import retrying
 from fraud_ip.errors import FraudIpError
 from fraud_ip.settings import redact
 from fraud_ip.storage import Storage
@@ -69,10 +70,7 @@ class Holder:
 
 def current_holder(storage: Storage) -> Holder | None:
     """The newest lease, if there ever was one."""
-    try:
-        return _read_newest(storage)
-    except OSError:  # it may have been replaced under us
-        return _read_newest(storage)
+    return retrying(OSError, tries=2)(_read_newest, storage)  # it may be replaced under us
 
 
 def _read_newest(storage: Storage) -> Holder | None:

@@ -14,6 +14,21 @@ from fraud_ip.errors import FraudIpError
 from fraud_ip.jvm import jars
 from servers.server import Server
 
+_FOR_TESTS = {
+    "transaction.state.log.replication.factor": "1",
+    "transaction.state.log.min.isr": "1",
+    "transaction.state.log.num.partitions": "1",
+    "share.coordinator.state.topic.replication.factor": "1",
+    "share.coordinator.state.topic.min.isr": "1",
+    # Retention goes by the records' own timestamps, and would at once delete a replayed old log.
+    "log.retention.ms": "-1",
+    # After a kill the broker may register again only when its old session has run out.
+    "broker.session.timeout.ms": "3000",
+    "broker.heartbeat.interval.ms": "200",
+    # With no other node to move partitions to, a controlled shutdown is only a wait.
+    "controlled.shutdown.enable": "false",
+}
+
 
 class Broker(Server):
     name = "kafka"
@@ -71,6 +86,7 @@ class Broker(Server):
         listeners = self._listeners()
         return {
             **ONE_NODE,
+            **_FOR_TESTS,
             "listeners": ",".join(f"{name}://{self.address(name)}" for name in listeners),
             "listener.security.protocol.map": ",".join(map(":".join, listeners.items())),
             "controller.quorum.voters": f"1@{self.address('CONTROLLER')}",

@@ -152,6 +152,11 @@ def _sha256(file: Path) -> str:
     return hashlib.sha256(file.read_bytes()).hexdigest()
 
 
+def write(file: Path, artifacts: list[Artifact]) -> None:
+    lines = [lock.HEADER, *(f"{artifact} {artifact.sha256}" for artifact in artifacts)]
+    file.write_text("\n".join(lines) + "\n", encoding="ascii")
+
+
 if __name__ == "__main__":
     for chosen in sys.argv[1:] or RECIPES:
-        lock.write(RECIPES[chosen].folder / f"{chosen}.lock", resolve(RECIPES[chosen]))
+        write(RECIPES[chosen].folder / f"{chosen}.lock", resolve(RECIPES[chosen]))

@@ -4,8 +4,10 @@ All that it knows lies in its folder: data, logs, pids, and its ports in `ports.
 object for the same folder, in any process, is the same server.
 """
 
+import errno
 import json
 import os
+import random
 import socket
 import subprocess
 import time
@@ -14,12 +16,31 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
-from fraud_ip.demo.broker import HOST, LIGHT_JVM, START_TIMEOUT, free_port, tail
+from fraud_ip.demo.broker import HOST, LIGHT_JVM, START_TIMEOUT, tail
 from fraud_ip.errors import FraudIpError
 from fraud_ip.jvm.java import find_java
 from servers.process import Process
 
 _S = TypeVar("_S", bound="Server")
+
+
+_handed_out: set[int] = set()
+
+
+def free_port() -> int:
+    """A port below the ephemeral range, so that no client takes it while its server is down."""
+    while True:
+        port = random.SystemRandom().randrange(12000, 32000)
+        with socket.socket() as probe:
+            try:
+                probe.bind((HOST, port))
+            except OSError as error:
+                if error.errno == errno.EADDRINUSE:
+                    continue
+                raise FraudIpError(f"Cannot listen on {HOST}: {error.strerror}.") from None
+        if port not in _handed_out:
+            _handed_out.add(port)
+            return port
 
 
 def listening(port: int) -> bool:

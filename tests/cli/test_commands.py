@@ -3,9 +3,9 @@ import subprocess
 import sys
 
 import pytest
+from servers.server import free_port
 
 from fraud_ip.cli.main import COMMANDS
-from fraud_ip.demo.broker import free_port
 from tests.support.product import log_line, rows, run
 
 

@@ -5,8 +5,8 @@ import uuid
 from types import SimpleNamespace
 
 import pytest
+from servers.server import free_port
 
-from fraud_ip.demo.broker import free_port
 from fraud_ip.kafka.publisher import Publisher
 from fraud_ip.settings import load_settings
 from tests.cluster.hadoop import (

@@ -5,8 +5,8 @@ import threading
 import time
 
 import pytest
+from servers.server import free_port
 
-from fraud_ip.demo.broker import free_port
 from fraud_ip.errors import FraudIpError, UnavailableError
 from fraud_ip.kafka import config
 from fraud_ip.kafka.cluster import Cluster

@@ -8,8 +8,9 @@ from pathlib import Path
 import pyspark
 import pytest
 from servers.process import Process
+from servers.server import free_port
 
-from fraud_ip.demo.broker import LIGHT_JVM, free_port
+from fraud_ip.demo.broker import LIGHT_JVM
 from tests.cluster.hadoop import fetch
 from tests.support.pipeline import Pipeline
 from tests.support.product import wait_until

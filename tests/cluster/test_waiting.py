@@ -7,8 +7,8 @@ import sys
 import venv
 
 import pytest
+from servers.server import free_port
 
-from fraud_ip.demo.broker import free_port
 from tests.cluster.hadoop import QUICK_YARN, Submit
 from tests.support.product import flags
 

@@ -7,10 +7,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from packaging.specifiers import SpecifierSet
+from servers import relock
+from servers.server import free_port
 
-from fraud_ip.demo.broker import free_port
 from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
-from fraud_ip.jvm import jars, lock, repository
+from fraud_ip.jvm import jars, repository
 from fraud_ip.jvm.connectors import connector_jars, locks
 from fraud_ip.jvm.lock import Artifact
 from fraud_ip.jvm.spark_home import spark_version
@@ -61,7 +62,7 @@ def mirror(monkeypatch, tmp_path):
 
 @pytest.fixture
 def locked(tmp_path):
-    lock.write(tmp_path / "tool.lock", [JAR])
+    relock.write(tmp_path / "tool.lock", [JAR])
     return tmp_path / "tool.lock"
 
 

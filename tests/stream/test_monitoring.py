@@ -7,8 +7,8 @@ import urllib.request
 import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
+from servers.server import free_port
 
-from fraud_ip.demo.broker import free_port
 from fraud_ip.errors import UsageError
 from tests.support.product import ROOT
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pyspark
 import pytest
+from servers.server import free_port
 from trials.count import download
 
-from fraud_ip.demo.broker import free_port
 from tests.support.pipeline import BAD, GOOD
 from tests.support.product import json_lines
 

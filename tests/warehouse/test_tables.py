@@ -9,6 +9,7 @@ import pytest
 from fraud_ip.analysis.audit import audit
 from fraud_ip.scan.scanner import scan
 from fraud_ip.warehouse import hql, layout, parquet
+from fraud_ip.warehouse.catalog import open_tables
 from fraud_ip.warehouse.commit import Counts
 from fraud_ip.warehouse.layout import FRAUD, RAW
 from fraud_ip.warehouse.opening import open_writer
@@ -62,9 +63,14 @@ def test_a_scan_compares_a_shorter_copy_with_older_files(older, caplog):
 
 
 @pytest.mark.slow
-def test_queries_and_the_audit_read_older_files(older):
+def test_queries_and_the_audit_read_older_files_and_those_added_since(older):
+    assert len(older.spark.table(FRAUD).collect()) == 3
     scan_lines(older, [log_line("203.0.113.2")])
-    found = older.spark.sql("SELECT user_agent FROM fraudips ORDER BY client").collect()
+    found = (
+        open_tables(older.settings())
+        .sql("SELECT user_agent FROM fraudips ORDER BY client")
+        .collect()
+    )
     assert [agent for (agent,) in found] == [None] * 3 + ["agent"]
     assert audit(older.settings()).damage == []
 

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import tenacity
-
+from fraud_ip.base.retry import retrying
 from fraud_ip.errors import UnavailableError, UsageError
 from fraud_ip.settings import Settings
 
@@ -53,15 +52,11 @@ class Gateway:
         """Run a request on the happybase table. It is tried again, so it must be repeatable."""
         happybase, thrift_error = _libraries()
         faults = (thrift_error, OSError, EOFError, struct.error)
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(faults),
-            wait=tenacity.wait_incrementing(0, 0.5),  # the gateway drops idle connections
-            stop=tenacity.stop_after_attempt(3) | tenacity.stop_after_delay(self.address.timeout),
-            reraise=True,
-        )
+        # The gateway drops idle connections, so the second try follows at once.
+        again = retrying(faults, (0, 0.5), tries=3, seconds=self.address.timeout)
         try:
             with self._lock:
-                return retrying(self._attempt, happybase, request)
+                return again(self._attempt, happybase, request)
         except faults as error:
             raise UnavailableError(
                 f"{self.address} failed: {_first_line(error)}; check that HBase and its Thrift"
