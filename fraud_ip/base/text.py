@@ -10,13 +10,13 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def encoding_of(data: bytes, evidence: int) -> str:
-    """The encoding that so many of the first bytes show. Binary data passes for UTF-8."""
+    """The encoding that so many of the first bytes show. Binary data passes for cp1252."""
     import chardet  # only now, as it takes longer than some commands do
 
     found = chardet.detect(
         data, max_bytes=max(evidence, 1), include_encodings=_ENCODINGS, compat_names=False
     )
-    return found["encoding"] or "utf-8"
+    return found["encoding"] or "cp1252"
 
 
 def open_text(data: bytes) -> io.TextIOWrapper:

@@ -322,3 +322,8 @@ def test_any_content_is_refused_or_gives_entries_that_read_back(content, selecti
 def test_a_comment_in_another_encoding_costs_no_entry(content):
     reading = read(content)
     assert (reading.entries.text().to_pylist(), reading.skipped) == (["192.0.2.1"], None)
+
+
+def test_a_windows_list_that_ends_in_ctrl_z_keeps_its_accents():
+    reading = read("bücher.example\r\n#\x1a".encode("cp1252"))
+    assert reading.entries.text().to_pylist() == ["xn--bcher-kva.example"]
