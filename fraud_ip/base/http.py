@@ -39,7 +39,11 @@ class _Transport(httpx.BaseTransport):
             self._tls = self._tls or ssl.create_default_context()
         tls = self._tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         once = httpx.Limits(max_keepalive_connections=0)
-        return httpx.HTTPTransport(tls, proxy=_proxy(url), limits=once).handle_request(request)
+        answer = httpx.HTTPTransport(tls, proxy=_proxy(url), limits=once).handle_request(request)
+        if answer.has_redirect_location:  # httpx would read and unpack its body, of any size
+            answer.close()
+            return httpx.Response(answer.status_code, headers=answer.headers)
+        return answer
 
 
 def _proxy(url: httpx.URL) -> str | None:

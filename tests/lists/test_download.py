@@ -39,6 +39,17 @@ def test_a_key_follows_a_redirect_on_its_own_host(publisher):
     assert [request["Key"] for request in publisher.requests[:2]] == ["k", "k"]
 
 
+def test_the_body_of_a_redirect_is_not_read(new_publisher):
+    front, mirror = new_publisher(), new_publisher()
+    front.status = 302
+    front.extra_headers = {
+        "Location": mirror.url,
+        "Content-Encoding": "gzip",
+        "Content-Length": 2**40,
+    }
+    assert fetch(front.url) == FIRST
+
+
 def test_https_trusts_the_systems_authorities_and_never_steps_down(
     publisher, tmp_path, monkeypatch
 ):
