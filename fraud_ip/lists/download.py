@@ -1,10 +1,9 @@
 """Fetches a list over HTTP: conditionally, within a time limit and a size limit."""
 
 import email.utils
-import io
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from fraud_ip.errors import UnavailableError, UsageError
@@ -62,7 +61,8 @@ def download(spec: ListSpec, conditions: dict[str, str]) -> Download | None:
                 raise RejectedError(f"{failure}: {cause}", _retry_after(headers))
             limits.check_size(int(headers.get("Content-Length", 0)), spec.source)
             given = {ask: headers[name] for name, ask in _CONDITIONS.items() if headers.get(name)}
-            return Download(_body(response.iter_raw(), deadline, spec.source), given)
+            body = limits.joined(_body(response.iter_raw(), deadline), spec.source)
+            return Download(body, given)
     except ValueError:
         raise UsageError(f"{spec.source}: the URL or a header is malformed") from None
     except OSError as error:
@@ -88,11 +88,8 @@ def _moment(date: str) -> float | None:
         return None
 
 
-def _body(blocks: Iterable[bytes], deadline: float, source: str) -> bytes:
-    body = io.BytesIO()
+def _body(blocks: Iterable[bytes], deadline: float) -> Iterator[bytes]:
     for block in blocks:
-        body.write(block)
-        limits.check_size(body.tell(), source)
+        yield block
         if time.monotonic() > deadline:
             raise TimeoutError(f"it took more than {TOTAL_TIMEOUT:g} s")
-    return body.getvalue()

@@ -1,5 +1,8 @@
 """How large a list may be. Each limit is far above any published list."""
 
+import io
+from collections.abc import Iterable
+
 from fraud_ip.errors import UsageError
 
 #: A file or download, both as it is stored and once it is unpacked.
@@ -20,6 +23,15 @@ def check_size(size: int, source: str) -> None:
             f"{source} is larger than the limit of {MAX_BYTES >> 20} MiB; split it into several"
             " lists"
         )
+
+
+def joined(pieces: Iterable[bytes], source: str) -> bytes:
+    """A list's pieces end to end. It is refused as soon as it is too large."""
+    whole = io.BytesIO()
+    for piece in pieces:
+        whole.write(piece)
+        check_size(whole.tell(), source)
+    return whole.getvalue()
 
 
 def check_records(count: int, kind: str, source: str) -> None:

@@ -5,7 +5,6 @@ The text stays in bytes: one emoji would make a whole `str` four times as large.
 
 import io
 import re
-from collections.abc import Iterable
 
 from fraud_ip.base import compression, text
 from fraud_ip.errors import UsageError
@@ -27,7 +26,7 @@ def unpack(data: bytes, source: str) -> bytes:
     for _ in range(compression.MOST_LAYERS):
         if name := compression.format_of(data):
             try:
-                data = _joined(compression.unpack(io.BytesIO(data), name, 2**22), source)
+                data = limits.joined(compression.unpack(io.BytesIO(data), name, 2**22), source)
             except (OSError, EOFError) as error:
                 raise UsageError(
                     f"{source} is a damaged {name} file ({error}); fetch it again"
@@ -38,17 +37,10 @@ def unpack(data: bytes, source: str) -> bytes:
     content = data
     if not data.isascii() or b"\r" in data or b"\0" in data:
         with text.open_text(data) as file:
-            content = _joined(iter(lambda: file.read(_CHARACTERS_AT_ONCE).encode(), b""), source)
+            pieces = iter(lambda: file.read(_CHARACTERS_AT_ONCE).encode(), b"")
+            content = limits.joined(pieces, source)
     if b"\0" in content:
         raise UsageError(f"{source} is not plain text; save it as UTF-8")
     if _MARKUP.match(content):
         raise UsageError(f"{source} is a web page or XML, not a list; is it an error page?")
     return content
-
-
-def _joined(pieces: Iterable[bytes], source: str) -> bytes:
-    joined = io.BytesIO()
-    for piece in pieces:
-        joined.write(piece)
-        limits.check_size(joined.tell(), source)
-    return joined.getvalue()
