@@ -9,6 +9,8 @@ setup(
     package_dir=RENAMED,
     package_data={
         "": [
+            "*.conf",
+            "systemd/*",
             "*.hql",
             "queries/*.hql",
             "locks/*",

@@ -12,6 +12,10 @@ groups:
         expr: time() - fraud_ip_last_success_timestamp_seconds > 180
         labels: {severity: page}
         annotations: {summary: "The job has got through no batch for three minutes."}
+      - alert: FraudIpNoRecords
+        expr: fraud_ip_idle_seconds > 600
+        labels: {severity: page}
+        annotations: {summary: "No record has come for ten minutes. Check the shipper."}
       - alert: FraudIpFallingBehind
         expr: fraud_ip_lag_records > 1000000 and deriv(fraud_ip_lag_records[10m]) > 0
         for: 10m

@@ -108,3 +108,22 @@ PARTITIONED BY (
 STORED AS PARQUET
 LOCATION '${hivevar:location}/requests'
 TBLPROPERTIES ('fraud_ip.format' = '1');
+
+CREATE EXTERNAL TABLE IF NOT EXISTS `${hivevar:database}`.`overrides` (
+  `client` STRING COMMENT 'An address, a network or a host name',
+  `action` STRING COMMENT 'pardon or block',
+  `reason` STRING COMMENT 'Why, in the words of its author',
+  `author` STRING COMMENT 'Who asked for it',
+  `event_time` TIMESTAMP COMMENT 'When it was asked for, in UTC',
+  `expires_at` TIMESTAMP COMMENT 'When it ends, in UTC. Null for a pardon with no end',
+  `received_at` TIMESTAMP COMMENT 'When it was committed, in UTC',
+  `batch_id` BIGINT COMMENT 'The number of the commit that added the row'
+)
+COMMENT 'Each pardon and manual block'
+PARTITIONED BY (
+  `dt` STRING COMMENT 'UTC day of event_time',
+  `hr` STRING COMMENT 'UTC hour of event_time, 00 to 23'
+)
+STORED AS PARQUET
+LOCATION '${hivevar:location}/overrides'
+TBLPROPERTIES ('fraud_ip.format' = '1');

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from servers.cluster import Cluster
 
+from tests.support.shop import Shop
+
 #: A test that needs one of these, or lies in tests/cluster, is in the tier of `--cluster`.
 CLUSTER_FIXTURES = {
     "old_kafka",
@@ -149,3 +151,11 @@ def shared():
 def hbase_keys(hbase):
     """The settings of an HBase table that no other test has."""
     return {**hbase.properties, "lookup": "hbase", "hbase.table": f"t{uuid.uuid4().hex}"}
+
+
+@pytest.fixture
+def shop(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(
+        "signal.signal", lambda *arguments: None
+    )  # its commands run in this process
+    return Shop(tmp_path, capsys)

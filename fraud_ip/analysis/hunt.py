@@ -1,24 +1,24 @@
 """Runs a lookup over the stored records: did these clients visit before?
 
-The lookup is broadcast, and asked in the workers an Arrow batch at a time. Only the rows that it
-blocks are shuffled. Nothing is written.
+The lookup is asked an Arrow batch at a time, on Spark in its workers. Only the rows that it blocks
+are grouped or sorted. No table is written.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 
-from fraud_ip.analysis.period import Period
 from fraud_ip.lookup import Lookup, lookup_of, open_lookup
+from fraud_ip.query.engine import Engine, Result
+from fraud_ip.query.period import Period
 from fraud_ip.settings import Settings
 from fraud_ip.warehouse import layout
 
-_LISTING = ("list_name", "list_entry")
-_REQUEST = ("host", "user_name", "method", "path", "status", "user_agent", "country", "asn")
-_POSITION = ("source", "source_partition", "source_offset")
+_LISTING = "list_name, list_entry"
+_REQUEST = "host, user_name, method, path, status, user_agent, country, asn"
+_POSITION = "source, source_partition, source_offset"
 
 
 def open_hunt_lookup(settings: Settings, entries: Sequence[str] = ()) -> Lookup:
@@ -28,59 +28,51 @@ def open_hunt_lookup(settings: Settings, entries: Sequence[str] = ()) -> Lookup:
     return open_lookup(settings)
 
 
-def hunt_clients(spark: SparkSession, lookup: Lookup, period: Period) -> DataFrame:
+def hunt_clients(engine: Engine, lookup: Lookup, period: Period) -> Result:
     """Each blocked client that was seen in the period, the busiest first."""
-    return (
-        _blocked_rows(spark, lookup, period)
-        .groupBy("client", *_LISTING)
-        .agg(
-            F.count("*").alias("hits"),
-            F.min("time").alias("first_seen"),
-            F.max("time").alias("last_seen"),
-        )
-        .select("client", "hits", "first_seen", "last_seen", *_LISTING)
-        .orderBy(F.desc("hits"), "client")
+    found = blocked_rows(engine, lookup, period, layout.RAW, "`time`")
+    return engine.stream(
+        "SELECT client, count(*) AS hits, min(`time`) AS first_seen, max(`time`) AS last_seen,"
+        f" {_LISTING} FROM {found} GROUP BY client, {_LISTING} ORDER BY hits DESC, client"
     )
 
 
-def hunt_records(spark: SparkSession, lookup: Lookup, period: Period) -> DataFrame:
+def hunt_records(engine: Engine, lookup: Lookup, period: Period) -> Result:
     """Each record of a blocked client in the period, the oldest first."""
-    return (
-        _blocked_rows(spark, lookup, period, ("event_time", *_POSITION, "record"))
-        .repartition("time")  # or else the sort would scan the table once more, for a sample
-        .orderBy("time", *_POSITION)
-        .select("client", "event_time", *_LISTING, *_POSITION, "record")
+    columns = f"`time`, event_time, {_POSITION}, record"
+    found = blocked_rows(engine, lookup, period, layout.RAW, columns)
+    return engine.stream(
+        f"SELECT client, event_time, {_LISTING}, {_POSITION}, record FROM {found}"
+        f" ORDER BY `time`, {_POSITION}"
     )
 
 
-def hunt_requests(spark: SparkSession, lookup: Lookup, period: Period) -> DataFrame:
+def hunt_requests(engine: Engine, lookup: Lookup, period: Period) -> Result:
     """The same from `requests`: the fields of each record, and not its line."""
-    columns = ("event_time", *_REQUEST, *_POSITION)
-    return (
-        _blocked_rows(spark, lookup, period, columns, layout.REQUESTS)
-        .repartition("time")
-        .orderBy("time", *_POSITION)
-        .select("client", "event_time", *_REQUEST, *_LISTING)
+    columns = f"`time`, event_time, {_REQUEST}, {_POSITION}"
+    found = blocked_rows(engine, lookup, period, layout.REQUESTS, columns)
+    return engine.stream(
+        f"SELECT client, event_time, {_REQUEST}, {_LISTING} FROM {found}"
+        f" ORDER BY `time`, {_POSITION}"
     )
 
 
-def _blocked_rows(
-    spark: SparkSession,
-    lookup: Lookup,
-    period: Period,
-    columns: Sequence[str] = (),
-    table: str = layout.RAW,
-) -> DataFrame:
-    shipped = spark.sparkContext.broadcast(lookup)
+def blocked_rows(
+    engine: Engine, lookup: Lookup, period: Period, table: str, columns: str, prefix: str = ""
+) -> str:
+    """A view of the rows whose client is blocked, and whose spelling starts with `prefix`."""
+    rows = f"{engine.source(table, period)} WHERE client LIKE '{prefix}%'"
+    sql = f"SELECT client, {columns} FROM {rows}"
+    return engine.sift(sql, period, _KeepBlocked(lookup), _LISTING.split(", "))
 
-    def keep_blocked(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            verdicts = shipped.value.match(batch["client"])
-            if len(blocked := np.flatnonzero(verdicts.blocked)):
-                arrays = [*batch.take(blocked).columns, *verdicts.details(blocked)]
-                yield pa.record_batch(arrays, names=[*batch.schema.names, *_LISTING])
 
-    readable = period.rows(spark, table).where(F.col("client").isNotNull())
-    rows = readable.select("client", "time", *columns)
-    types = [*rows.dtypes, *((name, "string") for name in _LISTING)]
-    return rows.mapInArrow(keep_blocked, ", ".join(f"`{name}` {kind}" for name, kind in types))
+@dataclass(frozen=True)
+class _KeepBlocked:
+    lookup: Lookup
+
+    def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        verdicts = self.lookup.match(batch["client"])
+        if not len(blocked := np.flatnonzero(verdicts.blocked)):
+            return batch[:0]
+        arrays = [*batch.take(blocked).columns, *verdicts.details(blocked)]
+        return pa.record_batch(arrays, names=[*batch.schema.names, *_LISTING.split(", ")])

@@ -25,6 +25,10 @@ class OutFile:
         if not os.access(folder, os.W_OK | os.X_OK):
             raise UsageError(f"cannot write {path}: {folder} is not writable; choose another")
 
+    def text(self) -> str | None:
+        """What it holds now, if it is there."""
+        return self._path.read_text(errors="replace") if self._path.exists() else None
+
     def write(self, text: str) -> None:
         draft = self._path.with_name(f".fraud-ip-{uuid.uuid4().hex}.tmp")
         try:

@@ -44,8 +44,8 @@ def command(
     No table is changed and no alert is sent, so it can run beside the job.
     """
     from fraud_ip.analysis.backtest import backtest
-    from fraud_ip.analysis.period import Period
     from fraud_ip.jvm.results import query_errors
+    from fraud_ip.query.period import Period
     from fraud_ip.warehouse.coverage import warn_if_lacking
 
     if rules:

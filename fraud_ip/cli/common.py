@@ -58,15 +58,25 @@ def moment(value: str) -> datetime:
     return values.instant(value)
 
 
-def with_period(command: Command) -> Command:
+def moving_moment(value: str) -> Callable[[], datetime]:
+    """The same for a command that goes on running, while `24h` keeps counting back from now."""
+    moment(value)
+    return lambda: moment(value)
+
+
+def with_period(command: Command, kind: Callable[[str], Any] = moment) -> Command:
     """Add --since and --until."""
     since = click.option(
-        "--since", type=moment, metavar="TIME", help="From this UTC time, or 7d ago."
+        "--since", type=kind, metavar="TIME", help="From this UTC time, or 7d ago."
     )
     until = click.option(
-        "--until", type=moment, metavar="TIME", help="Up to but not including this time."
+        "--until", type=kind, metavar="TIME", help="Up to but not including this time."
     )
     return since(until(command))
+
+
+def with_moving_period(command: Command) -> Command:
+    return with_period(command, moving_moment)
 
 
 def stop_on_signals() -> threading.Event:

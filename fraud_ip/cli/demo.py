@@ -6,7 +6,7 @@ import click
 
 from fraud_ip.base import values
 from fraud_ip.cli.common import stop_on_signals, with_settings
-from fraud_ip.cli.output import print_frame
+from fraud_ip.cli.output import print_result
 from fraud_ip.settings import Settings
 from fraud_ip.warehouse import hql
 
@@ -28,20 +28,18 @@ def command(settings: Settings, duration: float) -> None:
 
     from fraud_ip.analysis.report import write_report
     from fraud_ip.demo.run import demo_settings, run_demo
-    from fraud_ip.jvm.results import query_errors
-    from fraud_ip.warehouse.catalog import open_tables
+    from fraud_ip.query.engine import Result, open_engine
     from fraud_ip.warehouse.commit import Counts
 
     settings = demo_settings(settings)
     run_demo(settings, duration, stop)
-    spark = open_tables(settings)
-    with query_errors():
-        results = {name: spark.sql(str(hql.named_query(name))) for name in _SHOWN}
-        for name, rows in _SHOWN.items():
-            click.echo(f"\n{name}")
-            print_frame(results[name].limit(rows), "table")
-        share = results["fraud-share"].collect()[0]
+    engine = open_engine(settings)
+    results = {name: engine.table(str(hql.named_query(name))) for name in _SHOWN}
+    for name, rows in _SHOWN.items():
+        click.echo(f"\n{name}")
+        print_result(Result.of(results[name][:rows]), "table")
+    (share,) = results["fraud-share"].to_pylist()
     report = Path("fraud-ip-report.html").absolute()
     write_report(settings, report)
     click.echo(f"\ntables: {settings.output_path}\nreport: {report}")
-    click.echo(Counts(share.records, share.fraud_records))
+    click.echo(Counts(share["records"], share["fraud_records"]))

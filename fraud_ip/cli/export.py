@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
@@ -9,7 +10,10 @@ import click
 
 from fraud_ip.analysis.export.formats import FORMATS, render
 from fraud_ip.analysis.out_file import OutFile
-from fraud_ip.cli.common import with_period, with_settings
+from fraud_ip.base.values import duration
+from fraud_ip.cli.common import stop_on_signals, with_moving_period, with_settings
+from fraud_ip.cli.startup import start_quickly
+from fraud_ip.errors import UsageError
 from fraud_ip.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -20,7 +24,7 @@ log = logging.getLogger(__name__)
     "--format", "file_format", type=click.Choice(list(FORMATS)), default="plain", show_default=True
 )
 @click.option("--out", type=Path, metavar="FILE", help="Replace this file, instead of printing.")
-@with_period
+@with_moving_period
 @click.option(
     "--min-hits",
     type=click.IntRange(min=1),
@@ -29,31 +33,60 @@ log = logging.getLogger(__name__)
     help="The hits that a flagged client needs in the period.",
 )
 @click.option("--include-demo", is_flag=True, help="Count the demonstration rules' hits too.")
+@click.option("--watch", is_flag=True, help="Keep --out current, until Ctrl-C.")
+@click.option(
+    "--run", metavar="CMD", help="With --watch: a shell command to run after each change."
+)
+@click.option(
+    "--interval",
+    type=duration,
+    default="1s",
+    show_default=True,
+    metavar="TIME",
+    help="With --watch: the least time between two changes.",
+)
 @with_settings
 def command(
     settings: Settings,
     file_format: str,
     out: Path | None,
-    since: datetime | None,
-    until: datetime | None,
+    since: Callable[[], datetime] | None,
+    until: Callable[[], datetime] | None,
     min_hits: int,
     include_demo: bool,
+    watch: bool,
+    run: str | None,
+    interval: float,
 ) -> None:
     """Write the clients to block, for a web server or a firewall.
 
-    These are the flagged clients that today's lists still block, and the unexpired offenders of
-    rules that block. An allowed address is never among them.
+    These are the flagged clients that today's lists still block, the unexpired offenders of rules
+    that block, and manual blocks. A trusted proxy, or an allowed or pardoned client, never is.
     """
-    from fraud_ip.analysis.export.selection import Criteria, clients_to_block
-    from fraud_ip.analysis.period import Period
+    start_quickly(settings)
+    from fraud_ip.analysis.export.selection import Criteria, Selector
+    from fraud_ip.analysis.export.watch import Target, Watch
     from fraud_ip.lookup import open_lookup
-    from fraud_ip.warehouse.catalog import open_tables
+    from fraud_ip.query.period import Period
 
-    criteria = Criteria(Period(since, until), min_hits, include_demo)
-    file = OutFile(out) if out else None
+    def period() -> Period:
+        return Period(since() if since else None, until() if until else None)
+
+    period()
+    if (watch and not out) or (run and not watch):
+        raise UsageError("--watch needs --out FILE" if watch else "--run goes with --watch")
+    criteria, file = Criteria(period, min_hits, include_demo), OutFile(out) if out else None
     with contextlib.closing(open_lookup(settings)) as lookup:
-        blocked = clients_to_block(open_tables(settings), settings, lookup, criteria)
-    text = render(blocked, file_format)
+        if watch and file:
+            target = Target(file, file_format, run, interval)
+            Watch(settings, lookup, criteria, target).run(stop_on_signals())
+            return
+        selected = Selector(settings, criteria).select(lookup)
+    for note in selected.notes:
+        log.info("%s", note)
+    for warning in selected.warnings:
+        log.warning("%s", warning)
+    text = render(blocked := selected.blocked, file_format)
     if file:
         file.write(text)
     else:

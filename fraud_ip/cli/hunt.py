@@ -6,7 +6,8 @@ from datetime import datetime
 import click
 
 from fraud_ip.cli.common import with_period, with_settings
-from fraud_ip.cli.output import format_option, print_frame
+from fraud_ip.cli.output import format_option, print_result
+from fraud_ip.cli.startup import start_quickly
 from fraud_ip.errors import UsageError
 from fraud_ip.settings import Settings
 
@@ -32,10 +33,10 @@ def command(
     A CLIENT is an address, network, range or domain. With no CLIENT and no --list, today's lists
     are hunted. No table is changed.
     """
+    start_quickly(settings)
     from fraud_ip.analysis.hunt import hunt_clients, hunt_records, hunt_requests, open_hunt_lookup
-    from fraud_ip.analysis.period import Period
-    from fraud_ip.jvm.results import query_errors
-    from fraud_ip.warehouse.catalog import open_tables
+    from fraud_ip.query.engine import open_engine
+    from fraud_ip.query.period import Period
     from fraud_ip.warehouse.coverage import warn_if_lacking
 
     period = Period(since, until)
@@ -45,6 +46,4 @@ def command(
         warn_if_lacking(settings)
     hunt = hunt_records if records else hunt_requests if requests else hunt_clients
     with contextlib.closing(open_hunt_lookup(settings, clients)) as lookup:
-        spark = open_tables(settings)
-        with query_errors():
-            print_frame(hunt(spark, lookup, period), output_format)
+        print_result(hunt(open_engine(settings), lookup, period), output_format)

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 import click
 
 from fraud_ip.base import values
-from fraud_ip.cli.common import with_settings
+from fraud_ip.cli.common import with_period, with_settings
 from fraud_ip.cli.output import format_option, print_rows
+from fraud_ip.cli.startup import start_quickly
 from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.lists.spec import Action, file_specs
 from fraud_ip.settings import Settings
@@ -37,7 +38,7 @@ _COLUMNS = (
 
 @click.group("lists")
 def command() -> None:
-    """Show the lists in use, and load or edit those in HBase."""
+    """Show the lists in use and what they hit, and load or edit those in HBase."""
 
 
 @command.command()
@@ -53,6 +54,21 @@ def show(settings: Settings, name: str | None, output_format: str) -> None:
         return
     with contextlib.closing(open_lookup(settings)) as lookup:
         _print_lists(lookup.lists(), output_format)
+
+
+@command.command()
+@with_period
+@format_option
+@with_settings
+def stats(
+    settings: Settings, since: datetime | None, until: datetime | None, output_format: str
+) -> None:
+    """Count the stored records that each of today's lists hits, alone and with others."""
+    start_quickly(settings)
+    from fraud_ip.analysis.list_stats import ListStats, list_stats
+    from fraud_ip.query.period import Period
+
+    print_rows(ListStats._fields, list_stats(settings, Period(since, until)), output_format)
 
 
 @command.command()

@@ -9,9 +9,14 @@ from fraud_ip.cli.common import CONTEXT, run
 
 COMMANDS = (
     "demo",
+    "init",
+    "doctor",
     "stream",
     "scan",
     "query",
+    "explain",
+    "pardon",
+    "block",
     "check",
     "lists",
     "tables",

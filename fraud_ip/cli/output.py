@@ -13,7 +13,7 @@ import click
 from fraud_ip.base.text import printable
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+    from fraud_ip.query.engine import Result
 
 Rows = Iterable[Sequence[Any]]
 _TABLE_CHARACTERS = 4 * 2**20  # with its padding
@@ -34,11 +34,21 @@ def print_rows(columns: Sequence[str], rows: Rows, output_format: str) -> None:
     {"table": _print_table, "csv": _print_csv, "json": _print_json}[output_format](columns, rows)
 
 
-def print_frame(frame: "DataFrame", output_format: str) -> None:
-    """Write a Spark query's rows to standard output."""
-    from fraud_ip.jvm.results import rows
+def print_result(result: "Result", output_format: str) -> None:
+    """Write a query's rows to standard output."""
+    from fraud_ip.query.rows import rows
 
-    print_rows(frame.columns, rows(frame), output_format)
+    print_rows(result.columns, rows(result.batches), output_format)
+
+
+def print_object(document: dict[str, Any]) -> None:
+    print(json.dumps(document, default=_plain))
+
+
+def say(*lines: str) -> None:
+    """Write lines that may hold log text."""
+    for line in lines:
+        click.echo(printable(line))
 
 
 def _plain(value: Any) -> Any:
@@ -69,7 +79,7 @@ def _csv_cell(value: Any) -> str:
 
 def _print_json(columns: Sequence[str], rows: Rows) -> None:
     for row in rows:
-        print(json.dumps(dict(zip(columns, row, strict=True)), default=_plain))
+        print_object(dict(zip(columns, row, strict=True)))
 
 
 def _print_csv(columns: Sequence[str], rows: Rows) -> None:

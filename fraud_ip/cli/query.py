@@ -1,11 +1,13 @@
 """`fraud-ip query`."""
 
 import re
+from dataclasses import replace
 
 import click
 
 from fraud_ip.cli.common import with_settings
-from fraud_ip.cli.output import format_option, print_frame
+from fraud_ip.cli.output import format_option, print_result
+from fraud_ip.cli.startup import start_quickly
 from fraud_ip.errors import UsageError
 from fraud_ip.settings import Settings
 from fraud_ip.warehouse import hql
@@ -16,19 +18,31 @@ _NAMED = "\n".join(f"  {name:17}{what}" for name, what in hql.named_queries().it
 @click.command("query", epilog=f"\b\nNamed queries:\n{_NAMED}")
 @click.argument("query", metavar="NAME-or-SQL")
 @format_option
+@click.option(
+    "--engine",
+    "choice",
+    type=click.Choice(["auto", "duckdb", "spark"], case_sensitive=False),
+    help="duckdb starts no JVM, and reads local tables.  [default: query.engine]",
+)
 @with_settings
-def command(settings: Settings, query: str, output_format: str) -> None:
-    """Run SQL or a named query on the tables and views."""
-    sql = hql.named_query(query) or query
+def command(settings: Settings, query: str, output_format: str, choice: str | None) -> None:
+    """Run Spark SQL or a named query on the tables and views."""
+    named = hql.named_query(query)
+    sql = named or query
     if len(sql.split()) < 2:
         raise UsageError(f"no query is named {query!r}; try {', '.join(hql.named_queries())}")
 
-    from fraud_ip.jvm.results import query_errors
-    from fraud_ip.warehouse.catalog import open_tables
+    start_quickly(settings)
+    from fraud_ip.query.engine import Result, open_engine
     from fraud_ip.warehouse.coverage import warn_if_lacking
 
     if re.search(r"(?i)(\bfrom\b|\bjoin\b|\btable\b|[,.])[\s`]*requests\b", sql):
         warn_if_lacking(settings)
-    spark = open_tables(settings)
-    with query_errors():
-        print_frame(spark.sql(sql), output_format)
+    settings = replace(settings, query_engine=choice or settings.query_engine)
+    engine = open_engine(settings, for_own_sql=not named)
+    if named == hql.named_query("suspects"):
+        from fraud_ip.analysis.suspects import todays_suspects
+
+        print_result(Result.of(todays_suspects(settings, engine)), output_format)
+    else:
+        print_result(engine.stream(sql), output_format)

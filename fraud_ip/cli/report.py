@@ -7,6 +7,7 @@ import click
 
 from fraud_ip.base.text import printable
 from fraud_ip.cli.common import with_period, with_settings
+from fraud_ip.cli.startup import start_quickly
 from fraud_ip.settings import Settings
 
 
@@ -16,8 +17,9 @@ from fraud_ip.settings import Settings
 @with_settings
 def command(settings: Settings, out: Path, since: datetime | None, until: datetime | None) -> None:
     """Write one self-contained HTML page on a period, by default all that is stored."""
-    from fraud_ip.analysis.period import Period
+    start_quickly(settings)
     from fraud_ip.analysis.report import write_report
+    from fraud_ip.query.period import Period
 
     totals = write_report(settings, out, Period(since, until)).totals
     click.echo(f"{printable(str(out))}: {totals.records} records, {totals.fraud} flagged")

@@ -9,6 +9,12 @@ from fraud_ip.base.text import printable
 from fraud_ip.cli.common import stop_on_signals, with_settings
 from fraud_ip.settings import Settings
 
+_ADVICE = """
+  To try other rules on the stored lines: fraud-ip backtest
+  To try other lists: fraud-ip hunt
+  After a change of log.format or trusted.proxies: fraud-ip tables rebuild
+  To start afresh: scan again with --set output.path=NEW"""
+
 
 @click.command("scan")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=Path)
@@ -16,7 +22,8 @@ from fraud_ip.settings import Settings
 def command(settings: Settings, files: tuple[Path, ...]) -> None:
     """Add log files, plain or compressed, to the tables without Kafka.
 
-    Scanning a file again adds only its new lines, also after it was rotated or gzipped.
+    Scanning a file again adds only its new lines, also after it was rotated or gzipped. It may
+    run beside the job.
     """
     from rich.console import Console
     from rich.markup import escape
@@ -40,3 +47,15 @@ def command(settings: Settings, files: tuple[Path, ...]) -> None:
     rare = ("offenders", "unreadable_requests", "unreadable_times")
     more = (f", {n} {name.replace('_', ' ')}" for name in rare if (n := getattr(counts, name)))
     click.echo(f"{counts}, {counts.rejected} rejected{''.join(more)}")
+    if not counts.records:
+        _say_why_nothing_is_new([path for path in files if path.exists() and path.stat().st_size])
+
+
+def _say_why_nothing_is_new(filled: list[Path]) -> None:
+    if not filled:
+        click.echo("nothing to read: every file is empty", err=True)
+        return
+    named = f"{printable(str(filled[0]))} was" if len(filled) == 1 else "these files were"
+    click.echo(
+        f"nothing new: {named} read before, and each line is stored once.{_ADVICE}", err=True
+    )

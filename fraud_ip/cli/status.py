@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from fraud_ip.base.values import brief_duration
+from fraud_ip.base.values import brief_duration, duration
 from fraud_ip.cli.common import with_settings
 from fraud_ip.cli.output import print_rows
 from fraud_ip.settings import Settings
@@ -17,8 +17,16 @@ from fraud_ip.warehouse import coverage
 @click.command("status")
 @click.option("--format", "output_format", type=click.Choice(["table", "json"]), default="table")
 @click.option("--max-lag", type=click.IntRange(0), metavar="N", help="Exit 1 above this lag too.")
+@click.option(
+    "--max-idle",
+    type=duration,
+    metavar="TIME",
+    help="Exit 1 if no record has come for this long, as when a shipper has died.",
+)
 @with_settings
-def command(settings: Settings, output_format: str, max_lag: int | None) -> None:
+def command(
+    settings: Settings, output_format: str, max_lag: int | None, max_idle: float | None
+) -> None:
     """Show whether the job is alive, and its lag, last batch, totals and lists.
 
     It exits 0 while the job runs, and 1 if it does not or is retrying after a fault.
@@ -31,7 +39,10 @@ def command(settings: Settings, output_format: str, max_lag: int | None) -> None
     else:
         print_rows(("job", status["state"]), _rows(status), "table")
     is_behind = max_lag is not None and (status["lag"] or 0) > max_lag
-    sys.exit(0 if status["state"] in ("starting", "running") and not is_behind else 1)
+    if is_idle := max_idle is not None and (status["idle_seconds"] or 0) > max_idle:
+        idle = brief_duration(status["idle_seconds"])
+        click.echo(f"no record has come for {idle}; check the shipper and its log", err=True)
+    sys.exit(0 if status["state"] in ("starting", "running") and not (is_behind or is_idle) else 1)
 
 
 def _rows(status: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -47,6 +58,8 @@ def _rows(status: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "tables", coverage.describe(runs)
     if status["rules_warning"]:
         yield "rules", status["rules_warning"]
+    if status["proxy_warning"]:
+        yield "clients", status["proxy_warning"]
     for info in status["lists"]:
         facts = f"{info['entries']:,} entries, {brief_duration(info['age_seconds'])} old"
         yield (

@@ -100,10 +100,10 @@ def expire(settings: Settings, yes: bool, output_format: str) -> None:
 def rebuild(settings: Settings, since: datetime | None, until: datetime | None) -> None:
     """Derive `requests` again from the stored lines, with today's format and geo settings.
 
-    Each hour that overlaps the period is replaced whole. Stop the job first.
+    Each hour that overlaps the period is replaced whole. The job may go on meanwhile.
     """
-    from fraud_ip.analysis.period import Period
     from fraud_ip.ingest.rebuild import rebuild
+    from fraud_ip.query.period import Period
     from fraud_ip.warehouse.coverage import warn_if_lacking
 
     def show(last: layout.Partition) -> None:

@@ -74,6 +74,8 @@ class Detector:
         events = None
         if self.thresholds:
             allowed = requests["is_allowed"].to_numpy()
+            if self.parser.proxies:
+                allowed = allowed | self.parser.proxies.trusts(requests["client"].combine_chunks())
             events = select_events(self.thresholds, requests, allowed, known.tags.lists, lines)
         return Detection(lines, hits, requests if self.keeps_requests else requests[:0], events)
 

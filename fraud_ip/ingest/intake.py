@@ -3,12 +3,12 @@
 import logging
 import time
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 
 from fraud_ip.detect.detector import Detector, Reference
 from fraud_ip.geo.watch import GeoWatch
 from fraud_ip.ingest import staging
-from fraud_ip.ingest.judging import Batch, Judge, Judgement, Workers, stored_windows
+from fraud_ip.ingest.judging import Batch, Judge, Judgement, Workers
+from fraud_ip.ingest.proxy_check import ProxyCheck
 from fraud_ip.ingest.staging import Staged
 from fraud_ip.logs.parser import LogParser
 from fraud_ip.lookup import Lookup
@@ -16,8 +16,8 @@ from fraud_ip.rules.in_force import open_in_force
 from fraud_ip.settings import Settings
 from fraud_ip.thresholds.clocks import SourcePartition
 from fraud_ip.warehouse import coverage, layout
-from fraud_ip.warehouse.commit import Commit, Counts, Move, State
-from fraud_ip.warehouse.writer import StagedFile, Writer
+from fraud_ip.warehouse.commit import Counts, Move, State
+from fraud_ip.warehouse.writer import Committer, StagedFile
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Intake:
         self._geo, self._keeps_requests = GeoWatch(settings), settings.requests_enabled
         self._alerting = settings.output_topic is not None
         self._in_force = open_in_force(settings)
-        self._judge = Judge()
+        self._judge, self._proxies = Judge(), ProxyCheck(self.parser)
 
     @property
     def lookup(self) -> Lookup:
@@ -48,15 +48,24 @@ class Intake:
         """Why the newest rules file is not in force, if it is not."""
         return self._in_force.snapshot.warning
 
+    @property
+    def proxy_warning(self) -> str | None:
+        """Why the clients of the last sample look like proxies, if they do."""
+        return self._proxies.warning.text
+
     def close(self) -> None:
         self.lookup.close()
+
+    def keep_windows_apart(self) -> None:
+        """For a scan that must not touch the job's. Call it before the first batch."""
+        self._judge = Judge(is_apart=True)
 
     def refresh(self) -> None:
         """Take up changed rules, lists and geo databases. Call it between batches."""
         self._geo.refresh()
         self._in_force.refresh()
 
-    def begin(self, writer: Writer) -> Batch:
+    def begin(self, writer: Committer) -> Batch:
         rules, now = self._in_force.snapshot, time.time_ns() // 1000
         detector = Detector(
             self.parser, rules.thresholds, writer.next_number, now, self._keeps_requests
@@ -64,44 +73,46 @@ class Intake:
         known = Reference(rules.lookup, rules.tags, self._geo.geo)
         return Batch(detector, known, writer.new_staging(), self._alerting)
 
-    def has_waiting_requests(self, writer: Writer) -> bool:
+    def has_waiting_requests(self, writer: Committer) -> bool:
         """Whether a rule in force has requests that are still to be judged."""
         return self._judge.has_waiting(writer, self._in_force.snapshot.thresholds)
 
     def commit(
         self,
-        writer: Writer,
+        writer: Committer,
         batch: Batch,
         staged: Staged,
         kind: str,
         state: State,
         behind: Collection[SourcePartition],
         workers: Workers,
-    ) -> Commit:
+    ) -> Counts:
         """Commit a staged batch. `behind` are the source partitions that have more to come."""
         storage, is_scan = writer.storage, kind == "scan"
-        judged = Judgement(writer.state.windows)  # a scan leaves those of rules that it lacks
+        judged = Judgement(self._judge.index(state))  # a scan leaves those of rules that it lacks
         if batch.detector.thresholds:
             judged = self._judge.judge(writer, batch, staged, behind, is_scan, workers)
         elif not is_scan and writer.state.windows:
-            judged = Judgement(None, deletes=stored_windows(storage))
-        staged, state = {**staged, **judged.staged}, replace(state, windows=judged.windows)
+            judged = Judgement(None, deletes=self._judge.stored_files(storage))
+        staged, state = {**staged, **judged.staged}, self._judge.with_index(state, judged.windows)
 
         files = list(_files(staged, "rows"))
         lost = (f.partition.hour for f in files if f.partition.table == layout.RAW)
         state = coverage.with_coverage(storage, state, () if self._keeps_requests else lost)
         versions = {f"list:{info.name}": info.version for info in batch.known.lookup.lists()}
-        commit = writer.add_rows(
+        self._proxies.look_at(storage, staged)
+        counts = staging.counts_of(staged)
+        writer.add_rows(
             kind,
             state,
             files,
-            staging.counts_of(staged),
+            counts,
             moves=[*judged.moves, *_to_outbox(staged, writer.next_number)],
             deletes=judged.deletes,
             versions={"lookup": batch.known.lookup.version(), **versions},
         )
-        _warn_of_unread_lines(commit.counts, staged)
-        return commit
+        _warn_of_unread_lines(counts, staged)
+        return counts
 
 
 def _files(staged: Staged, role: str) -> Iterator[StagedFile]:

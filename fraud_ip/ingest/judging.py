@@ -4,8 +4,8 @@ A batch adds a run and a new index to `_state/`, and leaves most older runs as t
 of the previous index stay as well, so that the previous commit is whole too.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from fraud_ip.detect.detector import Detector, Reference
 from fraud_ip.ingest import staging
@@ -13,14 +13,16 @@ from fraud_ip.ingest.staging import Staged
 from fraud_ip.storage import Storage
 from fraud_ip.thresholds import pieces, shards, steps
 from fraud_ip.thresholds.clocks import SourcePartition
+from fraud_ip.thresholds.pardons import Pardons
 from fraud_ip.thresholds.pieces import Piece
 from fraud_ip.thresholds.state import RunFile, WindowState
 from fraud_ip.thresholds.steps import Step
 from fraud_ip.thresholds.threshold import Threshold
 from fraud_ip.thresholds.upgrade import read_state
 from fraud_ip.warehouse import layout
-from fraud_ip.warehouse.commit import Move
-from fraud_ip.warehouse.writer import Writer
+from fraud_ip.warehouse.commit import Move, State
+from fraud_ip.warehouse.overrides import read_overrides
+from fraud_ip.warehouse.writer import Committer
 
 #: A state up to this size stays in memory, still compressed, from one batch to the next.
 CACHED_BYTES = 256 * 2**20
@@ -59,31 +61,48 @@ class Judgement:
 
 
 class Judge:
-    def __init__(self) -> None:
+    """`is_apart` has it use the scans' own windows, and leave the job's alone."""
+
+    def __init__(self, is_apart: bool = False) -> None:
+        self._is_apart = is_apart
+        self._folder = layout.SCAN_STATE if is_apart else layout.STATE
         #: The newest state by its index's path, which spares reading it, and its files by name.
         self._states: dict[str | None, WindowState] = {}
         self._cached: dict[str, list[Piece]] = {}
+        #: The pardons, and the rows that `overrides` had when they were read.
+        self._pardons: tuple[Pardons | None, Mapping[str, int]] = None, {}
 
-    def has_waiting(self, writer: Writer, rules: Sequence[Threshold]) -> bool:
-        if not any(rule.share for rule in rules) or writer.state.windows is None:
+    def index(self, state: State) -> str | None:
+        """The path of the windows that are in force."""
+        return state.scan_windows if self._is_apart else state.windows
+
+    def with_index(self, state: State, path: str | None) -> State:
+        return replace(state, scan_windows=path) if self._is_apart else replace(state, windows=path)
+
+    def stored_files(self, storage: Storage) -> list[str]:
+        return [self._path(entry.name) for entry in storage.list(self._folder)]
+
+    def has_waiting(self, writer: Committer, rules: Sequence[Threshold]) -> bool:
+        if not any(rule.share for rule in rules) or not (index := self.index(writer.state)):
             return False
-        state = self._states.get(writer.state.windows)
-        return any(run.is_waiting for run in (_read(writer)[0] if state is None else state).runs)
+        if (state := self._states.get(index)) is None:
+            state, _ = _read(writer.storage, index)
+        return any(run.is_waiting for run in state.runs)
 
     def judge(
         self,
-        writer: Writer,
+        writer: Committer,
         batch: Batch,
         staged: Staged,
         behind: Collection[SourcePartition],
         is_scan: bool,
         workers: Workers,
     ) -> Judgement:
-        storage, former = writer.storage, writer.state.windows
+        storage, former = writer.storage, self.index(writer.state)
         name = f"{writer.next_number}-{layout.tag()}"
         inputs = [path for path, label in staged.items() if label.role == "events" and label.rows]
         if (before := self._states.get(former)) is None:
-            before, upgraded = _read(writer)
+            before, upgraded = _read(storage, former)
             if upgraded is not None:
                 storage.write(path := f"{batch.folder}/upgraded", upgraded)
                 inputs.append(path)
@@ -96,6 +115,7 @@ class Judge:
             cores=workers.cores,
             is_scan=is_scan,
             topic_ids=writer.state.topics,
+            pardons=self._newest_pardons(writer),
         )
         written = self._advance(storage, batch, step, inputs, workers)
 
@@ -103,15 +123,22 @@ class Judge:
         reports = {file: r for file, path in sources.items() if (r := written[path].report)}
         state = steps.settle(step, reports)
         storage.write(index := f"{batch.folder}/windows", state.to_bytes())
-        moves = [Move(sources[f.name], _path(f.name)) for f in state.files if f.name in sources]
-        kept = {former, *(_path(file.name) for file in before.files)}
-        self._states = {_path(name): state}
+        moves = [
+            Move(sources[f.name], self._path(f.name)) for f in state.files if f.name in sources
+        ]
+        kept = {former, *(self._path(file.name) for file in before.files)}
+        self._states = {self._path(name): state}
         return Judgement(
-            _path(name),
+            self._path(name),
             written,
-            [*moves, Move(index, _path(name))],
-            [path for path in stored_windows(storage) if path not in kept],
+            [*moves, Move(index, self._path(name))],
+            [path for path in self.stored_files(storage) if path not in kept],
         )
+
+    def _newest_pardons(self, writer: Committer) -> Pardons | None:
+        if (rows := writer.state.rows.get(layout.OVERRIDES, {})) != self._pardons[1]:
+            self._pardons = Pardons(read_overrides(writer.storage)), rows
+        return self._pardons[0]
 
     def _advance(
         self, storage: Storage, batch: Batch, step: Step, inputs: Sequence[str], workers: Workers
@@ -123,7 +150,7 @@ class Judge:
             return {}
         files = [file for run in step.runs for file in run.files]
         if workers.elsewhere and (step.work > workers.most_rows or not fits):
-            return workers.elsewhere(batch, step, [*inputs, *(_path(file.name) for file in files)])
+            return workers.elsewhere(batch, step, [*inputs, *(self._path(f.name) for f in files)])
         fresh = [piece for path in inputs for piece in pieces.decode(storage.read(path))]
 
         def advance(shard: int) -> Staged:
@@ -139,20 +166,14 @@ class Judge:
 
     def _pieces(self, storage: Storage, file: RunFile, keep: bool) -> list[Piece]:
         if (found := self._cached.get(file.name)) is None:
-            found = pieces.decode(storage.read(_path(file.name)))
+            found = pieces.decode(storage.read(self._path(file.name)))
             if keep:
                 self._cached[file.name] = found
         return found
 
-
-def stored_windows(storage: Storage) -> list[str]:
-    return [_path(entry.name) for entry in storage.list(layout.STATE)]
-
-
-def _read(writer: Writer) -> tuple[WindowState, bytes | None]:
-    path = writer.state.windows
-    return read_state(writer.storage.read(path)) if path else (WindowState(), None)
+    def _path(self, name: str) -> str:
+        return f"{self._folder}/{name}"
 
 
-def _path(name: str) -> str:
-    return f"{layout.STATE}/{name}"
+def _read(storage: Storage, index: str | None) -> tuple[WindowState, bytes | None]:
+    return read_state(storage.read(index)) if index else (WindowState(), None)

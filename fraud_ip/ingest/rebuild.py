@@ -2,13 +2,14 @@
 
 An hour's new files and the deletion of its old ones are one commit, so a crash leaves each hour
 either as it was or rebuilt. A row keeps its hour, its origin and the lists' verdict of its day.
+Beside the job, an hour that it compacts meanwhile is derived once more.
 """
 
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
@@ -17,6 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraud_ip.base.arrays import columns_of
+from fraud_ip.base.standing_warning import StandingWarning
 from fraud_ip.detect.detector import request_rows
 from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.geo.index import Geo
@@ -24,13 +26,16 @@ from fraud_ip.geo.watch import GeoWatch
 from fraud_ip.ingest.stored_contexts import StoredContexts
 from fraud_ip.logs.parser import LogParser
 from fraud_ip.settings import Settings
+from fraud_ip.storage import Storage
 from fraud_ip.warehouse import coverage, layout, parquet, stored_rows
-from fraud_ip.warehouse.commit import Move
-from fraud_ip.warehouse.layout import FRAUD, REQUESTS, Partition
-from fraud_ip.warehouse.opening import open_writer
-from fraud_ip.warehouse.upkeep import winding_up_compaction
-from fraud_ip.warehouse.writer import StagedFile, Writer, with_rows
+from fraud_ip.warehouse.changes import ConflictError, Extra, RebuiltHour, RebuiltHours
+from fraud_ip.warehouse.inbox_writer import InboxWriter, commit_overrides, open_committer
+from fraud_ip.warehouse.layout import FRAUD, RAW, REQUESTS, Partition
+from fraud_ip.warehouse.snapshot import Snapshot, snapshot_of
+from fraud_ip.warehouse.writer import Committer, StagedFile, Writer
 
+_READ = (RAW, FRAUD, REQUESTS)
+_PAUSE_SECONDS = 2
 _THREADS = min(os.cpu_count() or 1, 8)
 _FILES_A_COMMIT = 200  # unless one hour has more
 _ROWS_A_COMMIT = 5_000_000
@@ -44,6 +49,13 @@ class Rebuilt:
     #: Lines in which no client could be read.
     rejected: int = 0
 
+    def after(self, change: RebuiltHours) -> "Rebuilt":
+        requests = sum(file.rows for file in change.files)
+        rejected = sum(hour.lines for hour in change.hours) - requests
+        return Rebuilt(
+            self.hours + len(change.hours), self.requests + requests, self.rejected + rejected
+        )
+
 
 def rebuild(
     settings: Settings,
@@ -56,53 +68,53 @@ def rebuild(
     if not settings.requests_enabled:
         raise UsageError("requests.enabled is false, so there is no table to rebuild")
     parser, geo = LogParser.of(settings), GeoWatch(settings).geo
-    with (
-        open_writer(settings, "tables rebuild", stop) as writer,
-        winding_up_compaction(writer, settings.compaction_grace),
-        ThreadPoolExecutor(_THREADS, "rebuild") as threads,
-    ):
-        hours = [
-            hour
-            for hour in coverage.rebuildable(settings, writer.storage, writer.state)
-            if hour.overlaps(since, until)
-        ]
-        deriver = _Deriver(writer, parser, geo, StoredContexts(writer.storage, writer.state))
-        lines = requests = 0
-        for group in _groups(writer, hours):
-            stage = partial(deriver.stage, writer.new_staging(), stop)
-            listed = threads.map(deriver.listed, (hour for hour, _ in group))
-            shares = [
-                (hour, share, names)
-                for (hour, paths), names in zip(group, listed, strict=True)
-                for share in _shares(paths)
+    done, waiting = Rebuilt(), StandingWarning()
+    left: set[Partition] | None = None
+    while left is None or left:
+        if left:  # the job is compacting them, which ends after compaction.grace
+            waiting.set(f"waiting for the job to finish compacting {min(left).home} and the like")
+            stop.wait(_PAUSE_SECONDS)
+        with (
+            open_committer(settings, "tables rebuild", stop) as writer,
+            ThreadPoolExecutor(_THREADS, "rebuild") as threads,
+        ):
+            hours = [
+                hour
+                for hour in coverage.rebuildable(settings, writer.storage, writer.state)
+                if hour.overlaps(since, until) and (left is None or hour in left)
             ]
-            staged = [file for file in threads.map(stage, shares) if file]
-            if stop.is_set():
-                first = group[0][0]
-                raise FraudIpError(f"stopped; go on with --since {first.dt}T{first.hr}:00Z")
-            _commit(writer, [hour._replace(table=REQUESTS) for hour, _ in group], staged)
-            lines += sum(_rows(paths) for _, paths in group)
-            requests += sum(file.rows for file in staged)
-            progress(group[-1][0])
-        return Rebuilt(len(hours), requests, lines - requests)
+            left = set(hours)
+            contexts = StoredContexts(writer.storage, writer.state)
+            deriver = _Deriver(writer.storage, parser, geo, contexts, threads, stop)
+            for group in _groups(writer, hours):
+                try:
+                    change = deriver.derive(group, writer.new_staging())
+                    if stop.is_set():
+                        break
+                    _commit(writer, change)
+                except (ConflictError, FileNotFoundError):
+                    if isinstance(writer, Writer):
+                        raise
+                    continue
+                left -= {hour.partition._replace(table=RAW) for hour in change.hours}
+                done = done.after(change)
+                progress(change.hours[-1].partition)
+        if left and stop.is_set():
+            raise FraudIpError(f"stopped; go on with --since {min(left).dt}T{min(left).hr}:00Z")
+    return done
 
 
-def _rows(paths: Sequence[str]) -> int:
-    return sum(layout.rows_in(path.rpartition("/")[2]) or 0 for path in paths)
-
-
-def _groups(
-    writer: Writer, hours: Sequence[Partition]
-) -> Iterator[list[tuple[Partition, list[str]]]]:
-    """The hours of each commit, with their raw files."""
-    group, files, rows = [], 0, 0
+def _groups(writer: Committer, hours: Sequence[Partition]) -> Iterator[Snapshot]:
+    """For each commit, the files of its hours in the tables that it reads."""
+    group, files, rows = set(), 0, 0
     for hour in hours:
-        paths = stored_rows.files_of(writer.storage, writer.state, hour)
-        group.append((hour, paths))
-        files, rows = files + len(paths), rows + _rows(paths)
-        if files >= _FILES_A_COMMIT or rows >= _ROWS_A_COMMIT or hour == hours[-1]:
-            yield group
-            group, files, rows = [], 0, 0
+        if writer.state.folder(derived := hour._replace(table=REQUESTS)) == derived.home:
+            paths = stored_rows.files_of(writer.storage, writer.state, hour)
+            group |= {hour._replace(table=table) for table in _READ}
+            files, rows = files + len(paths), rows + layout.rows_in_all(paths)
+        if group and (files >= _FILES_A_COMMIT or rows >= _ROWS_A_COMMIT or hour == hours[-1]):
+            yield snapshot_of(writer.storage, group.copy, whole=True)
+            group, files, rows = set(), 0, 0
 
 
 def _shares(paths: Sequence[str]) -> Iterator[list[str]]:
@@ -110,49 +122,56 @@ def _shares(paths: Sequence[str]) -> Iterator[list[str]]:
     share, rows = [], 0
     for path in paths:
         share.append(path)
-        rows += _rows([path])
+        rows += layout.rows_in_all([path])
         if rows >= _ROWS_A_FILE or path == paths[-1]:
             yield share
             share, rows = [], 0
 
 
-def _commit(writer: Writer, partitions: Sequence[Partition], staged: Sequence[StagedFile]) -> None:
-    storage, state, number = writer.storage, writer.state, writer.next_number
-    old = {each: stored_rows.files_of(storage, state, each) for each in partitions}
-    changes = [(each, -_rows(paths)) for each, paths in old.items()]
-    changes += [(file.partition, file.rows) for file in staged]
-    state = coverage.with_coverage(storage, state, gained=(each.hour for each in partitions))
-    filled = {file.partition for file in staged}
-    writer.commit(
-        "rebuild",
-        replace(state, rows=with_rows(state.rows, changes)),
-        moves=[
-            Move(f.path, f"{f.partition.home}/{layout.file_name(number, f.rows)}") for f in staged
-        ],
-        deletes=[path for paths in old.values() for path in paths],
-        placed=filled,
-        dropped=[each for each, paths in old.items() if paths and each not in filled],
-    )
+def _commit(writer: Writer | InboxWriter, change: RebuiltHours) -> None:
+    if isinstance(writer, InboxWriter):
+        writer.send(change)
+    else:
+        change.commit(writer, Extra())
+    commit_overrides(writer)
 
 
 @dataclass(frozen=True)
 class _Deriver:
-    _writer: Writer
+    _storage: Storage
     _parser: LogParser
     _geo: Geo
     _contexts: StoredContexts
+    _threads: ThreadPoolExecutor
+    _stop: threading.Event
 
-    def stage(
-        self, folder: str, stop: threading.Event, share: tuple[Partition, list[str], pa.Table]
+    def derive(self, group: Snapshot, folder: str) -> RebuiltHours:
+        raw = {hour: paths for hour, paths in sorted(group.files.items()) if hour.table == RAW}
+        listed = self._threads.map(partial(self._listed, group), raw)
+        shares = [
+            (hour, share, names)
+            for (hour, paths), names in zip(raw.items(), listed, strict=True)
+            for share in _shares(paths)
+        ]
+        work = [self._threads.submit(self._stage, folder, *share) for share in shares]
+        wait(work)  # after a failure too, none may still be writing to the folder
+        hours = [
+            RebuiltHour(derived, group.files[derived] if paths else (), layout.rows_in_all(paths))
+            for hour, paths in raw.items()
+            for derived in [hour._replace(table=REQUESTS)]
+        ]
+        return RebuiltHours(hours, [file for each in work if (file := each.result())])
+
+    def _stage(
+        self, folder: str, hour: Partition, paths: Sequence[str], listed: pa.Table
     ) -> StagedFile | None:
-        hour, paths, listed = share
-        storage, count = self._writer.storage, 0
+        storage, count = self._storage, 0
 
         def derived() -> Iterator[pa.Table]:
             nonlocal count
             yield parquet.schema(REQUESTS).empty_table()
             for part in stored_rows.read(storage, hour.table, paths):
-                if stop.is_set():
+                if self._stop.is_set():
                     return
                 rows = self._derived(pa.concat_batches(part.to_batches()), listed)
                 count += len(rows)
@@ -164,14 +183,13 @@ class _Deriver:
         storage.write(path := f"{folder}/{layout.tag()}", data.to_pybytes())
         return StagedFile(path, hour._replace(table=REQUESTS), count)
 
-    def listed(self, hour: Partition) -> pa.Table:
+    def _listed(self, group: Snapshot, hour: Partition) -> pa.Table:
         """The list of each flagged client in the hour, as far as a table still tells."""
-        storage, state = self._writer.storage, self._writer.state
         found = [pa.schema({"key": pa.string(), "list_name": pa.string()}).empty_table()]
         for table in (FRAUD, REQUESTS):
-            paths = stored_rows.files_of(storage, state, hour._replace(table=table))
+            paths = group.files[hour._replace(table=table)]
             for part in stored_rows.read(
-                storage, table, paths, ["client", "batch_id", "list_name"]
+                self._storage, table, paths, ["client", "batch_id", "list_name"]
             ):
                 part = part.drop_null().group_by(part.column_names).aggregate([])
                 found.append(pa.table({"key": _key(part), "list_name": part["list_name"]}))

@@ -2,11 +2,10 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import pyarrow as pa
 from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, Row
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from fraud_ip.errors import UsageError
@@ -53,26 +52,3 @@ def to_arrow(frame: DataFrame) -> pa.Table:
     # Only a batch has Arrow's types, and each Spark converts a schema by another call.
     nulls = (F.lit(None).cast(field.dataType).alias(field.name) for field in frame.schema)
     return to_arrow(frame.sparkSession.range(1, numPartitions=1).select(*nulls)).slice(0, 0)
-
-
-def rows(frame: DataFrame) -> Iterator[tuple[Any, ...]]:
-    """The rows as Python values. Times are naive and in UTC, whatever the machine's zone."""
-    for batch in batches(frame):
-        yield from zip(*map(_values, batch.columns), strict=True)
-
-
-def _values(column: pa.Array) -> list[Any]:
-    if pa.types.is_timestamp(column.type):
-        column = column.cast(pa.timestamp(column.type.unit))
-    return list(map(_nested, column)) if pa.types.is_nested(column.type) else column.to_pylist()
-
-
-def _nested(value: pa.Scalar) -> Any:
-    """A map as a dict and a struct as a Row, as Spark gives them."""
-    if not value.is_valid:
-        return None
-    if pa.types.is_map(value.type):
-        return {_nested(pair[0]): _nested(pair[1]) for pair in value.values}
-    if pa.types.is_struct(value.type):
-        return Row(**{name: _nested(field) for name, field in value.items()})
-    return list(map(_nested, value)) if pa.types.is_list(value.type) else value.as_py()

@@ -141,6 +141,10 @@ class Ranges:
             ranges = self[np.lexsort((self.last, self.first))]
         return ranges[changes(ranges.first) | changes(ranges.last)]
 
+    def edges(self) -> Keys:
+        """In order, each address at which a range begins or has just ended."""
+        return np.unique(np.concatenate([self.first, self.family.successors(self.last)]))
+
     def spans(self) -> Keys:
         """Each range's size less one, which always fits a key."""
         return self.family.minus(self.last, self.first)

@@ -40,7 +40,7 @@ class LogParser:
         trusted_proxies: Sequence[str] = (),
         topic_formats: Mapping[str, str] | None = None,
     ) -> None:
-        self._proxies = TrustedProxies(trusted_proxies)
+        self.proxies = TrustedProxies(trusted_proxies)
         self._format, self._topic_formats = log_format, dict(topic_formats or {})
         for context in ("", *self._topic_formats):  # a bad one is refused now
             self._formats(context)
@@ -64,7 +64,7 @@ class LogParser:
 
         fields, absent = self._fields(records, contexts), pa.nulls(count, pa.string())
         peers, forwarded = fields.pop("client", absent), fields.pop("forwarded", None)
-        clients = self._proxies.real_clients(peers, forwarded)
+        clients = self.proxies.real_clients(peers, forwarded)
         times = parse_times(fields.pop("time", absent), fields.pop("header", None))
         errors = absent
         if clients.null_count:
@@ -73,6 +73,14 @@ class LogParser:
         columns = [records, record_bytes, clients, as_timestamps(times), errors]
         columns += request_columns(fields, count).values()
         return pa.record_batch(columns, schema=RECORD_SCHEMA)
+
+    def forwarded_for(
+        self, messages: pa.BinaryArray, contexts: pa.DictionaryArray | None = None
+    ) -> pa.StringArray:
+        """The last address in each line's forwarded header, be its sender trusted or not."""
+        fields = self._fields(utf8.decode(messages.cast(pa.binary()))[0], contexts)
+        header = fields.get("forwarded", pa.nulls(len(messages), pa.string()))
+        return TrustedProxies(()).nearest_untrusted(header.fill_null("-"))
 
     def _formats(self, context: str) -> Sequence[Format]:
         if context in self._topic_formats:

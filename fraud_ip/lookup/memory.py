@@ -1,5 +1,6 @@
 """The lookup that holds its lists in every worker, as sorted arrays."""
 
+import functools
 import hashlib
 from collections.abc import Callable, Sequence
 from datetime import datetime, timezone
@@ -9,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from fraud_ip.base.arrays import replace_rows
+from fraud_ip.lists.entries import Entries
 from fraud_ip.lists.loading import LoadedList
 from fraud_ip.lists.ranges import IPV4, IPV6, Family
 from fraud_ip.lists.spec import Action
@@ -41,6 +43,12 @@ class MemoryLookup(Lookup):
         self._version = _version(lists)
         self._lists = [list_info(one) for one in lists]
         self._allow, self._block = _Side(lists, "allow"), _Side(lists, "block")
+        self._allow_lists = [one.entries for one in lists if one.spec.action == "allow"]
+
+    @functools.cached_property
+    def allowed(self) -> Entries:
+        """The entries of all allow lists. A pickle has none."""
+        return Entries.union(self._allow_lists)
 
     def match(self, clients: pa.StringArray) -> Verdicts:
         allowed = np.zeros(len(clients), bool)
@@ -87,7 +95,7 @@ class MemoryLookup(Lookup):
         return self._lists
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_newest": None}
+        return {**self.__dict__, "_newest": None, "_allow_lists": None, "allowed": None}
 
 
 def list_info(loaded: LoadedList) -> ListInfo:

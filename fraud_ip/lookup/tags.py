@@ -10,10 +10,15 @@ from fraud_ip.lists.loading import LoadedList
 from fraud_ip.lookup.memory import MemoryLookup
 
 
+def membership(loaded: LoadedList) -> MemoryLookup:
+    """A lookup that blocks whom a list covers, whatever the list's own action."""
+    return MemoryLookup([replace(loaded, spec=replace(loaded.spec, action="block"))])
+
+
 class _Tag:
     def __init__(self, loaded: LoadedList) -> None:
         self.version = loaded.entries.version
-        self._lookup = MemoryLookup([replace(loaded, spec=replace(loaded.spec, action="block"))])
+        self._lookup = membership(loaded)
 
     def __call__(self, clients: pa.StringArray) -> Mask:
         return self._lookup.match(clients).blocked

@@ -5,17 +5,18 @@ so an edit of the rules takes effect as a whole or not at all.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from fraud_ip.base.standing_warning import StandingWarning
 from fraud_ip.errors import UsageError
-from fraud_ip.lists.loading import warn_of_demonstration
+from fraud_ip.lists.loading import LoadedList, warn_of_demonstration
 from fraud_ip.lists.reading import read_entries
-from fraud_ip.lists.spec import ListSpec
+from fraud_ip.lists.spec import ListSpec, Section
 from fraud_ip.lookup.custom import open_custom
-from fraud_ip.lookup.hbase.lookup import open_hbase
+from fraud_ip.lookup.hbase.lookup import HBaseLookup, open_hbase
 from fraud_ip.lookup.interface import Lookup
 from fraud_ip.lookup.memory import MemoryLookup
-from fraud_ip.lookup.tags import Tags
+from fraud_ip.lookup.tags import Tags, membership
 from fraud_ip.rules.parsing import Rules
 from fraud_ip.rules.watch import ListWatch
 from fraud_ip.settings import Settings
@@ -32,6 +33,15 @@ class Snapshot:
     tags: Tags
     #: Why the newest rules file is not in force, if it is not.
     warning: str | None = None
+
+
+class SingleList(NamedTuple):
+    """One list, with a lookup that knows no other. It blocks or allows whom the list covers."""
+
+    name: str
+    action: Section
+    entries: int
+    lookup: Lookup
 
 
 def open_in_force(settings: Settings) -> "_InMemory | _Elsewhere":
@@ -51,6 +61,11 @@ def open_lookup(settings: Settings) -> Lookup:
     return lookup
 
 
+def _single(loaded: LoadedList) -> SingleList:
+    spec = loaded.spec
+    return SingleList(spec.name, spec.action, len(loaded.entries), membership(loaded))
+
+
 def _tags(watch: ListWatch, former: Tags | None = None) -> Tags:
     named = watch.rules.named_lists
     return (former or Tags()).with_lists([each for each in watch.lists() if each.spec in named])
@@ -68,6 +83,9 @@ class _InMemory:
         self._lookup = self._lookup.with_lists(self._watch.lists())
         thresholds, tags = self._watch.rules.thresholds, _tags(self._watch, self.snapshot.tags)
         self.snapshot = Snapshot(self._lookup, thresholds, tags, self._watch.warning)
+
+    def each_list(self) -> list[SingleList]:
+        return [_single(loaded) for loaded in self._watch.lists()]
 
 
 class _Elsewhere:
@@ -93,6 +111,14 @@ class _Elsewhere:
             self._rules, tags = newest, _tags(self._watch, tags)
         warning = self._watch.warning or self._hold_up.text
         self.snapshot = Snapshot(self._lookup, self._rules.thresholds, tags, warning)
+
+    def each_list(self) -> list[SingleList]:
+        """Of a user's own lookup, only the lists that thresholds name."""
+        lookup = self._lookup
+        stored = lookup.each_list() if isinstance(lookup, HBaseLookup) else []
+        found = {i.name: SingleList(i.name, i.action, i.entries, one) for i, one in stored}
+        named = [loaded for loaded in self._watch.lists() if loaded.spec.name not in found]
+        return [*found.values(), *map(_single, named)]
 
     def _unloaded(self, newest: Rules) -> str | None:
         """What HBase lacks of the allow lists that an edit brings along with its thresholds."""

@@ -41,7 +41,7 @@ class Block:
 
 
 def new_blocks(
-    path: Path, known: Mapping[str, FilePosition], stored: StoredLines
+    path: Path, known: Mapping[str, FilePosition], stored: StoredLines, share: float = 1
 ) -> Iterator[Block]:
     """The lines of a file that `known` does not cover. A last line without a newline counts."""
     with open_file(path) as file:  # opened once, since the name may be rotated meanwhile
@@ -51,17 +51,17 @@ def new_blocks(
             )
         try:
             if source := recognise(Content(FileView(file), str(path)), known, stored):
-                yield from _blocks(source, path.name.encode(errors="replace").decode())
+                yield from _blocks(source, path.name.encode(errors="replace").decode(), share)
         except RewrittenError:
             raise DamagedLogError(
                 f"{path} was truncated during the scan; scan it again, with its rotated copy"
             ) from None
 
 
-def _blocks(source: Source, name: str) -> Iterator[Block]:
+def _blocks(source: Source, name: str, share: float) -> Iterator[Block]:
     content, position = source.content, source.position
     header = _header_before(content, position.size) if position.may_have_header else ""
-    for data, extent, progress in content.runs(Extent(position.size, position.crc)):
+    for data, extent, progress in content.runs(Extent(position.size, position.crc), share):
         first_line, lines = position.lines + 1, position.lines + count_lines(data)
         head, last = content.head_digest(extent.size), last_header(data) or header
         position = FilePosition(name, lines, extent.size, head, extent.crc, bool(last))

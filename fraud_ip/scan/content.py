@@ -35,16 +35,20 @@ class Content(LogFile):
     def head_digest(self, size: int) -> str:
         return self.start.up_to(size)[:DIGEST_LENGTH]
 
-    def runs(self, start: Extent = Extent()) -> Iterator[tuple[bytes, Extent, int]]:
+    def runs(
+        self, start: Extent = Extent(), share: float = 1
+    ) -> Iterator[tuple[bytes, Extent, int]]:
         """The lines after `start`, without holes. A last line without a newline counts.
 
-        With each run come the extent up to its end, and the bytes taken from the stored file.
+        With each run come the extent up to its end, and the bytes taken from the stored file. A run
+        has about that `share` of a block.
         """
         file, extent = self.from_start(), start
         file.skip(max(start.size - 1, 0))
         if start.size and file.read(1) != b"\n":  # the rest of a line that was already counted
             _, extent = self._finish_line(file, b"", extent)
-        view = memoryview(buffer := mmap.mmap(-1, BLOCK_BYTES))  # a small file touches little of it
+        buffer = mmap.mmap(-1, int(share * BLOCK_BYTES))  # a small file touches little of it
+        view = memoryview(buffer)
         while size := file.fill(view):
             whole = view[: buffer.rfind(b"\n", 0, size) + 1]
             line, extent = bytes(view[len(whole) : size]), extent.after(whole)

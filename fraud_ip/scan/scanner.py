@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 import os
 import threading
 import time
@@ -19,6 +20,7 @@ from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.ingest import staging
 from fraud_ip.ingest.intake import Intake
 from fraud_ip.ingest.judging import Batch, Workers
+from fraud_ip.ingest.notifier import notifying
 from fraud_ip.ingest.staging import Label, Staged
 from fraud_ip.logs.files.stream import DamagedLogError, open_log
 from fraud_ip.scan.blocks import Block, new_blocks
@@ -26,14 +28,15 @@ from fraud_ip.scan.stored_lines import StoredLines
 from fraud_ip.settings import Settings
 from fraud_ip.warehouse import parquet
 from fraud_ip.warehouse.commit import Counts, State
-from fraud_ip.warehouse.opening import open_writer
-from fraud_ip.warehouse.upkeep import winding_up_compaction
+from fraud_ip.warehouse.inbox_writer import InboxWriter, commit_overrides, open_committer
 from fraud_ip.warehouse.writer import Writer
 
 _THREADS = min(os.cpu_count() or 1, 8)
 _BLOCKS_A_COMMIT = 16 * _THREADS
 _LINES_A_SLICE = 25_000  # small enough for the processor's cache
 _FILES_TO_COME = ("", 0)
+#: The job takes no records while it publishes a scan's files, so it gets few at a time.
+_FILES_A_CHANGE, _SHARE_OF_A_BLOCK = 100, 0.25
 
 
 def scan_files(settings: Settings, files: Sequence[str | Path]) -> Counts:
@@ -55,12 +58,12 @@ def scan(
             pass
     with (
         contextlib.closing(Intake(settings)) as intake,
-        open_writer(settings, "scan", stop) as writer,
-        winding_up_compaction(writer, settings.compaction_grace),
+        open_committer(settings, "scan", stop) as writer,
+        _alerting(settings, intake, writer) as send_alerts,
         ThreadPoolExecutor(_THREADS, "scan") as threads,
     ):
-        before = writer.state.totals
-        send_alerts = _alerts(settings, writer)
+        if isinstance(writer, InboxWriter) or writer.state.scan_windows:  # so that it can resume
+            intake.keep_windows_apart()
         stored = StoredLines(writer, intake.parser)
         scanner = _Scanner(intake, writer, stored, threads, stop, time.time_ns() // 1000)
         for index, path in enumerate(paths):
@@ -71,30 +74,43 @@ def scan(
         if intake.has_waiting_requests(writer):  # the last file had no new lines
             scanner.commit(intake.begin(writer), {}, writer.state, ())
             send_alerts()
-        return writer.state.totals - before
+    return scanner.counts
 
 
-def _alerts(settings: Settings, writer: Writer) -> Callable[[], None]:
-    if settings.output_topic is None:
-        return lambda: None
-    from fraud_ip.ingest.alerts import Alerts  # only now is Spark needed
+@contextlib.contextmanager
+def _alerting(
+    settings: Settings, intake: Intake, writer: Writer | InboxWriter
+) -> Iterator[Callable[[], None]]:
+    """Gives what sends the alerts of the commits so far. Beside the job, the job sends them."""
+    if isinstance(writer, InboxWriter):
+        yield lambda: None
+        return
+    with notifying(settings, writer.storage, lambda: intake.lookup):
+        if settings.output_topic is None:
+            yield lambda: None
+            return
+        from fraud_ip.ingest.alerts import Alerts  # only now is Spark needed
 
-    return Alerts(settings, settings.output_topic, writer).send
+        yield Alerts(settings, settings.output_topic, writer).send
 
 
 @dataclass
 class _Scanner:
     _intake: Intake
-    _writer: Writer
+    _writer: Writer | InboxWriter
     _stored: StoredLines
     _threads: ThreadPoolExecutor
     _stop: threading.Event
     _started: int
+    counts: Counts = Counts()
 
     def scan(self, path: Path, behind: Sequence[tuple[str, int]]) -> Iterator[int]:
         """Scan one file, and tell how many of its bytes are read as it goes."""
         damage: list[DamagedLogError] = []
-        blocks = _until_damage(new_blocks(path, self._writer.state.files, self._stored), damage)
+        is_sent = isinstance(self._writer, InboxWriter)
+        share, most_files = (_SHARE_OF_A_BLOCK, _FILES_A_CHANGE) if is_sent else (1, math.inf)
+        blocks = new_blocks(path, self._writer.state.files, self._stored, share)
+        blocks = _until_damage(blocks, damage)
         following = next(blocks, None)
         while following and not self._stop.is_set():
             self._intake.refresh()
@@ -106,7 +122,7 @@ class _Scanner:
                 if len(running) > _THREADS:
                     staged |= running.popleft().result()
                 yield block.progress
-                if self._stop.is_set():
+                if self._stop.is_set() or len(staged) >= most_files:
                     break
             for future in running:
                 staged |= future.result()
@@ -124,7 +140,10 @@ class _Scanner:
         self, batch: Batch, staged: Staged, state: State, behind: Sequence[tuple[str, int]]
     ) -> None:
         workers = Workers(_THREADS, self._threads.map)
-        self._intake.commit(self._writer, batch, staged, "scan", state, behind, workers)
+        self.counts += self._intake.commit(
+            self._writer, batch, staged, "scan", state, behind, workers
+        )
+        commit_overrides(self._writer)
 
     def _stage(self, batch: Batch, block: Block) -> Staged:
         detections = batch.detector.run(batch.known, self._messages(block))

@@ -19,7 +19,7 @@ from fraud_ip.logs.parser import LogParser
 from fraud_ip.scan.content import split_lines
 from fraud_ip.warehouse import layout, stored_rows
 from fraud_ip.warehouse.layout import RAW, Partition
-from fraud_ip.warehouse.writer import Writer
+from fraud_ip.warehouse.writer import Committer
 
 #: Enough to get past a header, which has no time to tell its partition.
 _FIRST_LINES = 16
@@ -37,7 +37,7 @@ class _Index:
 
 
 class StoredLines:
-    def __init__(self, writer: Writer, parser: LogParser) -> None:
+    def __init__(self, writer: Committer, parser: LogParser) -> None:
         self._writer, self._parser = writer, parser
         self._indexes: dict[str, _Index] = {}  # a table file never changes
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fraud_ip.base import values
+from fraud_ip.settings import secrets
 
 #: Families of keys that are handed on unread.
 PREFIXES = ("kafka.", "spark.", "lookup.", "log.format.")
@@ -79,6 +80,10 @@ def _proxies(text: str) -> tuple[str, ...]:
     return tuple(str(ipaddress.ip_network(item, strict=False)) for item in values.comma_list(text))
 
 
+def _subjects(text: str) -> tuple[str, ...]:
+    return tuple(map(values.one_of("block", "watch", "list"), values.comma_list(text)))
+
+
 def _interval(text: str) -> float:
     seconds = values.duration(text)
     if seconds < 0.1:
@@ -126,6 +131,13 @@ class Settings:
     output_topic: str | None = _key("output.topic", None, _topic)
     hive_database: str = _key("hive.database", "fraud_ip", _database)
     hive_metastore_uris: str | None = _key("hive.metastore.uris", None, _metastores)
+    query_engine: str = _key("query.engine", "auto", values.one_of("auto", "duckdb", "spark"))
+
+    alerts_notify: tuple[str, ...] = _key("alerts.notify", "", secrets.urls_in)
+    alerts_about: tuple[str, ...] = _key("alerts.about", "block,watch,list", _subjects)
+    alerts_interval: float = _key("alerts.interval", "30s", values.duration)
+    alerts_cooldown: float = _key("alerts.cooldown", "1h", values.duration)
+    alerts_max_age: float = _key("alerts.max.age", "15m", values.duration)
 
     compaction_enabled: bool = _key("compaction.enabled", "true", values.boolean)
     compaction_delay: float = _key("compaction.delay", "10m", values.duration)

@@ -5,7 +5,8 @@ import re
 
 MASK = "********"
 _SECRET_KEY = re.compile(
-    r"(password|secret|token|credentials?|jaas\.config|(keystore|secret|access|api)[._]?key)$",
+    r"(password|secret|token|credentials?|jaas\.config|(keystore|secret|access|api)[._]?key)$"
+    r"|^alerts\.notify$",
     re.IGNORECASE,
 )
 _JAAS_PASSWORD = re.compile(r"""(?:password|clientSecret)\s*=\s*["']?([^"';]+)""")
@@ -22,6 +23,16 @@ def is_secret_key(key: str) -> bool:
 def remember(secret: str) -> None:
     """Mask this text from now on, and the password inside it if it is a JAAS line."""
     _known.update(s for s in (secret, *_JAAS_PASSWORD.findall(secret)) if len(s) >= _SHORTEST)
+
+
+def urls_in(text: str) -> tuple[str, ...]:
+    """The URLs of a list, each of which is a secret. A URL may hold commas itself."""
+    urls = [url for url in re.split(r"[\s,]+(?=[A-Za-z][\w+.-]*://|$)", text) if url]
+    for url in urls:
+        remember(url)
+    if not all(re.match(r"[A-Za-z][\w+.-]*://", url) for url in urls):
+        raise ValueError("expected URLs, such as slack://... or json://host/path")
+    return tuple(dict.fromkeys(urls))
 
 
 def variables_in(text: str) -> list[str]:

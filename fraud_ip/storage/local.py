@@ -27,19 +27,15 @@ class LocalStorage(Storage):
         return f"file:{self.root / path}"
 
     def stat(self, path: str) -> Entry | None:
-        try:
-            found = (self.root / path).stat()
-        except FileNotFoundError:
-            return None
-        return Entry(Path(path).name, stat.S_ISDIR(found.st_mode), found.st_size, found.st_mtime)
+        return _entry(self.root / path)
 
     def list(self, folder: str) -> list[Entry]:
         try:
-            children = sorted(child.name for child in (self.root / folder).iterdir())
+            with os.scandir(self.root / folder) as children:
+                entries = [entry for child in children if (entry := _entry(child))]
         except FileNotFoundError:
             return []
-        entries = (self.stat(str(Path(folder, name))) for name in children)
-        return [entry for entry in entries if entry]
+        return sorted(entries, key=lambda entry: entry.name)
 
     def read(self, path: str) -> bytes:
         return (self.root / path).read_bytes()
@@ -95,6 +91,14 @@ class LocalStorage(Storage):
         finally:
             draft.unlink(missing_ok=True)
         _sync(target.parent)
+
+
+def _entry(file: Path | os.DirEntry[str]) -> Entry | None:
+    try:
+        found = file.stat()
+    except FileNotFoundError:
+        return None
+    return Entry(file.name, stat.S_ISDIR(found.st_mode), found.st_size, found.st_mtime)
 
 
 def _fill(folder: Path, put_file: Callable[[], object]) -> None:

@@ -90,8 +90,11 @@ class DirectStream:
                     if self._consumer:
                         self._consumer.wakeup()
 
-    def ticks(self, stop: threading.Event) -> Iterator[Tick]:
-        """Each interval in turn, until `stop` is set. A fault of the stream is raised here."""
+    def ticks(self, stop: threading.Event) -> Iterator[Tick | None]:
+        """Each interval in turn, until `stop` is set. A fault of the stream is raised here.
+
+        None comes a few times a second while there is nothing to do.
+        """
         longest = self._settings.batch_interval + self._settings.batch_timeout
         heard = time.monotonic()
         while not stop.is_set():
@@ -103,6 +106,7 @@ class DirectStream:
                         raise FraudIpError("Spark has stopped the stream") from None
                 if time.monotonic() - heard > longest:
                     raise UnavailableError(f"{self._doing}: no batch in batch.timeout") from None
+                yield None
                 continue
             try:
                 yield tick

@@ -9,13 +9,14 @@ import contextlib
 import logging
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fraud_ip.base.standing_warning import StandingWarning
 from fraud_ip.base.values import brief_duration
 from fraud_ip.errors import FraudIpError, UnavailableError
 from fraud_ip.ingest.alerts import Alerts
 from fraud_ip.ingest.intake import Intake
+from fraud_ip.ingest.notifier import notifying
 from fraud_ip.jvm import gateway
 from fraud_ip.jvm.session import cancel_jobs, load_kafka_connectors, spark_session
 from fraud_ip.kafka.cluster import Cluster, Offsets, Ranges
@@ -49,6 +50,7 @@ def run_stream(
         with (
             open_writer(settings, "stream", stop, progress.status) as writer,
             serve_metrics(settings, progress),
+            notifying(settings, writer.storage, lambda: intake.lookup),
         ):
             _warn_of_settings(settings)
             _Job(settings, stop, intake, cluster, writer, progress).run(until_caught_up)
@@ -142,6 +144,10 @@ class _Job:
             with DirectStream(self._spark, self._settings, self._offsets()) as stream:
                 log.info("reading %s into %s", ", ".join(self._topics), self._writer.storage.url())
                 for tick in stream.ticks(self._stop):
+                    if tick is None:
+                        with self._deadline():
+                            upkeep.read_inbox()
+                        continue
                     self._work_through(tick, upkeep)
                     if self._is_caught_up():
                         return
@@ -177,6 +183,7 @@ class _Job:
         staged = self._stager.stage(batch, ranges)
         self._check_topics()  # after reading, so the records are surely those of this topic id
         state = positions.advanced(self._writer.state, self._topics, ranges)
+        state = replace(state, last_intake=self._writer.clock())
         lag = self._lag(positions.offsets(state, self._topics))
         behind = [(self._topics[name].id, number) for name, number in lag]
         self._unreported = (self._writer.next_number, sum(lag.values()), started)
@@ -199,6 +206,7 @@ class _Job:
         lag = sum(self._lag(self._offsets()).values())
         lists, rules_warning = self._intake.lookup.lists(), self._intake.rules_warning
         self._progress.observed(self._writer.state, lag, lists, rules_warning)
+        self._progress.proxy_warning = self._intake.proxy_warning
 
     def _mirror_offsets(self) -> None:
         """Copy the offsets to `group.id`. That is for lag monitors only, so it may fail."""

@@ -45,6 +45,11 @@ class _ProgressCollector(Collector):
         for field, count in asdict(progress.totals).items():
             yield CounterMetricFamily(*_TOTALS[field], count)
         yield GaugeMetricFamily("fraud_ip_lag_records", "Offsets not yet committed", progress.lag)
+        yield GaugeMetricFamily(
+            "fraud_ip_idle_seconds",
+            "Since records from Kafka were last committed",
+            time.time() - progress.last_intake,
+        )
         yield GaugeMetricFamily("fraud_ip_gaps", "Recorded gaps of lost records", progress.gaps)
         yield GaugeMetricFamily(
             "fraud_ip_rules_failing",

@@ -26,6 +26,9 @@ class Progress:
         self.last_success = time.time()
         self.lists: Sequence[ListInfo] = ()
         self.rules_warning: str | None = None
+        self.proxy_warning: str | None = None
+        #: When records from Kafka were last committed, by any run. With none, this run's start.
+        self.last_intake = time.time()
         self.fault: str | None = None
         self.faults = 0
         self.on_batch: Callable[[float], None] = lambda seconds: None
@@ -56,6 +59,7 @@ class Progress:
     ) -> None:
         self.totals, self.gaps, self.lag = state.totals, len(state.gaps), lag
         self.lists, self.rules_warning = lists, rules_warning
+        self.last_intake = state.last_intake or self.last_intake
 
     def succeeded(self) -> None:
         self.fault, self.last_success = None, time.time()
@@ -82,4 +86,5 @@ class Progress:
             "fault": self.fault,
             "lists": lists,
             "rules_warning": self.rules_warning and redact(self.rules_warning),
+            "proxy_warning": self.proxy_warning,
         }

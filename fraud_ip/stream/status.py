@@ -25,6 +25,7 @@ def read_status(settings: Settings) -> dict[str, Any]:
     alive = bool(holder and holder.command == "stream" and holder.is_alive(now))
     reported = holder.status if holder else {}
     last_batch = reported.get("last_batch") or _last_batch(log)
+    last_intake = state.last_intake or (holder.started if holder and alive else None)
     totals = asdict(state.totals)
     unreadable = {name: totals.pop(f"unreadable_{name}") for name in ("requests", "times")}
     lacking = coverage.lacking(settings, storage, state) if settings.requests_enabled else []
@@ -35,11 +36,13 @@ def read_status(settings: Settings) -> dict[str, Any]:
         "error": (holder.error or reported.get("fault")) if holder else None,
         "lag": _lag(settings, state) if not alive else reported.get("lag"),
         "last_batch": last_batch and _aged(last_batch, "time", now),
+        "idle_seconds": None if last_intake is None else max(round(now - last_intake), 0),
         "totals": totals,
         "unreadable": unreadable,
         "hours_without_requests": lacking,
         "lists": [_aged(info, "updated", now) for info in reported.get("lists", ())],
         "rules_warning": reported.get("rules_warning"),
+        "proxy_warning": reported.get("proxy_warning"),
         "gaps": [str(gap) for gap in state.gaps],
     }
 

@@ -89,12 +89,15 @@ def _judge(
             if (taken := is_suspect[which]).any()
         ]
     )
-    suspects, earlier_owners = runs_of(starts[is_suspect], sizes[is_suspect]), earlier["owner"]
+    suspects = runs_of(starts[is_suspect], sizes[is_suspect])
     offenders, offences, keep = [], [], np.ones(len(fresh), np.bool_)
+    if step.pardons:
+        keep[suspects] = ~step.pardons.wipe(fresh.take(suspects))
+        suspects, earlier = suspects[keep[suspects]], _only(earlier, ~step.pardons.wipe(earlier))
     for rule, state, _ in step.rules:
         if len(rows := suspects[owners[suspects] == state.owner]):
             requests, known = (
-                earlier.filter(np.isin(earlier_owners.to_numpy(), wanted))
+                earlier.filter(np.isin(earlier["owner"].to_numpy(), wanted))
                 for wanted in (state.requests, state.offences)
             )
             judged = groups.judge(rule, fresh.take(rows), requests, known)

@@ -18,6 +18,7 @@ from typing import NamedTuple, TypedDict
 from fraud_ip.thresholds import retention
 from fraud_ip.thresholds.clocks import Clocks, SourcePartition
 from fraud_ip.thresholds.events import Summary
+from fraud_ip.thresholds.pardons import Pardons
 from fraud_ip.thresholds.pieces import SLOTS
 from fraud_ip.thresholds.retention import Horizon
 from fraud_ip.thresholds.state import RuleState, Run, RunFile, Span, WindowState
@@ -61,6 +62,7 @@ class Step:
     #: About how many rows are unpacked and written, whatever the groups turn out to be.
     work: int
     shards: int
+    pardons: Pardons | None
 
     @property
     def runs(self) -> list[Run]:
@@ -95,6 +97,7 @@ def plan(
     cores: float = 1,
     is_scan: bool = False,
     topic_ids: Collection[str] = (),
+    pardons: Pardons | None = None,
 ) -> Step:
     """The step for a batch whose events have these summaries, in any order.
 
@@ -133,6 +136,7 @@ def plan(
         events,
         work,
         min(shards, SLOTS),
+        pardons,
     )
 
 

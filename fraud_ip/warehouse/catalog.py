@@ -83,6 +83,11 @@ class Catalog:
             if state.replacements == before.replacements:
                 return
 
+    def registered(self) -> set[str]:
+        """The database's tables and views, after checking that it is ours."""
+        with transient_errors(self._name):
+            return self._check_locations()
+
     def use(self) -> None:
         """Make the database the session's current one, after checking that it is ours."""
         with transient_errors(self._name):

@@ -1,10 +1,11 @@
-"""One entry of the commit log, and its JSON form (format 2).
+"""One entry of the commit log, and its JSON form (format 3).
 
 A commit says what changes (`moves`, `deletes`, `counts`) and carries the whole `state` after it, so
 the newest commit is all that a start needs. The JSON mirrors the classes below, field for field,
 except that `State.replacements` is stored under the key `stand_ins`.
 
-Format 1 had no `requests` table. The fields that it lacks have defaults that say so.
+Format 1 had no `requests` table, and format 2 no inbox. The fields that they lack have defaults
+that say so.
 """
 
 import json
@@ -14,7 +15,10 @@ from typing import Any
 
 from fraud_ip.warehouse.layout import Partition
 
-FORMAT = 2
+FORMAT = 3
+#: The kinds of commit that add rows, and those that take files out of the tables.
+ADDING = ("batch", "scan", "override")
+REMOVING = ("compaction", "expiry", "rebuild")
 _REPLACEMENTS_KEY = "stand_ins"
 
 
@@ -113,6 +117,10 @@ class State:
     without_requests: Sequence[tuple[int, int]] | None = ()
     #: How many commits have dropped partitions.
     drops: int = 0
+    #: The file that holds the scans' own windows, once one has run beside the job.
+    scan_windows: str | None = None
+    #: When records from Kafka were last committed.
+    last_intake: float | None = None
 
     def folder(self, partition: Partition) -> str:
         """Where a partition's rows are read and written now."""
@@ -129,7 +137,7 @@ class Move:
 @dataclass(frozen=True)
 class Commit:
     number: int
-    #: start, batch, scan, compaction, expiry, rebuild or sweep.
+    #: start, batch, scan, override, refusal, compaction, expiry, rebuild or sweep.
     kind: str
     time: float
     state: State

@@ -1,28 +1,36 @@
 """What lies under `output.path`.
 
 iprecords/ requests/              dt=2024-03-05/hr=10/<commit>-<tag>-<rows>.parquet
-fraudips/ offenders/              the same
+fraudips/ offenders/ overrides/   the same
 _commits/<n>.json                 the commit log
 _staging/<n>-<attempt>/           files that commit n may publish
 _compacted/<n>-<tag>/             a partition's replacement while it is being compacted
 _outbox/<n>-<table>/              committed rows whose alerts are still to be sent
 _state/                           the thresholds' windows: an index, and the files of its runs
+_scan_state/                      the same for scans, once one has run beside the job
+_inbox/                           changes that other processes ask the writer to commit
+_notified/                        whom each endpoint of `alerts.notify` has been told of
 _writer/                          the lease of the one writer, with its status, and the reserve
 """
 
 import re
 import uuid
+from collections.abc import Iterable
 from datetime import datetime, timedelta, timezone
 from typing import NamedTuple
 
 from fraud_ip.storage import Entry, Storage
 
-RAW, FRAUD, OFFENDERS, REQUESTS = TABLES = ("iprecords", "fraudips", "offenders", "requests")
+TABLES = ("iprecords", "fraudips", "offenders", "requests", "overrides")
+RAW, FRAUD, OFFENDERS, REQUESTS, OVERRIDES = TABLES
 COMMITS = "_commits"
 STAGING = "_staging"
 COMPACTED = "_compacted"
 OUTBOX = "_outbox"
 STATE = "_state"
+SCAN_STATE = "_scan_state"
+INBOX = "_inbox"
+NOTIFIED = "_notified"
 WRITER = "_writer"
 
 
@@ -83,6 +91,12 @@ def changes(storage: Storage, table: str) -> dict[Partition, float]:
     }
 
 
+def partition_of(path: str) -> Partition | None:
+    """The partition of a table's file, in its home or in a replacement."""
+    parts = path.split("/")[-4:-1]
+    return Partition.parse("/".join(parts)) if parts and parts[0] in TABLES else None
+
+
 def data_files(storage: Storage, folder: str) -> list[Entry]:
     """The files in a folder that Hive would read."""
     entries = storage.list(folder)
@@ -103,6 +117,10 @@ def rows_in(name: str) -> int | None:
     """The row count in a data file's name; None for a file that is not ours."""
     found = re.fullmatch(r"\w+-[0-9a-f]{12}-(\d+)\.parquet", name)
     return int(found[1]) if found else None
+
+
+def rows_in_all(paths: Iterable[str]) -> int:
+    return sum(rows_in(path.rpartition("/")[2]) or 0 for path in paths)
 
 
 def commit_of(name: str) -> int | None:

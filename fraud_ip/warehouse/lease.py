@@ -30,6 +30,9 @@ from fraud_ip.warehouse.layout import WRITER, commit_of
 FORMAT = 1
 BEAT_SECONDS = 2.0
 EXPIRY_SECONDS = 15.0
+#: The command of a writer that only empties the inbox. It soon ends, so others wait for it.
+BRIEF = "inbox"
+_BRIEF_SECONDS = 120.0
 log = logging.getLogger(__name__)
 
 
@@ -64,28 +67,32 @@ class Holder:
         except psutil.NoSuchProcess:
             return True
 
+    @property
+    def has_inbox(self) -> bool:
+        """False for a writer of a release that never looks there."""
+        return "inbox" in self.status
+
     def is_alive(self, now: float) -> bool:
         return not self.is_gone and now - self.beat < EXPIRY_SECONDS
 
 
-def current_holder(storage: Storage) -> Holder | None:
+def current_holder(storage: Storage, folder: str = WRITER) -> Holder | None:
     """The newest lease, if there ever was one."""
-    return retrying(OSError, tries=2)(_read_newest, storage)  # it may be replaced under us
+    return retrying(OSError, tries=2)(_read_newest, storage, folder)  # it may be replaced under us
 
 
-def _read_newest(storage: Storage) -> Holder | None:
-    epoch = max(_epochs(storage, ".json"), default=None)
+def _read_newest(storage: Storage, folder: str) -> Holder | None:
+    epoch = max(_epochs(storage, folder, ".json"), default=None)
     if epoch is None:
         return None
+    path = f"{folder}/{epoch}.json"
     try:
-        raw = json.loads(storage.read(_path(epoch)))
+        raw = json.loads(storage.read(path))
         if raw.pop("format") > FORMAT:
-            raise FraudIpError(f"{storage.url(_path(epoch))} is from a later release; upgrade")
+            raise FraudIpError(f"{storage.url(path)} is from a later release; upgrade")
         return Holder(**raw)
     except (ValueError, KeyError, TypeError, AttributeError):
-        raise FraudIpError(
-            f"{storage.url(_path(epoch))} is corrupt; delete it when no job runs"
-        ) from None
+        raise FraudIpError(f"{storage.url(path)} is corrupt; delete it when no job runs") from None
 
 
 def stop_holder(storage: Storage, timeout: float) -> Holder | None:
@@ -107,13 +114,9 @@ def stop_holder(storage: Storage, timeout: float) -> Holder | None:
     return asked
 
 
-def _epochs(storage: Storage, suffix: str) -> set[int]:
-    found = (commit_of(entry.name) for entry in storage.list(WRITER) if entry.name.endswith(suffix))
+def _epochs(storage: Storage, folder: str, suffix: str) -> set[int]:
+    found = (commit_of(entry.name) for entry in storage.list(folder) if entry.name.endswith(suffix))
     return {epoch for epoch in found if epoch is not None}
-
-
-def _path(epoch: int) -> str:
-    return f"{WRITER}/{epoch}.json"
 
 
 class Lease:
@@ -125,8 +128,9 @@ class Lease:
         command: str,
         stop: threading.Event,
         status: Callable[[], Mapping[str, Any]] = dict,
+        folder: str = WRITER,
     ) -> None:
-        self._storage = storage
+        self._storage, self._folder = storage, folder
         self._stop = stop
         self._status = status
         started = psutil.Process().create_time()
@@ -135,17 +139,22 @@ class Lease:
         self._leaving = threading.Event()
         self._heart = threading.Thread(target=self._beat, name="lease", daemon=True)
 
+    @property
+    def epoch(self) -> int:
+        return self._holder.epoch
+
     def __enter__(self) -> "Lease":
-        previous = self._wait_for_vacancy()
-        self._holder = replace(self._holder, epoch=previous.epoch + 1 if previous else 0)
-        try:
-            self._put(self._storage.create)
-        except FileExistsError:
-            raise self._turned_away(current_holder(self._storage)) from None
-        for entry in self._storage.list(WRITER):
+        deadline = time.monotonic() + _BRIEF_SECONDS
+        while rival := self._take():
+            if rival.command != BRIEF or time.monotonic() > deadline:
+                raise OtherWriterError(
+                    f"another writer, {rival}, is already running on {self._storage.url()};"
+                    " end it with `fraud-ip stop`, or choose another output.path"
+                )
+        for entry in self._storage.list(self._folder):
             epoch = commit_of(entry.name.lstrip("."))
-            if epoch is not None and epoch < self._holder.epoch:
-                self._storage.delete(f"{WRITER}/{entry.name}")
+            if epoch is not None and epoch < self.epoch:
+                self._storage.delete(f"{self._folder}/{entry.name}")
         self._heart.start()
         return self
 
@@ -163,32 +172,36 @@ class Lease:
 
     def _put(self, put: Callable[[str, bytes], None]) -> None:
         """Also on a full disk. Not so a heartbeat, which would hand the reserve to a batch."""
-        reserve.drawing_on(self._storage, lambda: put(_path(self._holder.epoch), self._document()))
+        reserve.drawing_on(self._storage, lambda: put(self._path, self._document()))
 
-    def _wait_for_vacancy(self) -> Holder | None:
-        """Watch the holder rather than trust its clock, which may differ from ours."""
-        holder = current_holder(self._storage)
+    @property
+    def _path(self) -> str:
+        return f"{self._folder}/{self.epoch}.json"
+
+    def _take(self) -> Holder | None:
+        """Take the lease, or name who has it. The holder is watched, as its clock may differ."""
+        holder = current_holder(self._storage, self._folder)
         deadline = time.monotonic() + EXPIRY_SECONDS
         while holder and not holder.is_gone and time.monotonic() < deadline:
             time.sleep(BEAT_SECONDS / 4)
-            seen, holder = holder, current_holder(self._storage)
+            seen, holder = holder, current_holder(self._storage, self._folder)
             if holder and holder != seen and not holder.is_gone:
-                raise self._turned_away(holder)
-        return holder
-
-    def _turned_away(self, holder: Holder | None) -> OtherWriterError:
-        return OtherWriterError(
-            f"another writer, {holder}, is already running on {self._storage.url()};"
-            " end it with `fraud-ip stop`, or choose another output.path"
-        )
+                return holder
+        self._holder = replace(self._holder, epoch=holder.epoch + 1 if holder else 0)
+        try:
+            self._put(self._storage.create)
+        except FileExistsError:
+            return current_holder(self._storage, self._folder) or self._holder
+        return None
 
     def _beat(self) -> None:
+        storage, folder = self._storage, self._folder
         while not self._lost and not self._leaving.wait(BEAT_SECONDS):
             try:
-                self._lost = max(_epochs(self._storage, ".json"), default=0) > self._holder.epoch
-                if self._lost or self._holder.epoch in _epochs(self._storage, ".stop"):
+                self._lost = max(_epochs(storage, folder, ".json"), default=0) > self.epoch
+                if self._lost or self.epoch in _epochs(storage, folder, ".stop"):
                     self._stop.set()
-                self._storage.write(_path(self._holder.epoch), self._document())
+                storage.write(self._path, self._document())
             except (OSError, FraudIpError) as error:  # the writer meets and reports the same fault
                 log.debug("could not renew the lease: %s", error)
 

@@ -8,7 +8,7 @@ from typing import Any
 from fraud_ip.errors import FraudIpError
 from fraud_ip.settings import Settings
 from fraud_ip.storage import open_storage
-from fraud_ip.warehouse import reserve
+from fraud_ip.warehouse import inbox, layout, reserve
 from fraud_ip.warehouse.lease import Lease
 from fraud_ip.warehouse.sweep import sweep
 from fraud_ip.warehouse.writer import Registry, Writer
@@ -26,7 +26,7 @@ def open_writer(
     Files that were never committed go at the start, and this writer's own at the end.
     """
     storage = open_storage(settings.output_path, settings.spark)
-    with Lease(storage, command, stop, status):
+    with Lease(storage, command, stop, lambda: {**status(), "inbox": inbox.FORMAT}):
         registry: Registry | None = None
         if settings.hive_metastore_uris:
             from fraud_ip.warehouse.catalog import Catalog  # only now is Spark needed
@@ -35,6 +35,8 @@ def open_writer(
         writer = Writer(storage, registry)
         writer.recover()
         sweep(writer)
+        with contextlib.suppress(OSError):  # so that it is this user's, whoever first sends to it
+            storage.make_folder(layout.INBOX)
         try:
             yield writer
         finally:

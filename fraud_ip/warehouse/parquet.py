@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from fraud_ip.base.arrays import columns_of
 from fraud_ip.errors import FraudIpError
+from fraud_ip.warehouse.layout import REQUESTS
 from fraud_ip.warehouse.row_groups import ROW_GROUP_BYTES, ROWS_A_RUN, row_groups
 from fraud_ip.warehouse.tables import DEFINITIONS, FORMAT
 
@@ -29,6 +30,7 @@ _VARIED = {"record", "record_bytes", "client", "list_entry", "path", "source_off
 _WITH_STATISTICS = {"source_offset", "batch_id", "is_fraud", "error"}
 _PAGE_BYTES = 256 * 2**10  # a page this small is compressed while it is still in the cache
 _MOST_ROWS_A_PART = 16_384
+_LEAST_ROWS_A_FILTER = 1000
 
 
 class DamagedFileError(FraudIpError):
@@ -64,6 +66,7 @@ def encode(tables: Iterable[pa.Table]) -> pa.Buffer:
         write_statistics=[name for name in first.column_names if name in _WITH_STATISTICS],
         use_deprecated_int96_timestamps=True,
         store_schema=False,
+        bloom_filter_options=_bloom_filters(first),
         data_page_size=_PAGE_BYTES,
         write_batch_size=ROWS_A_RUN,
     ) as writer:
@@ -72,6 +75,13 @@ def encode(tables: Iterable[pa.Table]) -> pa.Buffer:
         for group in groups:
             writer.write_table(group)
     return sink.getvalue()
+
+
+def _bloom_filters(group: pa.Table) -> dict[str, dict[str, float]] | None:
+    """In `requests`, so that a search for one client can pass over most row groups unread."""
+    if group.column_names != schema(REQUESTS).names or len(group) < _LEAST_ROWS_A_FILTER:
+        return None
+    return {"client": {"ndv": len(group), "fpp": 0.05}}
 
 
 def decode(data: bytes, expected: pa.Schema) -> pa.Table:

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from fraud_ip.storage import Storage
 from fraud_ip.warehouse import layout, parquet
-from fraud_ip.warehouse.commit import State
+from fraud_ip.warehouse.commit import ADDING, Commit, State
 from fraud_ip.warehouse.layout import Partition
 
 
@@ -27,6 +27,33 @@ def read(
             yield from parquet.decode_in_parts(storage.read(path), parquet.schema(table), names)
         except parquet.DamagedFileError as error:
             raise parquet.DamagedFileError(f"{storage.url(path)}: {error}") from error
+
+
+def table(
+    storage: Storage, name: str, paths: Iterable[str], names: Sequence[str] | None = None
+) -> pa.Table:
+    """The same at once, for few rows or few columns."""
+    none = parquet.schema(name).empty_table()
+    return pa.concat_tables(
+        [none.select(names or none.column_names), *read(storage, name, paths, names)]
+    )
+
+
+def added_by(
+    storage: Storage, commit: Commit, name: str, names: Sequence[str] | None = None
+) -> pa.Table:
+    """The rows that a commit added to a table, published or not.
+
+    Raises FileNotFoundError if upkeep has since replaced them.
+    """
+    parts = [table(storage, name, (), names)]
+    for move in commit.moves if commit.kind in ADDING else ():
+        if (partition := layout.partition_of(move.target)) and partition.table == name:
+            try:
+                parts += read(storage, name, [move.source], names)
+            except FileNotFoundError:
+                parts += read(storage, name, [move.target], names)
+    return pa.concat_tables(parts)
 
 
 def messages(raw: pa.Table | pa.RecordBatch) -> pa.Array:

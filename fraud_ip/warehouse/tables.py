@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from fraud_ip.warehouse.hql import quote
-from fraud_ip.warehouse.layout import FRAUD, OFFENDERS, RAW, REQUESTS
+from fraud_ip.warehouse.layout import FRAUD, OFFENDERS, OVERRIDES, RAW, REQUESTS
 
 FORMAT = 1
 SqlType = Literal["STRING", "BINARY", "BOOLEAN", "INT", "BIGINT", "TIMESTAMP"]
@@ -158,4 +158,19 @@ _REQUESTS = Table(
     ),
     _FRAUD.partitioned_by,
 )
-DEFINITIONS = {table.name: table for table in (_RAW, _FRAUD, _OFFENDERS, _REQUESTS)}
+_OVERRIDES = Table(
+    OVERRIDES,
+    "Each pardon and manual block",
+    (
+        Column("client", "STRING", "An address, a network or a host name"),
+        Column("action", "STRING", "pardon or block"),
+        Column("reason", "STRING", "Why, in the words of its author"),
+        Column("author", "STRING", "Who asked for it"),
+        Column("event_time", "TIMESTAMP", "When it was asked for, in UTC"),
+        Column("expires_at", "TIMESTAMP", "When it ends, in UTC. Null for a pardon with no end"),
+        Column("received_at", "TIMESTAMP", "When it was committed, in UTC"),
+        Column("batch_id", "BIGINT", "The number of the commit that added the row"),
+    ),
+    _OFFENDERS.partitioned_by,
+)
+DEFINITIONS = {table.name: table for table in (_RAW, _FRAUD, _OFFENDERS, _REQUESTS, _OVERRIDES)}

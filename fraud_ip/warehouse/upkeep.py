@@ -1,4 +1,4 @@
-"""Runs retention and compaction: a step at a time between batches, or to the end."""
+"""Runs the inbox, retention and compaction: a step at a time between batches, or to the end."""
 
 import contextlib
 import math
@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from fraud_ip.errors import FraudIpError
 from fraud_ip.settings import Settings
 from fraud_ip.warehouse.compaction import Compactor
+from fraud_ip.warehouse.inbox_reader import InboxReader
 from fraud_ip.warehouse.retention import expire, find_expired, retention_of
 from fraud_ip.warehouse.writer import Writer
 
@@ -21,8 +22,13 @@ class Upkeep:
         self._compactor = compactor
         self._retention = retention_of(settings)
         self._next_expiry = 0.0
+        self._inbox = InboxReader(writer, settings.output_topic is not None)
+
+    def read_inbox(self) -> None:
+        self._inbox.commit_next(self._compactor.settle)
 
     def step(self) -> None:
+        self.read_inbox()
         now = self._writer.clock()
         # Expiry waits for the background, which may be reading the very hours that it deletes.
         if self._retention and now >= self._next_expiry and self._compactor.settle():
@@ -64,10 +70,12 @@ def winding_up_compaction(writer: Writer, grace: float) -> Iterator[None]:
 
 def compact_all(writer: Writer, grace: float, stop: threading.Event) -> int:
     """Compact every hour that has ended, to the end, and tell how many partitions that was."""
+    inbox = InboxReader(writer)
     with open_compactor(writer, grace, delay=0) as compactor:
         while not compactor.is_done:
             if stop.wait(0.05):
                 raise FraudIpError("stopped; the next writer finishes the compaction")
+            inbox.commit_next(compactor.settle)
             compactor.step()
         if failed := compactor.passed_over:
             raise FraudIpError(

@@ -47,6 +47,33 @@ class StagedFile:
     rows: int
 
 
+class Committer(Protocol):
+    """What adds rows: the writer, or a process that sends them to its inbox."""
+
+    storage: Storage
+    clock: Callable[[], float]
+
+    @property
+    def state(self) -> State: ...
+
+    @property
+    def next_number(self) -> int: ...
+
+    def new_staging(self) -> str: ...
+
+    def add_rows(
+        self,
+        kind: str,
+        state: State,
+        files: Sequence[StagedFile],
+        counts: Counts,
+        *,
+        moves: Iterable[Move] = (),
+        deletes: Iterable[str] = (),
+        versions: Mapping[str, str] | None = None,
+    ) -> object: ...
+
+
 class Writer:
     """The one writer of an output path. Call `recover` first, and again after any failure."""
 
@@ -252,7 +279,8 @@ class Writer:
         except FileExistsError:
             pass  # names are unique, so this very file is in place
         except FileNotFoundError:
-            was_consumed = move.target.startswith(layout.OUTBOX)  # its alerts have been sent
+            # Alerts go once they are sent, and a receipt once it is read.
+            was_consumed = move.target.startswith((layout.OUTBOX, layout.INBOX))
             if not was_consumed and not self.storage.stat(move.target):
                 self._log.expect_newest(commit.number)  # a successor may have deleted it
                 raise FraudIpError(

@@ -7,21 +7,26 @@ import uuid
 
 import pytest
 
+from fraud_ip.query.engine import open_engine
 from fraud_ip.scan.scanner import scan
 from fraud_ip.settings import load_settings
 from fraud_ip.warehouse.catalog import open_tables
 from tests.support.product import QUICK_JVM, flags, log_line
 
+#: For a fixture that is to run on each engine.
+ENGINES = ["duckdb", pytest.param("spark", marks=pytest.mark.slow)]
+
 
 class Scan:
     """An output path with a database of its own, since all tests share one Spark session."""
 
-    def __init__(self, folder, lines=(), rules=None):
+    def __init__(self, folder, lines=(), rules=None, options=None):
         self.folder, self.output = folder, folder / "out"
         self.options = QUICK_JVM | {
             "output.path": str(self.output),
             "hive.database": f"db_{uuid.uuid4().hex}",
         }
+        self.options |= options or {}
         if rules:
             self.options["rules.file"] = self.file(rules)
         if lines:
@@ -43,6 +48,9 @@ class Scan:
         self._spark = self._spark or open_tables(self.settings())
         self._spark.catalog.setCurrentDatabase(self.options["hive.database"])
         return self._spark
+
+    def engine(self, name=None):
+        return open_engine(self.settings({"query.engine": name} if name else None))
 
     def call(self, command, *args, options=None):
         """Run a command in this process."""

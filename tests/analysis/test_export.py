@@ -5,15 +5,13 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
-from fraud_ip.analysis.export.selection import Criteria, clients_to_block
+from fraud_ip.analysis.export.selection import Criteria, Selector
 from fraud_ip.analysis.period import Period
 from fraud_ip.cli import lists
 from fraud_ip.cli.export import command
 from fraud_ip.errors import UnavailableError
 from fraud_ip.lookup import open_lookup
-from tests.analysis.scans import Scan, line_at
-
-pytestmark = pytest.mark.slow
+from tests.analysis.scans import ENGINES, Scan, line_at
 
 NOW = datetime.now(timezone.utc)
 LONG_AGO = NOW - timedelta(days=10)
@@ -45,16 +43,16 @@ class Down(Partner):
 """
 
 
-@pytest.fixture(scope="module")
-def stored(tmp_path_factory):
-    scan = Scan(tmp_path_factory.mktemp("export"), LINES, RULES)
+@pytest.fixture(scope="module", params=ENGINES)
+def stored(tmp_path_factory, request):
+    scan = Scan(tmp_path_factory.mktemp("export"), LINES, RULES, {"query.engine": request.param})
     scan.file(OWN_LOOKUPS, "export_lookups.py")
     return scan
 
 
 def exported(stored, options=None, **criteria):
     settings = stored.settings(options)
-    found = clients_to_block(stored.spark, settings, open_lookup(settings), Criteria(**criteria))
+    found = Selector(settings, Criteria(**criteria)).select(open_lookup(settings)).blocked
     return [*found.ipv4, *found.ipv6, *found.others]
 
 
@@ -81,7 +79,7 @@ def test_demonstration_hits_come_only_when_asked_for(stored, tmp_path):
 def test_period_and_minimum_hits_choose_flagged_clients_but_not_offenders(stored):
     assert exported(stored, min_hits=3) == ["198.51.100.2", "203.0.113.10", NETWORK]
     old = Period(until=NOW - timedelta(days=1))
-    assert exported(stored, period=old, min_hits=3) == ["198.51.100.2", NETWORK]
+    assert exported(stored, period=lambda: old, min_hits=3) == ["198.51.100.2", NETWORK]
 
 
 def test_a_client_that_is_allowed_or_on_no_real_list_today_is_spared(stored):

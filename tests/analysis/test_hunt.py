@@ -11,12 +11,10 @@ from fraud_ip.base.values import instant
 from fraud_ip.cli import query
 from fraud_ip.cli.hunt import command
 from fraud_ip.errors import FraudIpError, UsageError
-from fraud_ip.jvm.results import query_errors, rows
+from fraud_ip.query.rows import rows
 from fraud_ip.scan.scanner import scan_files
-from tests.analysis.scans import Scan, line_at
+from tests.analysis.scans import ENGINES, Scan, line_at
 from tests.support.product import log_line
-
-pytestmark = pytest.mark.slow
 
 VISITOR = "203.0.113.7"
 VISITS = [
@@ -38,14 +36,19 @@ LINES = [
 ]
 
 
+@pytest.fixture(scope="module", params=ENGINES)
+def engine(request):
+    return {"query.engine": request.param}
+
+
 @pytest.fixture(scope="module")
-def stored(tmp_path_factory):
+def stored(tmp_path_factory, engine):
     rules = "block: {ours: {entries: [192.0.2.1]}}"
-    return Scan(tmp_path_factory.mktemp("hunt"), LINES, rules)
+    return Scan(tmp_path_factory.mktemp("hunt"), LINES, rules, engine)
 
 
 def hunted(stored, *entries, period=ALL_TIME, hunt=hunt_clients):
-    return hunt(stored.spark, open_hunt_lookup(stored.settings(), entries), period)
+    return hunt(stored.engine(), open_hunt_lookup(stored.settings(), entries), period).batches
 
 
 def period(since, until):
@@ -108,14 +111,14 @@ def test_a_record_with_no_believable_time_counts_at_its_arrival(stored):
     assert first_seen == last_seen < now.replace(tzinfo=None)
 
 
-def test_partitions_outside_the_period_are_never_opened(tmp_path):
-    own = Scan(tmp_path, [line_at(moment, VISITOR) for moment in VISITS])
+def test_partitions_outside_the_period_are_never_opened(tmp_path, engine):
+    own = Scan(tmp_path, [line_at(moment, VISITOR) for moment in VISITS], options=engine)
     for file in own.output.glob("iprecords/*/*/*.parquet"):
         if not file.match("dt=2024-03-05/hr=10/*"):
             file.write_bytes(b"not Parquet")
     between = period("2024-03-05T01:00", "2024-03-06T09:00")
     assert [row[1] for row in rows(hunted(own, VISITOR, period=between))] == [2]
-    with pytest.raises(FraudIpError, match="not a Parquet file"), query_errors():
+    with pytest.raises(FraudIpError, match=r"not a Parquet file|too small to be a Parquet"):
         list(rows(hunted(own, VISITOR, period=period("2024-03-05T00:59", None))))
 
 
@@ -123,8 +126,11 @@ def test_partitions_outside_the_period_are_never_opened(tmp_path):
     ("hunt", "more"),
     [(hunt_clients, ""), (hunt_records, "record source source_partition source_offset")],
 )
-def test_only_the_needed_columns_are_read(stored, capsys, hunt, more):
-    hunted(stored, VISITOR, hunt=hunt).explain("formatted")
+@pytest.mark.slow
+def test_only_the_needed_columns_are_read(tmp_path, capsys, hunt, more):
+    own = Scan(tmp_path, LINES, options={"query.engine": "spark"})
+    hunted(own, VISITOR, hunt=hunt)
+    own.spark.table("sifted").explain("formatted")
     (schema,) = re.findall(r"ReadSchema: struct<(.*)>", capsys.readouterr().out)
     needed = {"client", "event_time", "received_at", *more.split()}
     assert set(re.findall(r"(\w+):", schema)) == needed
@@ -150,6 +156,7 @@ def test_ipsum_finds_4_clients_and_32_hits_in_the_2015_log(shared, tmp_path, cap
     assert {row["list_name"] for row in found} == {"ipsum"}
 
 
+@pytest.mark.slow
 def test_a_clients_requests_are_shown_and_hours_that_lack_them_are_named(tmp_path, capsys, caplog):
     own = Scan(tmp_path, [f"shop.example {line_at(VISITS[0], VISITOR, path='/a', status=401)}"])
     later = Path(own.file(line_at(VISITS[1], VISITOR)))
@@ -162,6 +169,7 @@ def test_a_clients_requests_are_shown_and_hours_that_lack_them_are_named(tmp_pat
     assert caplog.text.count("requests lacks rows for the UTC hours 2024-03-05T00;") == 2
 
 
+@pytest.mark.slow
 def test_the_2015_log_has_482_requests_of_one_crawler(shared, tmp_path):
     own = Scan(tmp_path, (shared / "data/apache_2015.log").read_text().splitlines())
     found = own.spark.sql("SELECT path, status FROM requests WHERE client = '66.249.73.135'")

@@ -12,9 +12,7 @@ from fraud_ip.analysis.period import Period
 from fraud_ip.analysis.report import write_report
 from fraud_ip.cli.report import command
 from fraud_ip.warehouse.commit import Counts
-from tests.analysis.scans import Scan, line_at, tool
-
-pytestmark = pytest.mark.slow
+from tests.analysis.scans import ENGINES, Scan, line_at, tool
 
 START = datetime(2024, 3, 5, 10, tzinfo=timezone.utc)
 RULES = """
@@ -53,9 +51,10 @@ class Page(HTMLParser):
         self.text += f" {data}"
 
 
-@pytest.fixture(scope="module")
-def stored(tmp_path_factory):
-    return Scan(tmp_path_factory.mktemp("report"), [*MINUTE, *LATER, HOSTILE_LINE], RULES)
+@pytest.fixture(scope="module", params=ENGINES)
+def stored(tmp_path_factory, request):
+    lines, engine = [*MINUTE, *LATER, HOSTILE_LINE], {"query.engine": request.param}
+    return Scan(tmp_path_factory.mktemp("report"), lines, RULES, engine)
 
 
 @pytest.fixture(scope="module")
@@ -159,4 +158,4 @@ def test_a_browser_shows_each_page_without_sideways_scrolling(month, empty, tmp_
     browser = [tool("chromium"), *flags, offline, f"--user-data-dir={tmp_path / 'profile'}"]
     shown = subprocess.check_output([*browser, (tmp_path / "frames.html").as_uri()], text=True)
     measured = json.loads(re.search(r"<body>(.*)</body>", shown)[1])
-    assert measured == [[340, 11, 4], [1280, 11, 4], [340, 5, 0], [1280, 5, 0]]
+    assert measured == [[340, 12, 4], [1280, 12, 4], [340, 5, 0], [1280, 5, 0]]

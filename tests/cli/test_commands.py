@@ -50,7 +50,7 @@ def test_an_unreachable_metastore_is_named(tmp_path):
     settings = {"hive.metastore.uris": uri, "output.path": tmp_path}
     assert (
         f"cannot reach the Hive metastore at {uri}"
-        in run("query", "rejected", settings=settings, expect=1).stderr
+        in run("query", "SELECT 1", settings=settings, expect=1).stderr
     )
 
 

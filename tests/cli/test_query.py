@@ -1,11 +1,12 @@
 """What `query` prints for each type, and for SQL that is wrong."""
 
 import json
+import uuid
 
 import pytest
 
-from fraud_ip.cli.output import print_frame
-from fraud_ip.jvm.session import spark_session
+from fraud_ip.cli.output import print_result
+from fraud_ip.query.engine import open_engine
 from fraud_ip.settings import load_settings
 from tests.support.product import MANY_CORES, QUICK_JVM, run
 
@@ -21,14 +22,15 @@ def test_a_typo_is_one_short_line(tmp_path):
     assert len(line) < 400
 
 
-def test_each_type_keeps_its_value_and_the_rows_their_order(tmp_path, capsys):
+@pytest.mark.parametrize("engine", ["spark", "duckdb"])
+def test_each_type_keeps_its_value_and_the_rows_their_order(tmp_path, capsys, engine):
     def printed(sql):
-        print_frame(spark.sql(sql), "json")
+        print_result(opened.stream(sql), "json")
         return list(map(json.loads, capsys.readouterr().out.splitlines()))
 
-    spark = spark_session(
-        load_settings(None, QUICK_JVM | MANY_CORES | {"output.path": str(tmp_path)})
-    )
+    keys = {"output.path": str(tmp_path), "query.engine": engine}
+    keys["hive.database"] = f"db_{uuid.uuid4().hex}"
+    opened = open_engine(load_settings(None, QUICK_JVM | MANY_CORES | keys))
     expected = {
         "null": None,
         "1.50": 1.5,
@@ -41,6 +43,7 @@ def test_each_type_keeps_its_value_and_the_rows_their_order(tmp_path, capsys):
     }
     columns = ", ".join(f"{sql} AS c{n}" for n, sql in enumerate(expected))
     assert [list(row.values()) for row in printed(f"SELECT {columns}")] == [[*expected.values()]]
-    ordered = printed("SELECT id FROM range(0, 30000, 1, 5) ORDER BY id DESC")
+    ordered = printed("SELECT explode(sequence(0, 29999)) AS id ORDER BY id DESC")
     assert [row["id"] for row in ordered] == list(reversed(range(30_000)))
-    assert printed("SELECT 1 WHERE false") == printed("CLEAR CACHE") == []
+    no_result = {"spark": "CLEAR CACHE", "duckdb": "CREATE TEMPORARY VIEW one AS SELECT 1"}
+    assert printed("SELECT 1 WHERE false") == printed(no_result[engine]) == []

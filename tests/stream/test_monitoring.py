@@ -85,6 +85,20 @@ def test_a_job_that_is_too_far_behind_is_not_healthy(pipeline):
         assert pipeline.status("--max-lag", 8, expect=1)["state"] == "running"
 
 
+def test_a_dead_shipper_is_noticed_also_after_a_restart(pipeline):
+    port = free_port()
+    pipeline.send(9)
+    pipeline.catch_up()
+    with pipeline.running({"metrics.port": port}) as job:
+        job.wait(lambda: job.progress.lag == 0 and scrape(port)["fraud_ip_idle_seconds"] > 2)
+        assert job.progress.last_intake == pipeline.state().last_intake
+        assert pipeline.status("--max-idle", "1h", expect=0)["idle_seconds"] >= 2
+        assert "check the shipper" in pipeline.cli("status", "--max-idle", "1s", expect=1).stderr
+        before = job.progress.last_intake
+        pipeline.send(1)
+        job.wait(lambda: job.progress.last_intake > before)
+
+
 def test_a_metrics_port_that_is_taken_is_named(pipeline):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]

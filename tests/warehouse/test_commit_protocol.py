@@ -131,8 +131,8 @@ def test_a_corrupt_newest_commit_stops_the_start_and_its_remedy_works(disk, cont
 
 def test_a_newer_format_is_refused(disk):
     write_up_to(disk, 2)
-    disk.write("_commits/1.json", json.dumps({"format": 3}).encode())
-    with pytest.raises(FraudIpError, match="format 3, from a later release"):
+    disk.write("_commits/1.json", json.dumps({"format": 4}).encode())
+    with pytest.raises(FraudIpError, match="format 4, from a later release"):
         recovered(disk)
 
 
@@ -156,10 +156,11 @@ def test_format_1_opens_whole():
     commit = Commit.from_json(data)
     assert commit.state.topics["q1Sh-9_ISia_zwGINzRvyQ"].next == {0: 120, 1: 7}
     assert commit.state.files["0123456789abcdef0123"].lines == 3
-    expected = json.loads(data) | {"format": 2}
+    expected = json.loads(data) | {"format": 3}
     for counts in (expected["counts"], expected["state"]["totals"]):
         counts |= {"unreadable_requests": 0, "unreadable_times": 0}
     expected["state"] |= {"without_requests": None, "drops": 0}
+    expected["state"] |= {"scan_windows": None, "last_intake": None}
     expected["state"]["files"]["0123456789abcdef0123"]["may_have_header"] = True
     assert json.loads(commit.to_json()) == expected
     assert Commit.from_json(commit.to_json()) == commit

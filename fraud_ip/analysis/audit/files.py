@@ -9,13 +9,12 @@ from dataclasses import dataclass, field
 from fraud_ip.errors import FraudIpError
 from fraud_ip.storage import Storage
 from fraud_ip.warehouse import coverage, layout
-from fraud_ip.warehouse.commit import Commit, Move
+from fraud_ip.warehouse.commit import REMOVING, Commit, Move
 from fraud_ip.warehouse.commit_log import CommitLog
 from fraud_ip.warehouse.layout import Partition
 from fraud_ip.warehouse.lease import current_holder
 
 _PUBLISH_SECONDS = 30
-_REMOVING = ("compaction", "expiry", "rebuild")
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ def take_snapshot(storage: Storage) -> Snapshot:
     if unpublished:
         snapshot.notes.append(f"commit {commit.number} waits for the next writer to publish it")
     paths = dict(_listed(storage, commit))
-    paths |= {move.target: p for move in unpublished if (p := _partition_of(move.target))}
+    paths |= {move.target: p for move in unpublished if (p := layout.partition_of(move.target))}
     staged = {move.target: move.source for move in unpublished}
     newest = log.numbers()[-1]
     for path, partition in sorted(paths.items()):
@@ -67,7 +66,7 @@ def has_removed_files(log: CommitLog, since: Commit) -> bool:
     later = [number for number in log.numbers() if number > since.number]
     try:
         was_pruned = bool(later) and later[0] > since.number + 1
-        return was_pruned or any(log.read(number).kind in _REMOVING for number in later)
+        return was_pruned or any(log.read(number).kind in REMOVING for number in later)
     except FileNotFoundError:
         return True
 
@@ -107,17 +106,12 @@ def _unpublished(storage: Storage, commit: Commit) -> list[Move]:
     return moves
 
 
-def _partition_of(path: str) -> Partition | None:
-    parts = path.split("/")[-4:-1]
-    return Partition.parse("/".join(parts)) if parts[0] in layout.TABLES else None
-
-
 def _missing(log: CommitLog, newest: Commit, present: set[str]) -> Iterator[str]:
     """Name the missing files, as far back as the log goes and no upkeep has intervened."""
     commit = newest
-    while commit.kind not in _REMOVING:
+    while commit.kind not in REMOVING:
         for move in commit.moves:
-            if _partition_of(move.target) and move.target not in present:
+            if layout.partition_of(move.target) and move.target not in present:
                 yield f"missing file: {move.target} of commit {commit.number}"
         try:
             commit = log.read(commit.number - 1)

@@ -9,14 +9,15 @@ import pyarrow.compute as pc
 
 from fraud_ip.analysis.backtest.engines import Engine, InProcess, OnSpark
 from fraud_ip.analysis.backtest.tasks import EXAMPLES, Examples, Replay
-from fraud_ip.analysis.period import Period
 from fraud_ip.errors import UsageError
+from fraud_ip.logs.proxies import TrustedProxies
+from fraud_ip.query.period import Period
 from fraud_ip.rules.file import rules_location
 from fraud_ip.rules.in_force import open_in_force
 from fraud_ip.settings import Settings
 from fraud_ip.storage import Storage, open_storage
 from fraud_ip.thresholds.threshold import Threshold
-from fraud_ip.warehouse import layout, parquet, stored_rows
+from fraud_ip.warehouse import layout, stored_rows
 from fraud_ip.warehouse.commit import State
 from fraud_ip.warehouse.commit_log import CommitLog
 
@@ -50,10 +51,11 @@ def backtest(
                 f"{storage.url()} has no requests in this period; check output.path, or store some"
                 " with `fraud-ip scan`"
             )
-        rows = sum(layout.rows_in(path.rpartition("/")[2]) or 0 for path in files)
+        rows = layout.rows_in_all(files)
         is_large = rows > MOST_ROWS_IN_PROCESS if on_spark is None else on_spark
         engine: Engine = OnSpark(settings, storage) if is_large else InProcess(storage)
-        replay = Replay(snapshot, period, engine.sources_with_user_agents(files))
+        proxies = TrustedProxies(settings.trusted_proxies)
+        replay = Replay(snapshot, proxies, period, engine.sources_with_user_agents(files))
         found = engine.offenders(files, replay, rows).sort_by(_ORDER)
         shown = EXAMPLES.empty_table()
         if examples and len(found):
@@ -78,8 +80,7 @@ def _files(storage: Storage, state: State, table: str, period: Period) -> list[s
 
 def _stored_offences(storage: Storage, state: State, period: Period) -> pa.Table:
     files = _files(storage, state, layout.OFFENDERS, period)
-    parts = stored_rows.read(storage, layout.OFFENDERS, files)
-    rows = pa.concat_tables([parquet.schema(layout.OFFENDERS).empty_table(), *parts])
+    rows = stored_rows.table(storage, layout.OFFENDERS, files)
     rows = rows.filter(period.holds(rows["event_time"])).drop_columns("batch_id").sort_by(_ORDER)
     action = rows.schema.get_field_index("action")
     return rows.set_column(action, "action", rows["action"].fill_null("block"))

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.analysis.period import Period
 from fraud_ip.base.arrays import gathered_batches
+from fraud_ip.logs.proxies import TrustedProxies
+from fraud_ip.query.period import Period
 from fraud_ip.rules.in_force import Snapshot
 from fraud_ip.thresholds import pieces, shards, steps
 from fraud_ip.thresholds.events import samples_of, select_events
@@ -30,6 +31,7 @@ class Replay:
     """The job's own steps, with the whole period as one batch."""
 
     snapshot: Snapshot
+    proxies: TrustedProxies
     period: Period
     #: `requests` has null both where a client sent no user agent and where the format has none. A
     #: source with no user agent at all is taken to be of the second kind.
@@ -45,7 +47,8 @@ class Replay:
         """As pieces."""
         rules, tags = self.snapshot.thresholds, self.snapshot.tags.lists
         for rows in self.requests(batches):
-            allowed = self.snapshot.lookup.match(rows["client"].combine_chunks()).allowed
+            clients = rows["client"].combine_chunks()
+            allowed = self.snapshot.lookup.match(clients).allowed | self.proxies.trusts(clients)
             yield pieces.pack(pieces.EVENTS, select_events(rules, rows, allowed, tags).rows)
 
     def offenders(self, shard: int, count: int, events: Iterable[Piece]) -> pa.Table:

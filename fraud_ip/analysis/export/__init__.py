@@ -1,1 +1,1 @@
-"""The clients to block, as a file for a web server or a firewall. See docs/acting.md."""
+"""The clients to block, as a file for a web server or a firewall. See docs/blocking.md."""

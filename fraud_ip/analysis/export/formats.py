@@ -7,6 +7,7 @@ clients give the same bytes.
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from ipaddress import IPv4Network
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,11 @@ def _nftables(blocked: BlockList) -> Iterator[str]:
     yield "    set blocked4 { type ipv4_addr; }"
     yield "    set blocked6 { type ipv6_addr; flags interval; }"
     yield "}"
-    for name, entries in (("blocked4", blocked.ipv4), ("blocked6", blocked.ipv6)):
+    # A loaded set cannot gain the flag for networks, so blocked4 gets their addresses.
+    ipv4 = [
+        str(a) for entry in blocked.ipv4 for a in (IPv4Network(entry) if "/" in entry else [entry])
+    ]
+    for name, entries in (("blocked4", ipv4), ("blocked6", blocked.ipv6)):
         yield f"flush set inet fraud_ip {name}"
         for start in range(0, len(entries), _ELEMENTS_A_STATEMENT):
             yield f"add element inet fraud_ip {name} {{"

@@ -106,6 +106,13 @@ class HBaseLookup(Lookup):
     def lists(self) -> list[ListInfo]:
         return [stored.info for stored in self.catalog.lists]
 
+    def each_list(self) -> list[tuple[ListInfo, Lookup]]:
+        """Each list, with a lookup of that one alone."""
+        return [
+            (stored.info, replace(self, catalog=replace(self.catalog, lists=(stored,))))
+            for stored in self.catalog.lists
+        ]
+
     def close(self) -> None:
         _worker(self.address).gateway.close()
 

@@ -1,0 +1,26 @@
+"""The named query `suspects` with today's decision on each, which no SQL can give."""
+
+import pyarrow as pa
+
+from fraud_ip.analysis.standing import open_decider
+from fraud_ip.decisions.decider import Decider
+from fraud_ip.decisions.networks import decisions
+from fraud_ip.query.engine import Engine
+from fraud_ip.query.period import ALL_TIME, Period
+from fraud_ip.settings import Settings
+from fraud_ip.warehouse import hql, layout
+
+
+def suspects(engine: Engine, decider: Decider, period: Period = ALL_TIME) -> pa.Table:
+    sql = str(hql.named_query("suspects"))
+    for table in (layout.OFFENDERS, layout.FRAUD):
+        sql = sql.replace(f"FROM `{table}`", f"FROM {engine.source(table, period)}")
+    rows = engine.table(sql, period)
+    found = decisions(decider, rows["client"].to_pylist())
+    rows = rows.append_column("blocked", pa.array([each.blocked for each in found], pa.bool_()))
+    return rows.append_column("why", pa.array([each.why for each in found], pa.string()))
+
+
+def todays_suspects(settings: Settings, engine: Engine) -> pa.Table:
+    with open_decider(settings, engine) as decider:
+        return suspects(engine, decider)

@@ -1,0 +1,54 @@
+"""`fraud-ip init`."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from fraud_ip.cli.common import with_settings
+from fraud_ip.cli.output import say
+from fraud_ip.errors import UsageError
+from fraud_ip.settings import Settings
+
+
+@click.command("init")
+@click.argument("log", required=False, type=Path)
+@click.option("--dir", "folder", type=Path, default=".", metavar="DIR", help="Write them there.")
+@click.option("--force", is_flag=True, help="Replace files that are there.")
+@with_settings
+def command(settings: Settings, log: Path | None, folder: Path, force: bool) -> None:
+    """Write streaming.properties and rules.yaml, with the web pack, to suit a LOG.
+
+    Keys that you give with --set or -c are written too.
+    """
+    from fraud_ip.onboarding import first_files
+    from fraud_ip.onboarding.sample import sample_of_file
+
+    sample = sample_of_file(settings, log) if log else None
+    config, rules = folder / first_files.SETTINGS, folder / first_files.RULES
+    if not force and (taken := next((path for path in (config, rules) if path.exists()), None)):
+        raise UsageError(f"{taken} is there already; add --force to replace it, or use --dir")
+    folder.mkdir(parents=True, exist_ok=True)
+    rules.write_text(first_files.rules_text(sample), encoding="utf-8")
+    config.write_text(first_files.settings_text(settings.given, sample), encoding="utf-8")
+    say(f"Wrote {config}, and {rules} with the web pack.")
+
+    if sample:
+        say(f"Of {log}: {sample.problem or f'the first {len(sample.rows):,} lines can be read'}.")
+    for suspicion in sample.suspicions if sample else ():
+        done = (
+            "are now in trusted.proxies"
+            if suspicion.is_sure
+            else "are suggested as trusted.proxies"
+        )
+        say(f"{suspicion.evidence}. These look like proxies, and {done}.")
+        if not suspicion.has_header:
+            say("Nobody behind a proxy can be caught until the server logs the visitor's address.")
+    names = [name for own in first_files.feeds(sample).values() for name in own]
+    say(f"Feeds to consider, ready in {rules}: {', '.join(names)}.")
+
+    own, named = f"-c {shlex.quote(str(config))}", shlex.quote(str(log or "access.log"))
+    say("", "Next:")
+    if sample and sample.problem:
+        say(f"  fraud-ip doctor {named} {own}")
+    say(f"  fraud-ip scan {named} {own}", f"  fraud-ip query suspects {own}")

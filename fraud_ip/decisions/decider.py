@@ -1,0 +1,184 @@
+"""The decision on each client. It reads nothing but its arguments.
+
+The first of these that applies wins:
+
+1. A trusted proxy, or a client on an allow list, is never blocked.
+2. Its newest unexpired override. A pardon with no end gives way to an offence that follows it.
+3. A block list.
+4. An unexpired offence of a rule that blocks, unless a pardon came after it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fraud_ip.base.arrays import Integers, Mask, as_mask, replace_rows, runs_of
+from fraud_ip.lists.entries import Entries, parse_entries
+from fraud_ip.lists.overlay import NONE, Overlay
+from fraud_ip.logs.proxies import TrustedProxies
+from fraud_ip.lookup import DEMO_LIST_NAME, Lookup
+from fraud_ip.thresholds.fields import widened
+from fraud_ip.thresholds.pardons import whole_seconds
+from fraud_ip.warehouse.parquet import TIMESTAMP
+
+#: The columns of `offenders` that a decision needs.
+OFFENCE_COLUMNS = ("rule", "client", "event_time", "expires_at", "batch_id", "action", "reason")
+PROXY, ALLOWED, PARDON, BLOCK, LISTED, OFFENCE = BASES = (
+    *("trusted proxy", "allow list", "pardon"),
+    *("manual block", "block list", "offence"),
+)
+_CLIENTS_A_CALL = 20_000
+
+
+@dataclass(frozen=True)
+class Decision:
+    """`name` is the list, the override's author or the rule. `detail` is its entry or reason."""
+
+    client: str
+    blocked: bool
+    basis: str | None
+    name: str | None
+    detail: str | None
+    until: datetime | None
+
+    @property
+    def is_spared(self) -> bool:
+        return self.basis in (PROXY, ALLOWED, PARDON)
+
+    @property
+    def why(self) -> str:
+        """In a few words."""
+        if self.basis is None:
+            return "nothing blocks it now"
+        joint = {PARDON: " by ", BLOCK: " by ", OFFENCE: " against "}.get(self.basis, " ")
+        return self.basis + (joint + self.name if self.name else "")
+
+    def __str__(self) -> str:
+        until = f" until {self.until:%Y-%m-%d %H:%M:%S} UTC" if self.until else ""
+        verdict = f"blocked{until}" if self.blocked else "not blocked"
+        why = self.why + ("" if self.blocked else until)
+        return f"{self.client} is {verdict}: {why}" + (f" ({self.detail})" if self.detail else "")
+
+
+class Decider:
+    """`overrides` are oldest first. The demonstration list blocks nobody, unless it is included."""
+
+    def __init__(
+        self,
+        proxies: Sequence[str],
+        lookup: Lookup,
+        overrides: pa.Table,
+        offences: pa.Table,
+        now: datetime,
+        include_demo: bool = False,
+    ) -> None:
+        self._proxies, self.lookup, self._include_demo = proxies, lookup, include_demo
+        self._trusted, self._now = TrustedProxies(proxies), pa.scalar(now, TIMESTAMP)
+        self.overrides = overrides.filter(self.is_unexpired(overrides)).combine_chunks()
+        self._pardons = overrides.filter(pc.equal(overrides["action"], "pardon"))
+        self._overridden, self._pardoned = (
+            Overlay(rows["client"].to_pylist()) for rows in (self.overrides, self._pardons)
+        )
+        offences = offences.filter(self._can_block(offences))
+        order = [(name, "ascending") for name in ("client", "expires_at", "rule")]
+        self.offences = offences.sort_by(order).combine_chunks()
+        counts = _column(self.offences, "client").value_counts()
+        self.offenders, self._counts = counts.field("values"), counts.field("counts").to_numpy()
+
+    @cached_property
+    def named(self) -> Entries:
+        """All addresses and networks that a decision can turn on, but for those of the lists."""
+        overridden = (_column(rows, "client") for rows in (self.overrides, self._pardons))
+        proxies = pa.array(self._proxies, pa.string())
+        return parse_entries(pa.concat_arrays([proxies, self.offenders, *overridden]))[0]
+
+    def decide(self, clients: pa.StringArray, *, by_block_lists: bool = True) -> pa.Table:
+        """For each canonical address or host name, a row with the fields of `Decision`."""
+        starts = range(0, max(len(clients), 1), _CLIENTS_A_CALL)
+        parts = (clients.slice(start, _CLIENTS_A_CALL) for start in starts)
+        return pa.concat_tables(self._decide(part, by_block_lists) for part in parts)
+
+    def is_ended(self, clients: pa.StringArray, offences: pa.Table) -> Mask:
+        """Whether each client was pardoned after the offence beside it."""
+        found = self._pardoned.find(clients)
+        given = np.append(whole_seconds(self._pardons["event_time"]), np.iinfo(np.int64).min)
+        committed = np.append(self._pardons["batch_id"], -1)
+        is_earlier = np.asarray(offences["event_time"].cast(pa.int64())) < given[found]
+        ended: Mask = is_earlier | (np.asarray(offences["batch_id"]) <= committed[found])
+        return ended
+
+    def next_expiry(self) -> datetime | None:
+        """When a decision next changes by itself."""
+        ends = (pc.min(rows["expires_at"]).as_py() for rows in (self.offences, self.overrides))
+        return min(filter(None, ends), default=None)
+
+    def _decide(self, clients: pa.StringArray, by_block_lists: bool) -> pa.Table:
+        count, offence = len(clients), self._lasting_offences(clients)
+        is_listed = is_allowed = np.zeros(count, np.bool_)
+        names = details = pa.nulls(count, pa.string())
+        if count:
+            verdicts = self.lookup.match(clients)
+            is_listed, is_allowed = verdicts.blocked & by_block_lists, verdicts.allowed
+            rows = np.flatnonzero(is_listed | is_allowed)
+            names, details = (replace_rows(names, rows, text) for text in verdicts.details(rows))
+            if not self._include_demo:
+                is_listed = is_listed & ~as_mask(pc.equal(names, DEMO_LIST_NAME))
+        override = self.overrides.take(_places(self._overridden.find(clients)))
+        is_pardon, is_block = (
+            as_mask(pc.equal(_column(override, "action"), action)) for action in ("pardon", "block")
+        )
+        is_overtaken = is_pardon & as_mask(_column(override, "expires_at").is_null())
+        is_overtaken &= offence != NONE
+        tests = (
+            *(self._trusted.trusts(clients), is_allowed, is_pardon & ~is_overtaken),
+            *(is_block, is_listed & ~is_overtaken, offence != NONE),
+        )
+        basis = np.select(tests, range(len(BASES)), NONE)
+        chosen = _places(basis)
+
+        def by_basis(lists: pa.Array, of_override: str, of_offence: str) -> pa.Array:
+            own, caught = _column(override, of_override), _column(self.offences, of_offence)
+            nothing = pa.nulls(count, lists.type)
+            return pc.choose(chosen, nothing, lists, own, own, lists, caught.take(_places(offence)))
+
+        return pa.table(
+            {
+                "client": clients,
+                "blocked": basis >= BASES.index(BLOCK),
+                "basis": pa.array(BASES).take(chosen),
+                "name": by_basis(names, "author", "rule"),
+                "detail": by_basis(details, "reason", "reason"),
+                "until": by_basis(pa.nulls(count, TIMESTAMP), "expires_at", "expires_at"),
+            }
+        )
+
+    def _lasting_offences(self, clients: pa.StringArray) -> Integers:
+        """For each client, the row of its offence that lasts longest, or `NONE`."""
+        found = pc.index_in(widened(clients), self.offenders).fill_null(NONE).to_numpy()
+        askers, firsts = np.flatnonzero(found != NONE), np.cumsum(self._counts) - self._counts
+        sizes = self._counts[found[askers]]
+        askers, rows = np.repeat(askers, sizes), runs_of(firsts[found[askers]], sizes)
+        stands = ~self.is_ended(clients.take(askers), self.offences.take(rows))
+        longest = np.full(len(clients), NONE)
+        np.maximum.at(longest, askers[stands], rows[stands])
+        return longest
+
+    def is_unexpired(self, rows: pa.Table) -> pa.BooleanArray:
+        return pc.greater(rows["expires_at"].cast(TIMESTAMP), self._now).fill_null(True)
+
+    def _can_block(self, offences: pa.Table) -> pa.BooleanArray:
+        blocks = pc.not_equal(offences["action"], "watch").fill_null(True)
+        return pc.and_(blocks, self.is_unexpired(offences))
+
+
+def _column(rows: pa.Table, name: str) -> pa.Array:
+    return rows[name].combine_chunks()
+
+
+def _places(found: Integers) -> pa.Int64Array:
+    return pa.array(found, mask=found == NONE)

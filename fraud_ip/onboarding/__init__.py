@@ -1,0 +1,1 @@
+"""The first ten minutes: `init` writes settings for a log, and `doctor` checks them."""

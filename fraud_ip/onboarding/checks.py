@@ -1,0 +1,142 @@
+"""What `doctor` checks. None changes a table or creates a topic."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+from fraud_ip.errors import FraudIpError
+from fraud_ip.geo.watch import GeoWatch
+from fraud_ip.ingest.notifier import endpoints
+from fraud_ip.jvm.java import java_version, spark_java
+from fraud_ip.jvm.spark_home import spark_version
+from fraud_ip.kafka.cluster import Cluster
+from fraud_ip.lookup import DEMO_LIST_NAME
+from fraud_ip.onboarding.sample import Sample
+from fraud_ip.rules.in_force import open_in_force
+from fraud_ip.settings import Settings
+from fraud_ip.storage import open_storage
+from fraud_ip.warehouse import layout
+from fraud_ip.warehouse.commit_log import CommitLog
+from fraud_ip.warehouse.lease import current_holder
+
+Outcome = Literal["ok", "note", "FAILED"]
+_Findings = Iterator[tuple[Outcome, str]]
+
+
+class Finding(NamedTuple):
+    check: str
+    outcome: Outcome
+    detail: str
+
+
+def run_checks(settings: Settings) -> Iterator[Finding]:
+    """One that fails does not stop the others."""
+    for name, (check, remedy) in _CHECKS.items():
+        try:
+            for outcome, detail in check(settings):
+                yield Finding(name, outcome, detail)
+        except (FraudIpError, OSError) as error:
+            yield Finding(name, "FAILED", f"{str(error).rstrip('.')}. {remedy}".strip())
+
+
+def check_sample(sample: Sample) -> Iterator[Finding]:
+    if sample.problem:
+        yield Finding("log", "FAILED", sample.problem)
+    else:
+        whole = len(sample.rows.select(["client", "event_time", "path", "status"]).drop_null())
+        yield Finding("log", "ok", f"{whole:,} of {len(sample.rows):,} lines are read whole")
+        if sample.rows["user_agent"].null_count == len(sample.rows):
+            lack = "no line has a user agent, which most rules of the web pack need"
+            yield Finding("log", "note", f"{lack}; have the server log the combined format")
+    for suspicion in sample.suspicions:
+        yield Finding("proxies", "FAILED" if suspicion.is_sure else "note", str(suspicion))
+
+
+def _java(settings: Settings) -> _Findings:
+    java = spark_java()
+    yield "ok", f"{java} is Java {java_version(java)}, for Spark {spark_version()}"
+
+
+def _kafka(settings: Settings) -> _Findings:
+    hurried = replace(settings, given={"kafka.default.api.timeout.ms": "5000", **settings.given})
+    try:
+        with Cluster(hurried) as cluster:
+            topics = cluster.describe(settings.topics)
+    except FraudIpError:
+        if settings.get("broker.list"):
+            raise
+        yield (
+            "note",
+            "broker.list is not set, and no broker answers at its default; set it to stream",
+        )
+        return
+    for name in settings.topics:
+        if name in topics:
+            yield "ok", f"{name} has {len(topics[name].partitions)} partitions"
+        else:
+            yield "note", f"there is no topic {name} yet; the job creates it if the brokers allow"
+
+
+def _storage(settings: Settings) -> _Findings:
+    storage = open_storage(settings.output_path, settings.spark)
+    is_new = storage.stat("") is None
+    storage.create(probe := f"_doctor-{layout.tag()}", b"")
+    storage.remove(probe)
+    if is_new:
+        storage.remove("")
+    records, holder = CommitLog(storage).newest_state().totals.records, current_holder(storage)
+    writer = f", and {holder} runs" if holder and holder.is_alive(time.time()) else ""
+    yield "ok", f"{storage.url()} can be written; it has taken {records:,} records{writer}"
+
+
+def _metastore(settings: Settings) -> _Findings:
+    if not settings.hive_metastore_uris:
+        yield "ok", "none is set; `fraud-ip query` needs none"
+        return
+    from fraud_ip.warehouse.catalog import Catalog
+
+    found = Catalog(settings, open_storage(settings.output_path, settings.spark)).registered()
+    if missing := [table for table in layout.TABLES if table not in found]:
+        lack = f"{settings.hive_database} lacks {', '.join(missing)}"
+        yield "note", f"{lack}; the job or `fraud-ip tables create` registers them"
+    else:
+        yield "ok", f"{settings.hive_database} has the tables"
+
+
+def _rules(settings: Settings) -> _Findings:
+    snapshot = open_in_force(settings).snapshot
+    with contextlib.closing(snapshot.lookup) as lookup:
+        lookup.is_fraud("192.0.2.1")  # a lookup connects only when it is asked
+        lists = lookup.lists()
+    yield "ok", f"{len(snapshot.thresholds)} thresholds and {len(lists)} lists"
+    for info in lists:
+        if info.warning:
+            yield "FAILED", f"list {info.name}: {info.warning}. Mend its source"
+        elif info.name == DEMO_LIST_NAME:
+            yield "note", "these are the demonstration rules; `fraud-ip init` writes real ones"
+        else:
+            yield "ok", f"{info.action} list {info.name} has {info.entries:,} entries"
+
+
+def _geo(settings: Settings) -> _Findings:
+    if settings.geo_databases:
+        GeoWatch(settings)
+        yield "ok", f"{len(settings.geo_databases)} databases can be read"
+
+
+def _alerts(settings: Settings) -> _Findings:
+    if found := endpoints(settings):
+        yield "ok", f"Apprise knows all {len(found)} URLs; nothing was sent"
+
+
+_CHECKS: dict[str, tuple[Callable[[Settings], _Findings], str]] = {
+    "Java": (_java, ""),
+    "Kafka": (_kafka, "Start the brokers, or mend broker.list and the kafka.* keys"),
+    "storage": (_storage, "Give this user the right to write there, or change output.path"),
+    "metastore": (_metastore, "Start it, or leave hive.metastore.uris out"),
+    "lists": (_rules, "Mend that in the rules file, or at the list's source"),
+    "geo": (_geo, "Replace the file, or leave it out of geo.databases"),
+    "alerts": (_alerts, ""),
+}

@@ -1,0 +1,134 @@
+"""Queries on DuckDB, with no JVM. Each reads a snapshot of the tables that it names."""
+
+import glob
+import itertools
+import logging
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import duckdb
+import pyarrow as pa
+
+from fraud_ip.errors import FraudIpError, UsageError
+from fraud_ip.query import dialect
+from fraud_ip.query.engine import SIFTED, Engine, Result, Sieve
+from fraud_ip.query.period import ALL_TIME, Period
+from fraud_ip.storage import LocalStorage
+from fraud_ip.warehouse import layout
+from fraud_ip.warehouse.snapshot import take_snapshot
+from fraud_ip.warehouse.tables import DEFINITIONS
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_ROWS_A_BATCH = 8192
+_TRIES = 5
+_TYPES = {"STRING": "VARCHAR", "BINARY": "BLOB"}
+_BAD_SQL = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
+
+
+class DuckDbEngine(Engine):
+    def __init__(self, folder: str, database: str) -> None:
+        self._storage, self._database = LocalStorage(folder), database
+        if not self._storage.stat(layout.RAW):
+            log.warning("%s has no tables yet; is output.path right?", self._storage.url())
+        self._scratch = tempfile.TemporaryDirectory(prefix="fraud-ip-")
+        self._db = duckdb.connect(
+            config={"temp_directory": self._scratch.name, "autoinstall_known_extensions": False}
+        )
+        self._db.execute(
+            "SET TimeZone = 'UTC'; SET enable_progress_bar = false;"
+            f' CREATE SCHEMA IF NOT EXISTS "{database}"; USE memory."{database}"; {dialect.MACROS}'
+        )
+
+    def stream(self, sql: str, period: Period = ALL_TIME) -> Result:
+        def start(reader: pa.RecordBatchReader) -> Result:
+            first = list(itertools.islice(reader, 1))  # for most queries, that reads every file
+            return Result(reader.schema.names, _failing_clearly(itertools.chain(first, reader)))
+
+        return self._run(sql, period, start)
+
+    def table(self, sql: str, period: Period = ALL_TIME) -> pa.Table:
+        return self._run(sql, period, pa.RecordBatchReader.read_all)
+
+    def sift(self, sql: str, period: Period, sieve: Sieve, added: Sequence[str]) -> str:
+        import pyarrow.parquet as pq
+
+        def store(reader: pa.RecordBatchReader) -> None:
+            schema = pa.schema([*reader.schema, *(pa.field(name, pa.string()) for name in added)])
+            with pq.ParquetWriter(path, schema) as file:
+                for batch in filter(len, map(sieve, reader)):
+                    file.write_batch(batch)
+
+        path = Path(self._scratch.name, f"{layout.tag()}.parquet")
+        self._run(sql, period, store)
+        self._db.execute(f"CREATE OR REPLACE VIEW {SIFTED} AS FROM {_files([str(path)])}")
+        return SIFTED
+
+    def _run(self, sql: str, period: Period, read: Callable[[pa.RecordBatchReader], T]) -> T:
+        """Upkeep may replace a file between the snapshot and the reading, so both may repeat."""
+        query = dialect.translate(sql)
+        for tries_left in reversed(range(_TRIES)):
+            snapshot = take_snapshot(self._storage, query.tables, period.overlaps)
+            try:
+                for table in query.tables:
+                    self._db.execute(self._table_view(table, snapshot.paths(table)))
+                for name, definition in query.views.items():
+                    self._db.execute(f"CREATE OR REPLACE VIEW {name} AS {definition}")
+                return read(_reader(self._db.sql(query.sql)))
+            except _BAD_SQL as error:
+                raise UsageError(_cause(error)) from error
+            except (duckdb.Error, pa.ArrowException, OSError) as error:
+                paths = itertools.chain.from_iterable(snapshot.files.values())
+                if not tries_left or all(map(self._storage.stat, paths)):
+                    raise FraudIpError(f"the query failed: {_cause(error)}") from error
+        raise AssertionError("the last try raises")
+
+    def _table_view(self, table: str, paths: Sequence[str]) -> str:
+        """A column that a file lacks is null. `dt` and `hr` are the last two folders' names."""
+        types = {name: _TYPES.get(kind, kind) for name, kind, _ in DEFINITIONS[table].columns}
+        if not paths:
+            types |= {"dt": "VARCHAR", "hr": "VARCHAR"}
+            nulls = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in types.items())
+            return f"CREATE OR REPLACE VIEW {table} AS SELECT {nulls} LIMIT 0"
+        schema = ", ".join(
+            f"'{name}': {{name: '{name}', type: '{kind}', default_value: NULL}}"
+            for name, kind in types.items()
+        )
+        files = _files(
+            [f"{self._storage.root}/{path}" for path in paths], f"schema=MAP {{{schema}}}"
+        )
+        return (
+            f"CREATE OR REPLACE VIEW {table} AS SELECT *, split_part(filename, '/', -3)[4:] AS dt,"
+            f" split_part(filename, '/', -2)[4:] AS hr FROM {files}"
+        )
+
+
+def _files(paths: Sequence[str], *options: str) -> str:
+    quoted = ", ".join("'" + glob.escape(path).replace("'", "''") + "'" for path in paths)
+    return f"read_parquet({', '.join([f'[{quoted}]', 'hive_partitioning=false', *options])})"
+
+
+def _reader(relation: duckdb.DuckDBPyRelation | None) -> pa.RecordBatchReader:
+    """With 64-bit integers for DuckDB's sums of 128 bits, which Arrow would give as decimals."""
+    if relation is None:
+        return pa.table({}).to_reader()
+    is_huge = [str(kind) == "HUGEINT" for kind in relation.types]
+    reader = relation.to_arrow_reader(_ROWS_A_BATCH)
+    if not any(is_huge):
+        return reader
+    fields = zip(reader.schema, is_huge, strict=True)
+    return reader.cast(pa.schema(f.with_type(pa.int64()) if huge else f for f, huge in fields))
+
+
+def _failing_clearly(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    try:
+        yield from batches
+    except (duckdb.Error, pa.ArrowException, OSError) as error:
+        raise FraudIpError(f"the query failed: {_cause(error)}") from error
+
+
+def _cause(error: Exception) -> str:
+    return " ".join(str(error).partition("\nLINE ")[0].split())[:400]

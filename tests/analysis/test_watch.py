@@ -1,0 +1,122 @@
+"""`export --watch`, a step at a time."""
+
+import shlex
+from datetime import datetime, timedelta, timezone
+
+import pytest
+
+from fraud_ip.analysis.export import watch as watching
+from fraud_ip.analysis.export.selection import Criteria
+from fraud_ip.analysis.export.watch import Target, Watch
+from fraud_ip.analysis.out_file import OutFile
+from fraud_ip.errors import UsageError
+from fraud_ip.lookup import open_lookup
+from fraud_ip.query.period import Period
+from fraud_ip.warehouse import commit_log
+from tests.support.product import wait_until
+from tests.support.shop import ATTACKER, LISTED, RULES, SHOPPER
+
+
+class Edge:
+    """Its command adds the file's entries, as one line, to `reloads`."""
+
+    def __init__(self, shop, **criteria):
+        self.file, self._log = shop.folder / "deny.txt", shop.folder / "reloads"
+        self.broken = shop.folder / "broken"
+        file, log, broken = map(shlex.quote, map(str, (self.file, self._log, self.broken)))
+        command = f"test ! -e {broken} && echo $(cat {file}) >>{log}"
+        target = Target(OutFile(self.file), "plain", command, interval=7)
+        settings = shop.settings()
+        self.step = Watch(settings, open_lookup(settings), Criteria(**criteria), target).step
+
+    def blocked(self):
+        self.step()
+        return self.file.read_text().split()
+
+    @property
+    def reloads(self):
+        return self._log.read_text().splitlines()
+
+
+def test_it_follows_offences_hits_lists_and_overrides_and_reloads_only_on_a_change(shop):
+    edge = Edge(shop)
+    assert edge.blocked() == []
+    shop.attack()
+    assert edge.step() == 7
+    shop.visit(SHOPPER), shop.attack()
+    assert edge.step() < 1
+    shop.visit(LISTED), shop.run("block", SHOPPER, "--reason", "x", "--for", "1h")
+    edge.step()
+    shop.run("pardon", ATTACKER, "--reason", "x")
+    edge.step()
+    shop.file(f"{RULES}allow: {{ours: {{entries: [{LISTED}]}}}}", "rules.yaml")
+    wait_until(lambda: edge.blocked() == [SHOPPER])
+    assert edge.reloads == [
+        *("", ATTACKER, f"{LISTED} {SHOPPER} {ATTACKER}", f"{LISTED} {SHOPPER}", SHOPPER)
+    ]
+
+
+def test_an_expiry_needs_no_commit(shop):
+    shop.run("block", SHOPPER, "--reason", "x", "--for", "4s")
+    edge = Edge(shop)
+    wait_until(lambda: edge.blocked() == [])
+    assert edge.reloads[-1] == ""
+
+
+def test_hits_add_up_across_the_start_and_a_period_moves(shop, monkeypatch):
+    shop.visit(LISTED), shop.visit(LISTED)
+    since = [datetime.now(timezone.utc) - timedelta(days=1)]
+    edge = Edge(shop, min_hits=4, period=lambda: Period(since[0]))
+    assert edge.blocked() == []
+    shop.visit(LISTED), shop.visit(LISTED, when=since[0] - timedelta(days=1))
+    assert edge.blocked() == []
+    shop.visit(LISTED)
+    assert edge.blocked() == [LISTED]
+    since[0] += timedelta(days=2)
+    monkeypatch.setattr(watching, "_QUERY_SECONDS", 0)
+    assert edge.blocked() == []
+
+
+def test_it_catches_up_after_the_commit_log_has_moved_on(shop, monkeypatch):
+    monkeypatch.setattr(commit_log, "KEPT", 2)
+    shop.visit(SHOPPER)
+    edge = Edge(shop)
+    edge.step()
+    for client in (ATTACKER, "203.0.113.8", "203.0.113.9"):
+        shop.attack(client)
+    assert len(edge.blocked()) == 3
+
+
+@pytest.mark.parametrize("lost", ["", "_commits", "offenders", "offenders/*/*/*"])
+@pytest.mark.parametrize("is_restarted", [False, True])
+def test_without_its_tables_the_last_file_stays(shop, caplog, monkeypatch, lost, is_restarted):
+    monkeypatch.setattr(watching, "_QUERY_SECONDS", 0)
+    shop.attack(), shop.visit(SHOPPER)
+    edge = Edge(shop)
+    edge.step()
+    path = next(shop.output.glob(lost)) if lost else shop.output
+    path.rename(shop.folder / "away")
+    if path.suffix:
+        path.write_text("not Parquet, and long enough to be taken for it")
+    edge = Edge(shop) if is_restarted else edge
+    assert edge.blocked() == edge.blocked() == [ATTACKER]
+    assert caplog.text.count("the last file stays") == 1 == len(edge.reloads)
+    (shop.folder / "away").replace(path)
+    shop.attack(SHOPPER)
+    assert edge.blocked() == [SHOPPER, ATTACKER]
+
+
+def test_a_command_that_fails_is_run_again(shop, caplog):
+    shop.attack()
+    edge = Edge(shop)
+    edge.broken.touch()
+    edge.step(), edge.step()
+    edge.broken.unlink()
+    edge.step(), edge.step()
+    assert edge.reloads == [ATTACKER] and caplog.text.count("exit code 1") == 1
+
+
+@pytest.mark.parametrize("args", [["--watch"], ["--run", "true"]])
+def test_options_that_need_another_say_so(shop, args):
+    with pytest.raises(UsageError, match=r"needs --out|goes with --watch"):
+        shop.run("export", *args)
