@@ -8,6 +8,7 @@ import click
 from fraud_ip.cli.common import with_settings
 from fraud_ip.cli.output import say
 from fraud_ip.errors import UsageError
+from fraud_ip.lists.spec import file_specs
 from fraud_ip.settings import Settings
 
 
@@ -19,7 +20,7 @@ from fraud_ip.settings import Settings
 def command(settings: Settings, log: Path | None, folder: Path, force: bool) -> None:
     """Write streaming.properties and rules.yaml, with the web pack, to suit a LOG.
 
-    Keys that you give with --set or -c are written too.
+    Keys that you give with --set or -c are written too, and so are --list and --allow.
     """
     from fraud_ip.onboarding import first_files
     from fraud_ip.onboarding.sample import sample_of_file
@@ -29,7 +30,8 @@ def command(settings: Settings, log: Path | None, folder: Path, force: bool) -> 
     if not force and (taken := next((path for path in (config, rules) if path.exists()), None)):
         raise UsageError(f"{taken} is there already; add --force to replace it, or use --dir")
     folder.mkdir(parents=True, exist_ok=True)
-    rules.write_text(first_files.rules_text(sample), encoding="utf-8")
+    lists = file_specs(settings.block_files, settings.allow_files)
+    rules.write_text(first_files.rules_text(sample, lists), encoding="utf-8")
     config.write_text(first_files.settings_text(settings.given, sample), encoding="utf-8")
     say(f"Wrote {config}, and {rules} with the web pack.")
 

@@ -1,10 +1,12 @@
 """The settings and the rules that `init` writes."""
 
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import Iterator, Mapping, Sequence
 
 import javaproperties
 
 from fraud_ip.lists.catalogue import catalogue
+from fraud_ip.lists.spec import ListSpec, is_url
 from fraud_ip.onboarding.sample import Sample
 from fraud_ip.settings import is_secret_key, redact
 
@@ -38,6 +40,7 @@ def settings_text(given: Mapping[str, str], sample: Sample | None) -> str:
     """`given` are the user's own keys. A secret is left for the user to fill in."""
     secret = {key for key, text in given.items() if is_secret_key(key) or redact(text) != text}
     chosen = _WORKING | {key: text for key, text in given.items() if key not in secret}
+    chosen["rules.file"] = RULES
     proxies = filter(None, (chosen.get("trusted.proxies"), trusted_proxies(sample, sure=True)))
     if joined := ",".join(proxies):
         chosen["trusted.proxies"] = joined
@@ -55,8 +58,9 @@ def settings_text(given: Mapping[str, str], sample: Sample | None) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def rules_text(sample: Sample | None) -> str:
-    return "".join(f"{line}\n" for line in _rules(sample))
+def rules_text(sample: Sample | None, own: Sequence[ListSpec]) -> str:
+    """`own` are the user's own lists."""
+    return "".join(f"{line}\n" for line in _rules(sample, own))
 
 
 def _assignment(key: str, text: str) -> str:
@@ -64,7 +68,7 @@ def _assignment(key: str, text: str) -> str:
     return line.replace("\\:", ":")  # only a key needs that, and none has a colon
 
 
-def _rules(sample: Sample | None) -> Iterator[str]:
+def _rules(sample: Sample | None, own: Sequence[ListSpec]) -> Iterator[str]:
     yield "# What counts as fraud. A running job picks up each edit; `fraud-ip backtest` tries one."
     yield ""
     yield "# Probes, exploits, password guessing, card testing and scraping."
@@ -74,7 +78,12 @@ def _rules(sample: Sample | None) -> Iterator[str]:
     yield "#paths: {login: [/account/login], payment: [/checkout/pay]}"
     yield ""
     yield "# Public lists. Each is downloaded once you take the # from it and from its section."
-    for section, names in feeds(sample).items():
-        yield f"#{section}:"
+    for section in ("block", "allow"):
+        files, names = [s for s in own if s.action == section], feeds(sample).get(section, [])
+        if files or names:
+            yield f"{section}:" if files else f"#{section}:"
+        for spec in files:
+            source = {"url" if is_url(str(spec.location)) else "path": spec.location}
+            yield f"  {json.dumps(spec.name)}: {json.dumps(source, ensure_ascii=False)}"
         for name in names:
             yield f"#  {name}: {{feed: {name}}}  # {catalogue()[name].about}"

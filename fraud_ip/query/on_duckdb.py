@@ -40,6 +40,7 @@ class DuckDbEngine(Engine):
         )
         self._db.execute(
             "SET TimeZone = 'UTC'; SET enable_progress_bar = false;"
+            " SET enable_external_file_cache = false;"  # the system has these files cached already
             f' CREATE SCHEMA IF NOT EXISTS "{database}"; USE memory."{database}"; {dialect.MACROS}'
         )
 

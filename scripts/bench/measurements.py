@@ -14,6 +14,8 @@ import pyarrow.parquet as pq
 import yaml
 
 from bench import runs, workload
+from bench.answers import answers
+from bench.blocking import blocking
 from bench.formats import formats
 from bench.list_cost import list_cost
 from bench.rig import Rig, Topic
@@ -209,7 +211,7 @@ def commands(rig: Rig) -> Figures:
 MEASUREMENTS: dict[str, Callable[[Rig], Figures]] = {
     each.__name__: each
     for each in (
-        *(commands, scan, formats, random, repeat, lists),
-        *(threshold, pack, latency, backlog, hbase),
+        *(commands, answers, scan, formats, random, repeat, lists),
+        *(threshold, pack, latency, blocking, backlog, hbase),
     )
 }

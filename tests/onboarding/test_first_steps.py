@@ -81,7 +81,7 @@ def test_what_init_suggests_is_valid_and_what_it_is_given_is_kept_but_for_secret
     (tmp_path / "a.gz").write_bytes(gzip.compress(f"\ufeff{crawler}\r\n\r\n".encode()))
     own_format = '%h %l %u %t \\"%r\\" %>s %b \\"%{Referer}i\\" \\"%{User-agent}i\\"'
     keys = {"log.format": own_format, "kafka.sasl.password": "hunter2"}
-    run("init", "a.gz", "--dir", "new", settings=keys)
+    run("init", "a.gz", "--dir", "new", "--list", "my: own.txt", settings=keys)
     config, rules = tmp_path / "new/streaming.properties", tmp_path / "new/rules.yaml"
     assert load_settings(config).log_format == own_format and "hunter2" not in config.read_text()
 
@@ -92,7 +92,7 @@ def test_what_init_suggests_is_valid_and_what_it_is_given_is_kept_but_for_secret
         )
 
     names = [spec.name for spec in parse_rules(uncommented(rules), str(rules)).lists]
-    assert names == ["spamhaus-drop", "ipsum", "googlebot"]
+    assert names == ["my: own", "spamhaus-drop", "ipsum", "googlebot"]
     monkeypatch.setenv("ALERTS_URL", "json://127.0.0.1"), monkeypatch.setenv("NAME", "value")
     config.write_text(uncommented(config))
     assert load_settings(config).retention_iprecords

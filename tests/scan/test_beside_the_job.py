@@ -218,6 +218,19 @@ def test_what_is_no_change_is_refused_and_the_job_goes_on(site, job, document):
         assert site.scan(LOG) == 5
 
 
+def test_files_that_the_job_may_not_move_are_refused_before_any_commit_names_them(site, job):
+    def deny(point, path, *_):
+        if point == "before write" and path.startswith("_inbox/0-"):
+            raise PermissionError(13, "Permission denied")
+
+    with job.running():
+        job.storage.hook = deny
+        with pytest.raises(FraudIpError, match="run this as the job's user"):
+            site.scan(LOG)
+        pardon(site)
+        assert (site.rows(), job.damage(), job.leftovers()) == ([], [], [])
+
+
 def test_a_rebuild_waits_while_compaction_reads(site, job):
     with job.running():
         job.disk.make_folder("_inbox/0-a")

@@ -1,0 +1,56 @@
+"""Overrides, the inbox and the decision beside a job on HDFS, with a metastore."""
+
+import contextlib
+import json
+import signal
+import uuid
+from datetime import datetime, timezone
+
+from tests.analysis.scans import line_at
+from tests.cluster.shell import Shell
+from tests.support.pipeline import Pipeline, Spawned
+from tests.support.product import FRAUD_IP, flags
+from tests.support.shop import ATTACKER
+
+SCANNED = "192.0.2.9"
+
+
+def test_a_pardon_and_a_scan_reach_the_job_and_the_export(kafka, hdfs, metastore2, topic, tmp_path):
+    pipeline, name, deny = (
+        Pipeline(kafka, topic, tmp_path),
+        f"d{uuid.uuid4().hex}",
+        tmp_path / "deny",
+    )
+    pipeline.keys |= {
+        **metastore2.properties,
+        "output.path": f"{hdfs.url}/{name}",
+        "hive.database": name,
+    }
+    pipeline.rules(block={}, thresholds={"login": {"count": 3, "within": "1m", "status": 401}})
+
+    def attack(client):
+        return [line_at(datetime.now(timezone.utc), client, status=401).encode()] * 3
+
+    def blocks(*clients):
+        watch.wait(lambda: deny.exists() and deny.read_text().split() == list(clients))
+
+    with pipeline.spawned() as job, contextlib.ExitStack() as stack:
+        pipeline.send(attack(ATTACKER))
+        job.wait(pipeline.is_caught_up)
+        export = [*FRAUD_IP, "export", "--watch", "--out", deny, *flags(pipeline.keys)]
+        stack.callback((watch := Spawned(export, tmp_path / "export.log", {})).kill)
+        stack.callback((shell := Shell(pipeline.keys)).close)
+        blocks(ATTACKER)
+
+        assert "is not blocked" in shell.run("pardon", ATTACKER, "--reason", "a test").stdout
+        blocks()
+        (tmp_path / "access.log").write_bytes(b"\n".join(attack(SCANNED)))
+        assert "the job is running" in shell.run("scan", tmp_path / "access.log").stderr
+        blocks(SCANNED)
+        assert "6 requests" in shell.run("tables", "rebuild").stdout
+
+        found = json.loads(shell.run("explain", ATTACKER, "--format", "json").stdout)
+        assert (found["blocked"], found["requests"], len(found["offences"])) == (False, 3, 1)
+        assert shell.query("SELECT client, action FROM overrides") == [(ATTACKER, "pardon")]
+        assert "has the tables" in shell.run("doctor").stdout
+        assert (watch.end(signal.SIGINT), job.end(signal.SIGTERM)) == (0, 0)
