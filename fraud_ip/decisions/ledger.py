@@ -105,8 +105,12 @@ class Ledger:
         self._counted, self._queried = self._next, max(self._log.numbers(), default=-1)
         if newest:
             self._check_tables(newest)
-            with contextlib.suppress(FileNotFoundError):  # `refresh` meets it again
+            try:
                 self._follow(newest.number)
+            except FileNotFoundError as error:
+                if max(self._log.numbers(), default=-1) <= newest.number:
+                    raise UnavailableError(f"{error.filename} has gone; restore it") from None
+                self._load()  # upkeep has replaced the file since
 
     def _follow(self, newest: int) -> bool:
         has_news = False

@@ -78,6 +78,12 @@ def test_each_ipset_file_replaces_the_sets(tmp_path):
     assert held == entries(lists)
 
 
+def test_an_ipv4_network_fits_the_nftables_set_of_addresses(tmp_path):
+    nft, lists = tool("nft"), [FIRST, BlockList(["203.0.113.6/31"])]
+    held = loaded_in_turn(tmp_path, "nftables", f"{nft} -f $file", f"{nft} list ruleset", lists)
+    assert held[1] == {"203.0.113.6", "203.0.113.7"}
+
+
 @pytest.mark.parametrize("file_format", ["nginx", "nftables", "ipset"])
 def test_a_firewall_format_says_what_it_left_out(file_format, caplog):
     assert "a.bad.example" not in render(FIRST, file_format)

@@ -88,10 +88,12 @@ def test_it_catches_up_after_the_commit_log_has_moved_on(shop, monkeypatch):
 
 
 @pytest.mark.parametrize("lost", ["", "_commits", "offenders", "offenders/*/*/*"])
-@pytest.mark.parametrize("is_restarted", [False, True])
-def test_without_its_tables_the_last_file_stays(shop, caplog, monkeypatch, lost, is_restarted):
+@pytest.mark.parametrize(("is_restarted", "later"), [(False, 0), (False, 1), (True, 0), (True, 1)])
+def test_without_its_tables_the_last_file_stays(
+    shop, caplog, monkeypatch, lost, is_restarted, later
+):
     monkeypatch.setattr(watching, "_QUERY_SECONDS", 0)
-    shop.attack(), shop.visit(SHOPPER)
+    shop.attack(), shop.visit(SHOPPER, later)
     edge = Edge(shop)
     edge.step()
     path = next(shop.output.glob(lost)) if lost else shop.output

@@ -105,6 +105,14 @@ def test_pardoning_one_ipv6_address_says_that_its_network_stays_blocked(shop):
     assert shop.attack("2001:db8::2").offenders == 1 and shop.exported() == ["2001:db8::/64"]
 
 
+def test_everybody_can_be_pardoned_for_a_time(shop):
+    shop.attack(), shop.attack("2001:db8::1"), shop.visit(LISTED)
+    for everybody in ("0.0.0.0/0", "::/0"):
+        assert shop.exported()
+        assert "is not blocked" in shop.run("pardon", everybody, "--reason", "x", "--for", "1h")
+    assert shop.exported() == []
+
+
 def test_a_pardon_counts_while_it_waits_in_the_inbox(shop):
     shop.attack()
     waiting = Override(ATTACKER, "pardon", "why", "who", datetime.now().timestamp(), None)

@@ -1,12 +1,13 @@
 """Thresholds on the executors, against the same rules in a scan."""
 
 import json
-from datetime import timedelta
+from datetime import datetime, timedelta, timezone
 
 from fraud_ip.ingest import judging
 from fraud_ip.stream.stager import Stager
 from fraud_ip.thresholds import retention, steps
 from producer.attacks import AttackedShop
+from tests.analysis.scans import line_at
 from tests.rules.judged import START, offenders
 
 
@@ -47,3 +48,16 @@ def test_shards_on_executors_and_on_the_driver_find_what_a_scan_finds(
     assert len(shards) > on_executors >= 2 and max(shards) > 4
     assert who(pipeline.rows("offenders")) == who(expected)
     assert {"tagged", "web.login", "web.login-network"} <= {row["rule"] for row in expected}
+
+
+def test_the_executors_know_of_pardons(pipeline):
+    def attack(times):
+        pipeline.send(
+            [line_at(datetime.now(timezone.utc), "192.0.2.9", status=401).encode()] * times
+        )
+        return pipeline.catch_up({"thresholds.driver.rows": 1}).this_run.offenders
+
+    pipeline.rules(thresholds={"login": {"count": 3, "within": "10m", "status": 401}})
+    assert attack(3) == 1
+    pipeline.cli("pardon", "192.0.2.0/24", "--reason", "a test")
+    assert (attack(2), attack(2)) == (0, 1)
