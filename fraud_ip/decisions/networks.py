@@ -37,7 +37,7 @@ def blocked_parts(decider: Decider, networks: Ranges, allowed: Entries) -> Range
     """The fewest networks, within each of `networks`, that an override or an offence blocks."""
     if not len(networks):
         return networks
-    outermost = _outermost(networks)
+    outermost = networks.merged()
     pieces = _pieces(decider, networks, allowed)
     decided = decider.decide(pieces.family.format(pieces.first), by_block_lists=False)
     pieces = pieces[as_mask(decided["blocked"].combine_chunks())]
@@ -95,13 +95,6 @@ def _pieces(decider: Decider, networks: Ranges, allowed: Entries) -> Ranges:
     pieces = Ranges(family, firsts, family.minus(np.roll(firsts, -1), family.successors(zero)))
     is_wanted = pieces.overlapping(networks)
     return pieces[is_wanted & ~pieces.overlapping(_IPV4_MAPPED) if family is IPV6 else is_wanted]
-
-
-def _outermost(networks: Ranges) -> Ranges:
-    """In order. Two networks are apart, or one holds the other."""
-    first, last = np.sort(networks.first), np.sort(networks.last)
-    opens = np.append(True, first[1:] > last[:-1])
-    return Ranges(networks.family, first[opens], last[np.roll(opens, -1)])
 
 
 def _as_networks(ranges: Ranges) -> Ranges:

@@ -61,10 +61,7 @@ class Entries:
     @cached_property
     def ipv4_coverage(self) -> int:
         """How many IPv4 addresses lie in at least one entry."""
-        first, last = np.sort(self.ipv4.first), np.sort(self.ipv4.last)
-        opens = np.ones(len(first), bool)
-        opens[1:] = first[1:] > last[:-1]
-        spans = last[np.roll(opens, -1)] - first[opens]
+        spans = self.ipv4.merged().spans()
         return int(spans.sum(dtype=np.uint64)) + len(spans)
 
     def domain_lines(self) -> pa.Buffer:

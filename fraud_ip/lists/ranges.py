@@ -141,6 +141,13 @@ class Ranges:
             ranges = self[np.lexsort((self.last, self.first))]
         return ranges[changes(ranges.first) | changes(ranges.last)]
 
+    def merged(self) -> "Ranges":
+        """The same addresses in order, with ranges that overlap as one. Neighbours stay apart."""
+        first, last = np.sort(self.first), np.sort(self.last)
+        opens = np.ones(len(first), bool)
+        opens[1:] = first[1:] > last[:-1]
+        return Ranges(self.family, first[opens], last[np.roll(opens, -1)])
+
     def edges(self) -> Keys:
         """In order, each address at which a range begins or has just ended."""
         return np.unique(np.concatenate([self.first, self.family.successors(self.last)]))

@@ -16,7 +16,6 @@ _TRIES = 20
 
 @dataclass(frozen=True)
 class Snapshot:
-    state: State
     files: Mapping[Partition, Sequence[str]]
 
     def paths(self, table: str) -> list[str]:
@@ -53,7 +52,7 @@ def snapshot_of(
         }
         was_published = is_hidden and not _is_unpublished(storage, commit)
         if not was_published and not _was_changed(log, commit.number, set(folders.values())):
-            return Snapshot(commit.state, files)
+            return Snapshot(files)
     raise UnavailableError(f"files in {storage.url()} were replaced during each of {_TRIES} tries")
 
 
