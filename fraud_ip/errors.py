@@ -13,5 +13,9 @@ class UsageError(FraudIpError):
     exit_code = 2
 
 
+class TooSlowError(FraudIpError):
+    """A question was given up, because its time had run out."""
+
+
 class UnavailableError(FraudIpError):
     """A transient error, which the job retries: a server or disk is away."""

@@ -30,7 +30,7 @@ def open_hunt_lookup(settings: Settings, entries: Sequence[str] = ()) -> Lookup:
 
 def hunt_clients(engine: Engine, lookup: Lookup, period: Period) -> Result:
     """Each blocked client that was seen in the period, the busiest first."""
-    found = blocked_rows(engine, lookup, period, layout.RAW, "`time`")
+    found = _blocked_rows(engine, lookup, period, layout.RAW, "`time`")
     return engine.stream(
         "SELECT client, count(*) AS hits, min(`time`) AS first_seen, max(`time`) AS last_seen,"
         f" {_LISTING} FROM {found} GROUP BY client, {_LISTING} ORDER BY hits DESC, client"
@@ -40,7 +40,7 @@ def hunt_clients(engine: Engine, lookup: Lookup, period: Period) -> Result:
 def hunt_records(engine: Engine, lookup: Lookup, period: Period) -> Result:
     """Each record of a blocked client in the period, the oldest first."""
     columns = f"`time`, event_time, {_POSITION}, record"
-    found = blocked_rows(engine, lookup, period, layout.RAW, columns)
+    found = _blocked_rows(engine, lookup, period, layout.RAW, columns)
     return engine.stream(
         f"SELECT client, event_time, {_LISTING}, {_POSITION}, record FROM {found}"
         f" ORDER BY `time`, {_POSITION}"
@@ -50,18 +50,16 @@ def hunt_records(engine: Engine, lookup: Lookup, period: Period) -> Result:
 def hunt_requests(engine: Engine, lookup: Lookup, period: Period) -> Result:
     """The same from `requests`: the fields of each record, and not its line."""
     columns = f"`time`, event_time, {_REQUEST}, {_POSITION}"
-    found = blocked_rows(engine, lookup, period, layout.REQUESTS, columns)
+    found = _blocked_rows(engine, lookup, period, layout.REQUESTS, columns)
     return engine.stream(
         f"SELECT client, event_time, {_REQUEST}, {_LISTING} FROM {found}"
         f" ORDER BY `time`, {_POSITION}"
     )
 
 
-def blocked_rows(
-    engine: Engine, lookup: Lookup, period: Period, table: str, columns: str, prefix: str = ""
-) -> str:
-    """A view of the rows whose client is blocked, and whose spelling starts with `prefix`."""
-    rows = f"{engine.source(table, period)} WHERE client LIKE '{prefix}%'"
+def _blocked_rows(engine: Engine, lookup: Lookup, period: Period, table: str, columns: str) -> str:
+    """A view of the rows whose client is blocked."""
+    rows = f"{engine.source(table, period)} WHERE client IS NOT NULL"
     sql = f"SELECT client, {columns} FROM {rows}"
     return engine.sift(sql, period, _KeepBlocked(lookup), _LISTING.split(", "))
 

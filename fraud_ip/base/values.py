@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _CENTURY = 36525 * 86400
@@ -39,6 +39,13 @@ def instant(text: str) -> datetime:
         return parsed.replace(tzinfo=parsed.tzinfo or timezone.utc).astimezone(timezone.utc)
     except (ValueError, OverflowError):
         raise ValueError("expected a time such as 2024-03-05 or 2024-03-05T10:00:00Z") from None
+
+
+def moment(text: str) -> datetime:
+    """An `instant`, or a duration such as `24h` that counts back from now."""
+    if text[-1:].lower() in tuple("smhdw"):
+        return datetime.now(timezone.utc) - timedelta(seconds=duration(text))
+    return instant(text)
 
 
 def count(text: str) -> int:

@@ -8,12 +8,13 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
-from datetime import datetime, timedelta, timezone
+from datetime import datetime
 from typing import Any, NoReturn
 
 import click
 
-from fraud_ip.base import text, values
+from fraud_ip.base import text
+from fraud_ip.base.values import moment
 from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.jvm.spark_home import prefer_own_pyspark
 from fraud_ip.settings import load_settings, redact
@@ -49,13 +50,6 @@ def _split_pair(pair: str) -> tuple[str, str]:
     if not equals:
         raise UsageError(f"--set takes KEY=VALUE, not {pair!r}")
     return key.strip(), value
-
-
-def moment(value: str) -> datetime:
-    """An option's time: ISO 8601, or a duration such as `24h` that counts back from now."""
-    if value[-1:].lower() in tuple("smhdw"):
-        return datetime.now(timezone.utc) - timedelta(seconds=values.duration(value))
-    return values.instant(value)
 
 
 def moving_moment(value: str) -> Callable[[], datetime]:

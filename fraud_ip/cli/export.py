@@ -11,7 +11,7 @@ import click
 from fraud_ip.analysis.export.formats import FORMATS, render
 from fraud_ip.analysis.out_file import OutFile
 from fraud_ip.base.values import duration
-from fraud_ip.cli.common import stop_on_signals, with_moving_period, with_settings
+from fraud_ip.cli.common import Command, stop_on_signals, with_moving_period, with_settings
 from fraud_ip.cli.startup import start_quickly
 from fraud_ip.errors import UsageError
 from fraud_ip.settings import Settings
@@ -19,20 +19,27 @@ from fraud_ip.settings import Settings
 log = logging.getLogger(__name__)
 
 
+def with_criteria(command: Command) -> Command:
+    """Add the options that choose among the flagged clients."""
+    least = click.option(
+        "--min-hits",
+        type=click.IntRange(min=1),
+        default=1,
+        metavar="N",
+        help="The hits that a flagged client needs in the period.",
+    )
+    demo = click.option(
+        "--include-demo", is_flag=True, help="Count the demonstration rules' hits too."
+    )
+    return with_moving_period(least(demo(command)))
+
+
 @click.command("export")
 @click.option(
     "--format", "file_format", type=click.Choice(list(FORMATS)), default="plain", show_default=True
 )
 @click.option("--out", type=Path, metavar="FILE", help="Replace this file, instead of printing.")
-@with_moving_period
-@click.option(
-    "--min-hits",
-    type=click.IntRange(min=1),
-    default=1,
-    metavar="N",
-    help="The hits that a flagged client needs in the period.",
-)
-@click.option("--include-demo", is_flag=True, help="Count the demonstration rules' hits too.")
+@with_criteria
 @click.option("--watch", is_flag=True, help="Keep --out current, until Ctrl-C.")
 @click.option(
     "--run", metavar="CMD", help="With --watch: a shell command to run after each change."
@@ -67,15 +74,13 @@ def command(
     from fraud_ip.analysis.export.selection import Criteria, Selector
     from fraud_ip.analysis.export.watch import Target, Watch
     from fraud_ip.lookup import open_lookup
-    from fraud_ip.query.period import Period
 
-    def period() -> Period:
-        return Period(since() if since else None, until() if until else None)
-
-    period()
     if (watch and not out) or (run and not watch):
         raise UsageError("--watch needs --out FILE" if watch else "--run goes with --watch")
-    criteria, file = Criteria(period, min_hits, include_demo), OutFile(out) if out else None
+    criteria, file = (
+        Criteria.of(since, until, min_hits, include_demo),
+        OutFile(out) if out else None,
+    )
     with contextlib.closing(open_lookup(settings)) as lookup:
         if watch and file:
             target = Target(file, file_format, run, interval)

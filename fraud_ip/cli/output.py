@@ -1,23 +1,20 @@
 """Prints rows as a table, CSV or JSON lines. Log text stays text in each of them."""
 
-import csv
 import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import date, datetime, timezone
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from fraud_ip.base.cells import Rows, cell, plain, write_csv
 from fraud_ip.base.text import printable
 
 if TYPE_CHECKING:
     from fraud_ip.query.engine import Result
 
-Rows = Iterable[Sequence[Any]]
 _TABLE_CHARACTERS = 4 * 2**20  # with its padding
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 format_option = click.option(
     "--format",
@@ -42,7 +39,7 @@ def print_result(result: "Result", output_format: str) -> None:
 
 
 def print_object(document: dict[str, Any]) -> None:
-    print(json.dumps(document, default=_plain))
+    print(json.dumps(document, default=plain))
 
 
 def say(*lines: str) -> None:
@@ -51,41 +48,13 @@ def say(*lines: str) -> None:
         click.echo(printable(line))
 
 
-def _plain(value: Any) -> Any:
-    """A value that JSON can hold. Times are UTC, as in the tables."""
-    if isinstance(value, datetime):
-        utc = value.astimezone(timezone.utc) if value.tzinfo else value
-        return utc.replace(tzinfo=None).isoformat()
-    if isinstance(value, date):
-        return value.isoformat()
-    if isinstance(value, bytes | bytearray):
-        return value.hex()
-    return float(value) if isinstance(value, Decimal) else str(value)
-
-
-def _cell(value: Any) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, bool | list | dict):
-        return json.dumps(value, default=_plain)
-    return printable(str(_plain(value)))
-
-
-def _csv_cell(value: Any) -> str:
-    cell = _cell(value)
-    is_formula = isinstance(value, str) and cell.lstrip().startswith(_FORMULA_STARTS)
-    return f"'{cell}" if is_formula else cell
-
-
 def _print_json(columns: Sequence[str], rows: Rows) -> None:
     for row in rows:
         print_object(dict(zip(columns, row, strict=True)))
 
 
 def _print_csv(columns: Sequence[str], rows: Rows) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(map(_csv_cell, columns))
-    writer.writerows(map(_csv_cell, row) for row in rows)
+    write_csv(sys.stdout, columns, rows)
 
 
 def _print_table(columns: Sequence[str], rows: Rows) -> None:
@@ -98,7 +67,7 @@ def _pages(width: int, rows: Rows) -> Iterator[list[Sequence[Any]]]:
     page: list[Sequence[Any]] = []
     widest = [0] * width
     for row in rows:
-        lengths = [len(_cell(value)) + 3 for value in row]
+        lengths = [len(cell(value)) + 3 for value in row]
         widest = list(map(max, widest, lengths))
         if page and sum(widest) * (len(page) + 1) > _TABLE_CHARACTERS:
             yield page
@@ -116,7 +85,7 @@ def _print_page(columns: Sequence[str], listed: Sequence[Sequence[Any]]) -> None
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, name in enumerate(columns):
         numeric = any(type(row[index]) in (int, float, Decimal) for row in listed)
-        table.add_column(Text(_cell(name)), justify="right" if numeric else "left", overflow="fold")
+        table.add_column(Text(cell(name)), justify="right" if numeric else "left", overflow="fold")
     for row in listed:
-        table.add_row(*(Text(_cell(value)) for value in row))
+        table.add_row(*(Text(cell(value)) for value in row))
     Console(width=None if sys.stdout.isatty() else 1_000_000).print(table)

@@ -26,6 +26,7 @@ class Translated(NamedTuple):
     sql: str
     tables: list[str]
     views: dict[str, str]
+    markers: set[str]
 
 
 def translate(sql: str) -> Translated:
@@ -44,7 +45,8 @@ def translate(sql: str) -> Translated:
     translated = {name: translate(view) for name, view in views.items()}
     names = names.union(*(view.tables for view in translated.values()))
     tables = [table for table in layout.TABLES if table in names]
-    return Translated(text, tables, {name: view.sql for name, view in translated.items()})
+    markers = {marker.name for marker in statements[0].find_all(exp.Placeholder)}
+    return Translated(text, tables, {name: view.sql for name, view in translated.items()}, markers)
 
 
 def _names(statement: exp.Expr) -> set[str]:

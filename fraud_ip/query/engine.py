@@ -1,7 +1,7 @@
 """What both engines do, and which one is asked. tests/query/test_contract.py is the contract."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -14,6 +14,8 @@ from fraud_ip.storage import local_path
 SIFTED = "sifted"
 #: Keeps some of a batch's rows, and may add columns of text. It is pickled for Spark's workers.
 Sieve = Callable[[pa.RecordBatch], pa.RecordBatch]
+#: The values of a query's markers, such as `:client`. It need not use them all.
+Values = Mapping[str, str | int | bool] | None
 
 
 class Result(NamedTuple):
@@ -33,11 +35,11 @@ class Engine(ABC):
         return period.rows(table)
 
     @abstractmethod
-    def stream(self, sql: str, period: Period = ALL_TIME) -> Result:
+    def stream(self, sql: str, period: Period = ALL_TIME, values: Values = None) -> Result:
         """The rows in order, in batches of a bounded size. Bad SQL is a UsageError."""
 
     @abstractmethod
-    def table(self, sql: str, period: Period = ALL_TIME) -> pa.Table:
+    def table(self, sql: str, period: Period = ALL_TIME, values: Values = None) -> pa.Table:
         """All rows of a result that fits in memory."""
 
     @abstractmethod
@@ -47,15 +49,22 @@ class Engine(ABC):
 
 def open_engine(settings: Settings, *, for_own_sql: bool = False) -> Engine:
     """By `query.engine`. With `auto`, users' own SQL stays on Spark, since dialects differ."""
-    choice, folder = settings.query_engine, local_path(settings.output_path)
-    if choice == "duckdb" and folder is None:
+    folder = duckdb_folder(settings)
+    if folder is None or (settings.query_engine == "auto" and for_own_sql):
+        from fraud_ip.query.on_spark import SparkEngine
+        from fraud_ip.warehouse.catalog import open_tables
+
+        return SparkEngine(open_tables(settings))
+    from fraud_ip.query.on_duckdb import Database, DuckDbEngine
+
+    return DuckDbEngine(Database(folder, settings.hive_database))
+
+
+def duckdb_folder(settings: Settings) -> str | None:
+    """The tables' folder if DuckDB may read them, and None if Spark must."""
+    folder = local_path(settings.output_path)
+    if settings.query_engine == "duckdb" and folder is None:
         raise UsageError(
             f"DuckDB reads local tables only, and not {settings.output_path}; use query.engine=auto"
         )
-    if folder is None or choice == "spark" or (choice == "auto" and for_own_sql):
-        from fraud_ip.query.on_spark import SparkEngine
-
-        return SparkEngine(settings)
-    from fraud_ip.query.on_duckdb import DuckDbEngine
-
-    return DuckDbEngine(folder, settings.hive_database)
+    return None if settings.query_engine == "spark" else folder

@@ -13,11 +13,11 @@ import pyarrow as pa
 
 from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.query import dialect
-from fraud_ip.query.engine import SIFTED, Engine, Result, Sieve
+from fraud_ip.query.engine import SIFTED, Engine, Result, Sieve, Values
 from fraud_ip.query.period import ALL_TIME, Period
 from fraud_ip.storage import LocalStorage
 from fraud_ip.warehouse import layout
-from fraud_ip.warehouse.snapshot import take_snapshot
+from fraud_ip.warehouse.snapshot import Snapshot, take_snapshot
 from fraud_ip.warehouse.tables import DEFINITIONS
 
 log = logging.getLogger(__name__)
@@ -29,30 +29,61 @@ _TYPES = {"STRING": "VARCHAR", "BINARY": "BLOB"}
 _BAD_SQL = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
 
 
-class DuckDbEngine(Engine):
-    def __init__(self, folder: str, database: str) -> None:
-        self._storage, self._database = LocalStorage(folder), database
-        if not self._storage.stat(layout.RAW):
-            log.warning("%s has no tables yet; is output.path right?", self._storage.url())
-        self._scratch = tempfile.TemporaryDirectory(prefix="fraud-ip-")
+class Database:
+    """A DuckDB in memory, for the tables in a folder."""
+
+    def __init__(self, folder: str, schema: str) -> None:
+        self.storage, self._schema = LocalStorage(folder), schema
+        if not self.storage.stat(layout.RAW):
+            log.warning("%s has no tables yet; is output.path right?", self.storage.url())
+        self.scratch = tempfile.TemporaryDirectory(prefix="fraud-ip-")
         self._db = duckdb.connect(
-            config={"temp_directory": self._scratch.name, "autoinstall_known_extensions": False}
+            config={"temp_directory": self.scratch.name, "autoinstall_known_extensions": False}
         )
         self._db.execute(
-            "SET TimeZone = 'UTC'; SET enable_progress_bar = false;"
-            " SET enable_external_file_cache = false;"  # the system has these files cached already
-            f' CREATE SCHEMA IF NOT EXISTS "{database}"; USE memory."{database}"; {dialect.MACROS}'
+            "SET enable_external_file_cache = false;"  # the system has these files cached already
+            f' CREATE SCHEMA IF NOT EXISTS "{schema}"; USE memory."{schema}"; {dialect.MACROS}'
         )
 
-    def stream(self, sql: str, period: Period = ALL_TIME) -> Result:
+    def connect(self) -> duckdb.DuckDBPyConnection:
+        """For one thread at a time."""
+        return self._db.cursor().execute(
+            f"SET TimeZone = 'UTC'; SET enable_progress_bar = false; USE memory.\"{self._schema}\""
+        )
+
+    def rows(self, table: str, paths: Sequence[str], *more: str) -> str:
+        """A query of some files, with `more` columns. A column that a file lacks is null."""
+        types = {name: _TYPES.get(kind, kind) for name, kind, _ in DEFINITIONS[table].columns}
+        if not paths:
+            types |= {"dt": "VARCHAR", "hr": "VARCHAR"}
+            nulls = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in types.items())
+            return f"SELECT {nulls} WHERE false"
+        schema = ", ".join(
+            f"'{name}': {{name: '{name}', type: '{kind}', default_value: NULL}}"
+            for name, kind in types.items()
+        )
+        files = _files(
+            [f"{self.storage.root}/{path}" for path in paths], f"schema=MAP {{{schema}}}"
+        )
+        folders = [
+            f"split_part(filename, '/', {n})[4:] AS {c}" for c, n in (("dt", -3), ("hr", -2))
+        ]
+        return f"SELECT {', '.join(['*', *folders, *more])} FROM {files}"
+
+
+class DuckDbEngine(Engine):
+    def __init__(self, database: Database) -> None:
+        self._database, self._db = database, database.connect()
+
+    def stream(self, sql: str, period: Period = ALL_TIME, values: Values = None) -> Result:
         def start(reader: pa.RecordBatchReader) -> Result:
             first = list(itertools.islice(reader, 1))  # for most queries, that reads every file
             return Result(reader.schema.names, _failing_clearly(itertools.chain(first, reader)))
 
-        return self._run(sql, period, start)
+        return self._run(sql, period, start, values)
 
-    def table(self, sql: str, period: Period = ALL_TIME) -> pa.Table:
-        return self._run(sql, period, pa.RecordBatchReader.read_all)
+    def table(self, sql: str, period: Period = ALL_TIME, values: Values = None) -> pa.Table:
+        return self._run(sql, period, pa.RecordBatchReader.read_all, values)
 
     def sift(self, sql: str, period: Period, sieve: Sieve, added: Sequence[str]) -> str:
         import pyarrow.parquet as pq
@@ -63,48 +94,44 @@ class DuckDbEngine(Engine):
                 for batch in filter(len, map(sieve, reader)):
                     file.write_batch(batch)
 
-        path = Path(self._scratch.name, f"{layout.tag()}.parquet")
+        path = Path(self._database.scratch.name, f"{layout.tag()}.parquet")
         self._run(sql, period, store)
-        self._db.execute(f"CREATE OR REPLACE VIEW {SIFTED} AS FROM {_files([str(path)])}")
+        self._db.execute(f"CREATE OR REPLACE TEMP VIEW {SIFTED} AS FROM {_files([str(path)])}")
         return SIFTED
 
-    def _run(self, sql: str, period: Period, read: Callable[[pa.RecordBatchReader], T]) -> T:
+    def _run(
+        self,
+        sql: str,
+        period: Period,
+        read: Callable[[pa.RecordBatchReader], T],
+        values: Values = None,
+    ) -> T:
         """Upkeep may replace a file between the snapshot and the reading, so both may repeat."""
         query = dialect.translate(sql)
+        used = {name: value for name, value in (values or {}).items() if name in query.markers}
         for tries_left in reversed(range(_TRIES)):
-            snapshot = take_snapshot(self._storage, query.tables, period.overlaps)
+            snapshot = self._snapshot(query.tables, period)
             try:
                 for table in query.tables:
                     self._db.execute(self._table_view(table, snapshot.paths(table)))
                 for name, definition in query.views.items():
                     self._db.execute(f"CREATE OR REPLACE VIEW {name} AS {definition}")
-                return read(_reader(self._db.sql(query.sql)))
+                return read(_reader(self._db.sql(query.sql, params=used or None)))
             except _BAD_SQL as error:
                 raise UsageError(_cause(error)) from error
             except (duckdb.Error, pa.ArrowException, OSError) as error:
-                paths = itertools.chain.from_iterable(snapshot.files.values())
-                if not tries_left or all(map(self._storage.stat, paths)):
+                if not tries_left or not self._has_lost_files(snapshot):
                     raise FraudIpError(f"the query failed: {_cause(error)}") from error
         raise AssertionError("the last try raises")
 
+    def _snapshot(self, tables: Sequence[str], period: Period) -> Snapshot:
+        return take_snapshot(self._database.storage, tables, period.overlaps)
+
+    def _has_lost_files(self, snapshot: Snapshot) -> bool:
+        return snapshot.has_lost_files(self._database.storage)
+
     def _table_view(self, table: str, paths: Sequence[str]) -> str:
-        """A column that a file lacks is null. `dt` and `hr` are the last two folders' names."""
-        types = {name: _TYPES.get(kind, kind) for name, kind, _ in DEFINITIONS[table].columns}
-        if not paths:
-            types |= {"dt": "VARCHAR", "hr": "VARCHAR"}
-            nulls = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in types.items())
-            return f"CREATE OR REPLACE VIEW {table} AS SELECT {nulls} LIMIT 0"
-        schema = ", ".join(
-            f"'{name}': {{name: '{name}', type: '{kind}', default_value: NULL}}"
-            for name, kind in types.items()
-        )
-        files = _files(
-            [f"{self._storage.root}/{path}" for path in paths], f"schema=MAP {{{schema}}}"
-        )
-        return (
-            f"CREATE OR REPLACE VIEW {table} AS SELECT *, split_part(filename, '/', -3)[4:] AS dt,"
-            f" split_part(filename, '/', -2)[4:] AS hr FROM {files}"
-        )
+        return f"CREATE OR REPLACE VIEW {table} AS {self._database.rows(table, paths)}"
 
 
 def _files(paths: Sequence[str], *options: str) -> str:
@@ -112,7 +139,9 @@ def _files(paths: Sequence[str], *options: str) -> str:
     return f"read_parquet({', '.join([f'[{quoted}]', 'hive_partitioning=false', *options])})"
 
 
-def _reader(relation: duckdb.DuckDBPyRelation | None) -> pa.RecordBatchReader:
+def _reader(
+    relation: duckdb.DuckDBPyRelation | None,
+) -> pa.RecordBatchReader:
     """With 64-bit integers for DuckDB's sums of 128 bits, which Arrow would give as decimals."""
     if relation is None:
         return pa.table({}).to_reader()

@@ -3,18 +3,17 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
 
 from fraud_ip.jvm import results
-from fraud_ip.query.engine import SIFTED, Engine, Result, Sieve
+from fraud_ip.query.engine import SIFTED, Engine, Result, Sieve, Values
 from fraud_ip.query.period import ALL_TIME, Period
-from fraud_ip.settings import Settings
-from fraud_ip.warehouse.catalog import open_tables
 from fraud_ip.warehouse.tables import DEFINITIONS
 
 
 class SparkEngine(Engine):
-    def __init__(self, settings: Settings) -> None:
-        self._spark = open_tables(settings)
+    def __init__(self, spark: SparkSession) -> None:
+        self._spark = spark
 
     def source(self, table: str, period: Period = ALL_TIME) -> str:
         """A metastore gains new columns when a writer next starts. Until then they are null."""
@@ -25,27 +24,30 @@ class SparkEngine(Engine):
             table, [f"CAST(NULL AS {kind}) AS `{name}`" for name, kind, _ in missing]
         )
 
-    def stream(self, sql: str, period: Period = ALL_TIME) -> Result:
+    def stream(self, sql: str, period: Period = ALL_TIME, values: Values = None) -> Result:
         def batches() -> Iterator[pa.RecordBatch]:
             with results.query_errors():
                 yield from results.batches(frame)
 
         with results.query_errors():
-            frame = self._spark.sql(sql)
+            frame = self._frame(sql, period, values)
         return Result(frame.columns, batches())
 
-    def table(self, sql: str, period: Period = ALL_TIME) -> pa.Table:
+    def table(self, sql: str, period: Period = ALL_TIME, values: Values = None) -> pa.Table:
         with results.query_errors():
-            return results.to_arrow(self._spark.sql(sql))
+            return results.to_arrow(self._frame(sql, period, values))
 
     def sift(self, sql: str, period: Period, sieve: Sieve, added: Sequence[str]) -> str:
         def kept(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             return filter(len, map(shipped.value, batches))
 
         with results.query_errors():
-            shipped, rows = self._spark.sparkContext.broadcast(sieve), self._spark.sql(sql)
+            shipped, rows = self._spark.sparkContext.broadcast(sieve), self._frame(sql, period)
             types = [*rows.dtypes, *((name, "string") for name in added)]
             sifted = rows.mapInArrow(kept, ", ".join(f"`{name}` {kind}" for name, kind in types))
             # Shuffled, or else a sort would scan the table once more, for a sample.
             sifted.repartition(rows.columns[0]).createOrReplaceTempView(SIFTED)
         return SIFTED
+
+    def _frame(self, sql: str, period: Period, values: Values = None) -> DataFrame:
+        return self._spark.sql(sql, dict(values) if values else None)

@@ -4,6 +4,7 @@ A record's time is the one that it was filed under: its event time, or `received
 null, before 1970 or more than a day ahead. So a period's rows all lie in the period's partitions.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
@@ -38,6 +39,13 @@ class Period:
                 f" ({self.until.isoformat(timespec='seconds')}), which is not part of the period"
             )
 
+    def within(self, other: "Period") -> "Period":
+        """What it shares with a period that it overlaps."""
+        return Period(
+            max(filter(None, (self.since, other.since)), default=None),
+            min(filter(None, (self.until, other.until)), default=None),
+        )
+
     def holds(self, times: pa.TimestampArray) -> pa.BooleanArray:
         """Which times are in the period. Null is in none."""
         held = times.is_valid()
@@ -47,18 +55,26 @@ class Period:
         return held
 
     def overlaps(self, partition: Partition) -> bool:
-        return partition.overlaps(self.since, self.until)
+        return self._hours[0] <= (partition.dt, partition.hr) <= self._hours[1]
+
+    @functools.cached_property
+    def _hours(self) -> tuple[tuple[str, str], tuple[str, str]]:
+        """The day and hour of its first partition, and of its last."""
+        return (
+            _partition(self.since) if self.since else ("", ""),
+            _partition(max(self.until, _EPOCH) - _TICK) if self.until else ("~", ""),
+        )
 
     def rows(self, table: str, more: Sequence[str] = ()) -> str:
         """A subquery of the table's rows in the period, with their `time` and `more` columns."""
         time = _FILED_TIME if table in (layout.RAW, layout.FRAUD, layout.REQUESTS) else "event_time"
         tests = ["true"]
         if self.since:
-            day, hour = _partition(self.since)
+            day, hour = self._hours[0]
             tests += [f"dt >= '{day}'", f"(dt > '{day}' OR hr >= '{hour}')"]
             tests.append(f"{time} >= {timestamp(self.since)}")
         if self.until:
-            day, hour = _partition(max(self.until, _EPOCH) - _TICK)
+            day, hour = self._hours[1]
             tests += [f"dt <= '{day}'", f"(dt < '{day}' OR hr <= '{hour}')"]
             tests.append(f"{time} < {timestamp(self.until)}")
         columns = ", ".join(["*", f"{time} AS `time`", *more])

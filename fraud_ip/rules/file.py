@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from fraud_ip.rules.parsing import Rules, parse_rules
 from fraud_ip.settings import Settings
 from fraud_ip.storage import local_path
 from fraud_ip.thresholds.filters import Number, Text
+from fraud_ip.thresholds.threshold import Threshold
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +65,8 @@ class RulesFile:
                 " for rules; move long lists to files of their own"
             )
         rules = parse_rules(text.decode(data), self._location)
-        self._check_geo(rules)
+        rules = replace(rules, modified=self._stamp.modified if self._stamp else 0)
+        check_geo(self._settings, rules.thresholds, self._location)
         block, allow = self._settings.block_files, self._settings.allow_files
         if not block and not allow:
             return rules
@@ -73,19 +76,20 @@ class RulesFile:
             for spec in rules.lists
             if spec.action in stays or spec in rules.named_lists
         ]
-        return Rules(tuple(distinctly_named(kept + file_specs(block, allow))), rules.thresholds)
+        return replace(rules, lists=tuple(distinctly_named(kept + file_specs(block, allow))))
 
-    def _check_geo(self, rules: Rules) -> None:
-        """With no geo database nobody has a country, so `not: {country: DE}` is everybody."""
-        for rule in () if self._settings.geo_databases else rules.thresholds:
-            used = [(name, False) for name in (*rule.per, rule.distinct)]
-            used += [(f.field, neg) for f, neg in rule.leaves if isinstance(f, Text | Number)]
-            if geo := sorted((not neg, name) for name, neg in used if name in GEO_SCHEMA.names):
-                (is_harmless, name), *_ = geo
-                problem = f"threshold {rule.name} uses {name}, but geo.databases is not set"
-                if not is_harmless and rule.action == "block":
-                    raise UsageError(f"{self._location}: {problem}, so it could block anybody")
-                log.warning("%s, so no request has one", problem)
+
+def check_geo(settings: Settings, thresholds: Sequence[Threshold], location: str) -> None:
+    """With no geo database nobody has a country, so `not: {country: DE}` is everybody."""
+    for rule in () if settings.geo_databases else thresholds:
+        used = [(name, False) for name in (*rule.per, rule.distinct)]
+        used += [(f.field, neg) for f, neg in rule.leaves if isinstance(f, Text | Number)]
+        if geo := sorted((not neg, name) for name, neg in used if name in GEO_SCHEMA.names):
+            (is_harmless, name), *_ = geo
+            problem = f"threshold {rule.name} uses {name}, but geo.databases is not set"
+            if not is_harmless and rule.action == "block":
+                raise UsageError(f"{location}: {problem}, so it could block anybody")
+            log.warning("%s, so no request has one", problem)
 
 
 def rules_location(settings: Settings) -> str:

@@ -73,19 +73,23 @@ def _tags(watch: ListWatch, former: Tags | None = None) -> Tags:
 
 class _InMemory:
     def __init__(self, settings: Settings) -> None:
-        self._watch = ListWatch(settings)
-        self._lookup = MemoryLookup(self._watch.lists())
-        self.snapshot = Snapshot(self._lookup, self._watch.rules.thresholds, _tags(self._watch))
+        self.watch = ListWatch(settings)
+        self._lookup = MemoryLookup(self.watch.lists())
+        self.snapshot = Snapshot(self._lookup, self.watch.rules.thresholds, _tags(self.watch))
         warn_of_demonstration([info.name for info in self._lookup.lists()])
 
     def refresh(self) -> None:
-        self._watch.poll()
-        self._lookup = self._lookup.with_lists(self._watch.lists())
-        thresholds, tags = self._watch.rules.thresholds, _tags(self._watch, self.snapshot.tags)
-        self.snapshot = Snapshot(self._lookup, thresholds, tags, self._watch.warning)
+        self.watch.poll()
+        self._lookup = self._lookup.with_lists(self.watch.lists())
+        thresholds, tags = self.watch.rules.thresholds, _tags(self.watch, self.snapshot.tags)
+        self.snapshot = Snapshot(self._lookup, thresholds, tags, self.watch.warning)
+
+    @property
+    def rules(self) -> Rules:
+        return self.watch.rules
 
     def each_list(self) -> list[SingleList]:
-        return [_single(loaded) for loaded in self._watch.lists()]
+        return [_single(loaded) for loaded in self.watch.lists()]
 
 
 class _Elsewhere:
@@ -96,35 +100,35 @@ class _Elsewhere:
 
     def __init__(self, settings: Settings) -> None:
         self._is_hbase = settings.lookup == "hbase"
-        self._watch = ListWatch(settings, only_named=True)
-        self._rules = self._watch.rules
+        self.watch = ListWatch(settings, only_named=True)
+        self.rules = self.watch.rules
         self._hold_up = StandingWarning()
         self._lookup = open_lookup(settings)
-        self.snapshot = Snapshot(self._lookup, self._rules.thresholds, _tags(self._watch))
+        self.snapshot = Snapshot(self._lookup, self.rules.thresholds, _tags(self.watch))
 
     def refresh(self) -> None:
         self._lookup = self._lookup.refresh()
-        self._watch.poll()
-        newest, tags = self._watch.rules, self.snapshot.tags
+        self.watch.poll()
+        newest, tags = self.watch.rules, self.snapshot.tags
         self._hold_up.set(self._unloaded(newest) if self._is_hbase else None)
         if self._hold_up.text is None:
-            self._rules, tags = newest, _tags(self._watch, tags)
-        warning = self._watch.warning or self._hold_up.text
-        self.snapshot = Snapshot(self._lookup, self._rules.thresholds, tags, warning)
+            self.rules, tags = newest, _tags(self.watch, tags)
+        warning = self.watch.warning or self._hold_up.text
+        self.snapshot = Snapshot(self._lookup, self.rules.thresholds, tags, warning)
 
     def each_list(self) -> list[SingleList]:
         """Of a user's own lookup, only the lists that thresholds name."""
         lookup = self._lookup
         stored = lookup.each_list() if isinstance(lookup, HBaseLookup) else []
         found = {i.name: SingleList(i.name, i.action, i.entries, one) for i, one in stored}
-        named = [loaded for loaded in self._watch.lists() if loaded.spec.name not in found]
+        named = [loaded for loaded in self.watch.lists() if loaded.spec.name not in found]
         return [*found.values(), *map(_single, named)]
 
     def _unloaded(self, newest: Rules) -> str | None:
         """What HBase lacks of the allow lists that an edit brings along with its thresholds."""
-        if newest.thresholds == self._rules.thresholds:
+        if newest.thresholds == self.rules.thresholds:
             return None
-        edited = (spec for spec in newest.lists if spec not in self._rules.lists)
+        edited = (spec for spec in newest.lists if spec not in self.rules.lists)
         try:
             names = [spec.name for spec in edited if spec.action == "allow" and self._lacks(spec)]
         except UsageError as error:

@@ -13,7 +13,7 @@ thresholds:
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import get_args
 
 from fraud_ip.base import values
@@ -34,6 +34,9 @@ class Rules:
 
     lists: tuple[ListSpec, ...] = ()
     thresholds: tuple[Threshold, ...] = ()
+    #: The text that they were read from, and when its file was changed, in epoch seconds.
+    content: str = field(default="", compare=False, repr=False)
+    modified: float = field(default=0, compare=False)
 
     @functools.cached_property
     def named_lists(self) -> tuple[ListSpec, ...]:
@@ -42,8 +45,11 @@ class Rules:
         return tuple(spec for spec in self.lists if spec.name in names)
 
 
-def parse_rules(content: str, location: str) -> Rules:
-    """The rules in a file's text. Relative paths start at the folder of its `location`."""
+def parse_rules(content: str, location: str, edits: Mapping[str, Value] | None = None) -> Rules:
+    """The rules in a file's text. Relative paths start at the folder of its `location`.
+
+    `edits` are thresholds that join the file's, or take the place of those with their names.
+    """
     root = Value.parse(content, location)
     sections = root.mapping((*_SECTIONS, "thresholds", "packs", "paths"))
     chosen = sections.pop("packs", None)
@@ -61,12 +67,13 @@ def parse_rules(content: str, location: str) -> Rules:
     lists = _lists(named)
     used: set[str] = set()
     scope = Scope({spec.name: spec.name for spec in lists}, _paths(packs, paths), used)
-    thresholds = tuple(_thresholds(named.get("thresholds", {}), packs, lists, scope))
+    own = named.get("thresholds", {}) | dict(edits or {})
+    thresholds = tuple(_thresholds(own, packs, lists, scope))
     known = used.union(*(pack.paths for pack in packs))
-    for name in paths.keys() - known:
+    for name in () if edits else paths.keys() - known:
         hint = suggestion(name, sorted(known)) if known else f"use it as `path: ${name}`"
         raise paths[name].error(f"no rule uses these paths; {hint}")
-    return Rules(lists, thresholds)
+    return Rules(lists, thresholds, content)
 
 
 def _lists(named: Mapping[str, Mapping[str, Value]]) -> tuple[ListSpec, ...]:

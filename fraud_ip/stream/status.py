@@ -17,7 +17,7 @@ from fraud_ip.warehouse.commit_log import CommitLog
 from fraud_ip.warehouse.lease import Holder, current_holder
 
 
-def read_status(settings: Settings) -> dict[str, Any]:
+def read_status(settings: Settings, *, may_ask_kafka: bool = True) -> dict[str, Any]:
     """The document that `fraud-ip status --format json` prints."""
     storage = open_storage(settings.output_path, settings.spark)
     log, holder, now = CommitLog(storage), current_holder(storage), time.time()
@@ -34,7 +34,7 @@ def read_status(settings: Settings) -> dict[str, Any]:
         "state": _state_of(holder, now),
         "writer": str(holder) if holder else None,
         "error": (holder.error or reported.get("fault")) if holder else None,
-        "lag": _lag(settings, state) if not alive else reported.get("lag"),
+        "lag": reported.get("lag") if alive else _lag(settings, state) if may_ask_kafka else None,
         "last_batch": last_batch and _aged(last_batch, "time", now),
         "idle_seconds": None if last_intake is None else max(round(now - last_intake), 0),
         "totals": totals,

@@ -21,6 +21,9 @@ class Snapshot:
     def paths(self, table: str) -> list[str]:
         return [path for hour, paths in self.files.items() if hour.table == table for path in paths]
 
+    def has_lost_files(self, storage: Storage) -> bool:
+        return not all(storage.stat(path) for paths in self.files.values() for path in paths)
+
 
 def take_snapshot(
     storage: Storage,
@@ -43,14 +46,14 @@ def snapshot_of(
     for _ in range(_TRIES):
         commit = log.newest() or Commit(-1, "start", 0, State())
         is_atomic = whole or commit.kind == "rebuild"
-        is_hidden = is_atomic and _is_unpublished(storage, commit)
+        is_hidden = is_atomic and is_unpublished(storage, commit)
         hidden = {move.target for move in commit.moves} if is_hidden else set(commit.deletes)
         folders = {hour: commit.state.folder(hour) for hour in hours()}
         files = {
             hour: [path for path in _files(storage, folder, commit.number) if path not in hidden]
             for hour, folder in folders.items()
         }
-        was_published = is_hidden and not _is_unpublished(storage, commit)
+        was_published = is_hidden and not is_unpublished(storage, commit)
         if not was_published and not _was_changed(log, commit.number, set(folders.values())):
             return Snapshot(files)
     raise UnavailableError(f"files in {storage.url()} were replaced during each of {_TRIES} tries")
@@ -63,7 +66,7 @@ def _files(storage: Storage, folder: str, newest: int) -> Iterable[str]:
             yield f"{folder}/{entry.name}"
 
 
-def _is_unpublished(storage: Storage, commit: Commit) -> bool:
+def is_unpublished(storage: Storage, commit: Commit) -> bool:
     moves = [move for move in commit.moves if layout.partition_of(move.target)]
     return bool(moves and storage.stat(moves[-1].source))  # they are made in order
 

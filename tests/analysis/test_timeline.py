@@ -1,6 +1,6 @@
 import pytest
 
-from fraud_ip.analysis.report.timeline import DAY, HOUR, Count, Timeline, step_for, without_strays
+from fraud_ip.analysis.figures.timeline import DAY, HOUR, Count, Timeline, step_for, without_strays
 
 
 def count(moment, records=1, fraud=0):

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from fraud_ip.analysis.export import watch as watching
+from fraud_ip.analysis.export import live
 from fraud_ip.analysis.export.selection import Criteria
 from fraud_ip.analysis.export.watch import Target, Watch
 from fraud_ip.analysis.out_file import OutFile
@@ -73,7 +73,7 @@ def test_hits_add_up_across_the_start_and_a_period_moves(shop, monkeypatch):
     shop.visit(LISTED)
     assert edge.blocked() == [LISTED]
     since[0] += timedelta(days=2)
-    monkeypatch.setattr(watching, "_QUERY_SECONDS", 0)
+    monkeypatch.setattr(live, "_QUERY_SECONDS", 0)
     assert edge.blocked() == []
 
 
@@ -92,7 +92,7 @@ def test_it_catches_up_after_the_commit_log_has_moved_on(shop, monkeypatch):
 def test_without_its_tables_the_last_file_stays(
     shop, caplog, monkeypatch, lost, is_restarted, later
 ):
-    monkeypatch.setattr(watching, "_QUERY_SECONDS", 0)
+    monkeypatch.setattr(live, "_QUERY_SECONDS", 0)
     shop.attack(), shop.visit(SHOPPER, later)
     edge = Edge(shop)
     edge.step()

@@ -23,7 +23,7 @@ from fraud_ip.warehouse.commit_log import CommitLog
 
 #: More requests than this go to Spark.
 MOST_ROWS_IN_PROCESS = 10_000_000
-_ORDER = [(name, "ascending") for name in ("event_time", "rule", "client", "group_key")]
+ORDER = [(name, "ascending") for name in ("event_time", "rule", "client", "group_key")]
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def backtest(
         engine: Engine = OnSpark(settings, storage) if is_large else InProcess(storage)
         proxies = TrustedProxies(settings.trusted_proxies)
         replay = Replay(snapshot, proxies, period, engine.sources_with_user_agents(files))
-        found = engine.offenders(files, replay, rows).sort_by(_ORDER)
+        found = engine.offenders(files, replay, rows).sort_by(ORDER)
         shown = EXAMPLES.empty_table()
         if examples and len(found):
             task = Examples.of(replay, found, examples)
@@ -67,8 +67,8 @@ def backtest(
     stored = _stored_offences(storage, state, period)
     return Backtest(
         snapshot.thresholds,
-        found.append_column("is_new", _lacking(found, stored)),
-        stored.append_column("is_lost", _lacking(stored, found)),
+        found.append_column("is_new", lacking(found, stored)),
+        stored.append_column("is_lost", lacking(stored, found)),
         shown,
     )
 
@@ -81,12 +81,13 @@ def _files(storage: Storage, state: State, table: str, period: Period) -> list[s
 def _stored_offences(storage: Storage, state: State, period: Period) -> pa.Table:
     files = _files(storage, state, layout.OFFENDERS, period)
     rows = stored_rows.table(storage, layout.OFFENDERS, files)
-    rows = rows.filter(period.holds(rows["event_time"])).drop_columns("batch_id").sort_by(_ORDER)
+    rows = rows.filter(period.holds(rows["event_time"])).drop_columns("batch_id").sort_by(ORDER)
     action = rows.schema.get_field_index("action")
     return rows.set_column(action, "action", rows["action"].fill_null("block"))
 
 
-def _lacking(offences: pa.Table, others: pa.Table) -> pa.BooleanArray:
+def lacking(offences: pa.Table, others: pa.Table) -> pa.BooleanArray:
+    """Which offences have no other with their rule and client."""
     ours, theirs = (
         pc.binary_join_element_wise(rows["client"], rows["rule"], " ")
         for rows in (offences, others)

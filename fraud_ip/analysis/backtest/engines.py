@@ -43,11 +43,7 @@ class InProcess:
         return pa.chunked_array(found, pa.string()).unique()
 
     def offenders(self, files: Sequence[str], replay: Replay, rows: int) -> pa.Table:
-        events = [
-            p for packed in replay.events(self._read(files)) for p in pieces.pieces_in(packed)
-        ]
-        count = _shards(sum(len(piece.hashes) for piece in events))
-        return pa.concat_tables(replay.offenders(shard, count, events) for shard in range(count))
+        return offenders_in(self._read(files), replay)
 
     def examples(self, files: Sequence[str], task: Examples) -> pa.Table:
         return pa.Table.from_batches(task(self._read(files)), EXAMPLES)
@@ -85,6 +81,13 @@ class OnSpark:
     def _read(self, files: Sequence[str]) -> DataFrame:
         urls = (literal_path(self._storage.url(path)) for path in files)
         return self._spark.read.schema(DEFINITIONS[REQUESTS].sql_schema()).parquet(*urls)
+
+
+def offenders_in(requests: Batches, replay: Replay) -> pa.Table:
+    """In this process."""
+    events = [piece for packed in replay.events(requests) for piece in pieces.pieces_in(packed)]
+    count = _shards(sum(len(piece.hashes) for piece in events))
+    return pa.concat_tables(replay.offenders(shard, count, events) for shard in range(count))
 
 
 def _shards(rows: int) -> int:

@@ -5,7 +5,7 @@ A lookup that fails raises, so there is never a partial answer.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -34,6 +34,8 @@ _SPARED = {
     None: "that are on no list today, or whose offence a pardon has ended",
 }
 
+Limit = Callable[[], datetime] | None
+
 
 @dataclass(frozen=True)
 class Criteria:
@@ -43,6 +45,14 @@ class Criteria:
     period: Callable[[], Period] = Period
     min_hits: int = 1
     include_demo: bool = False
+
+    @classmethod
+    def of(cls, since: Limit, until: Limit, min_hits: int, include_demo: bool) -> "Criteria":
+        def period() -> Period:
+            return Period(since() if since else None, until() if until else None)
+
+        period()  # a bad one fails now
+        return cls(period, min_hits, include_demo)
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 import logging
 import subprocess
 import threading
-import time
 from dataclasses import dataclass
 
 from fraud_ip.analysis.export.formats import BlockList, render
-from fraud_ip.analysis.export.selection import Criteria, Selector
+from fraud_ip.analysis.export.live import POLL_SECONDS, RETRY_SECONDS, LiveSelection
+from fraud_ip.analysis.export.selection import Criteria
 from fraud_ip.analysis.out_file import OutFile
 from fraud_ip.base.standing_warning import StandingWarning
 from fraud_ip.errors import FraudIpError, UnavailableError
@@ -16,10 +16,7 @@ from fraud_ip.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.2
-#: The tables are queried afresh this often, for moving periods and for retention.
-_QUERY_SECONDS = 300
-_RETRY_SECONDS, _COMMAND_SECONDS = 3, 60
+_COMMAND_SECONDS = 60
 _MOST_NAMED = 5
 
 
@@ -38,8 +35,7 @@ class Watch:
     ) -> None:
         self._settings, self._criteria, self._target = settings, criteria, target
         self._lookup = lookup
-        self._selector: Selector | None = None
-        self._queried = self._expiry = 0.0
+        self._live = LiveSelection(settings, criteria)
         self._written: BlockList | None = None
         self._is_reload_due = False
         self._said: list[str] = []
@@ -52,35 +48,28 @@ class Watch:
 
     def step(self) -> float:
         """Bring the file up to date, and give the seconds until the next step."""
-        pause = _POLL_SECONDS
+        pause = POLL_SECONDS
         try:
             self._update()
             if self._unreadable.text:
                 log.info("the file is kept current again")
             self._unreadable.set(None)
         except (FraudIpError, OSError) as error:
-            self._selector, pause = None, _RETRY_SECONDS
+            self._live, pause = LiveSelection(self._settings, self._criteria), RETRY_SECONDS
             self._unreadable.set(f"{error}; the last file stays until that is mended")
         if self._is_reload_due:
             self._is_reload_due = not self._reload()
-            pause = max(self._target.interval, _RETRY_SECONDS * self._is_reload_due)
+            pause = max(self._target.interval, RETRY_SECONDS * self._is_reload_due)
         return pause
 
     def _update(self) -> None:
-        version, self._lookup = self._lookup.version(), self._lookup.refresh()
-        has_news = version != self._lookup.version() or time.time() >= self._expiry
-        if self._selector is None or time.monotonic() - self._queried > _QUERY_SECONDS:
-            self._selector, has_news = Selector(self._settings, self._criteria), True
-            self._queried = time.monotonic()
-        has_news |= self._selector.ledger.refresh()
-        if not self._selector.ledger.has_commits and not self._may_start_empty():
+        self._lookup = self._lookup.refresh()
+        selected = self._live.poll(self._lookup)
+        if not self._live.ledger.has_commits and not self._may_start_empty():
             raise UnavailableError(
                 f"{self._settings.output_path} has no tables; is the job running?"
             )
-        if has_news:
-            selected = self._selector.select(self._lookup)
-            expiry = selected.decider.next_expiry()
-            self._expiry = expiry.timestamp() if expiry else float("inf")
+        if selected:
             for warning in selected.warnings:
                 if warning not in self._said:
                     log.warning("%s", warning)

@@ -1,9 +1,10 @@
 """One self-contained HTML page on a period. See docs/acting.md."""
 
+import time
 from pathlib import Path
 
+from fraud_ip.analysis.figures.templates import environment
 from fraud_ip.analysis.out_file import OutFile
-from fraud_ip.analysis.report.page import render
 from fraud_ip.analysis.report.summary import Summary, summarise
 from fraud_ip.analysis.standing import open_decider
 from fraud_ip.query.engine import open_engine
@@ -17,5 +18,6 @@ def write_report(settings: Settings, out: str | Path, period: Period = ALL_TIME)
     engine = open_engine(settings)
     with open_decider(settings, engine) as decider:
         summary = summarise(engine, decider, period)
-    file.write(render(summary))
+    page = environment(__name__).get_template("report.html")
+    file.write(page.render(vars(summary), now=int(time.time())))
     return summary

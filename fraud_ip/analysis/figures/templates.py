@@ -1,24 +1,23 @@
-"""Turns the figures into the page. Every value is escaped, so log text stays text."""
+"""Jinja, for pages of figures. Every value is escaped, so log text stays text."""
 
 import math
-import time
 from datetime import datetime, timezone
 from typing import Any
 
 import jinja2
 
-from fraud_ip.analysis.report.summary import Summary
-from fraud_ip.analysis.report.timeline import DAY, HOUR, MINUTE, Timeline
+from fraud_ip.analysis.figures.timeline import DAY, HOUR, MINUTE, Timeline
 from fraud_ip.base.text import printable
 
 _UNITS = {"day": DAY, "hour": HOUR, "minute": MINUTE, "second": 1}
 _MOST_TICKS = 7
 
 
-def render(summary: Summary) -> str:
-    """The page: one file, with no script and nothing to fetch."""
+def environment(package: str, folder: str = ".") -> jinja2.Environment:
+    """For a package's templates, which may use `charts.html` and `base.css`."""
+    own, shared = jinja2.PackageLoader(package, folder), jinja2.PackageLoader(__package__, ".")
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
+        loader=jinja2.ChoiceLoader([own, shared]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         finalize=_visible,
@@ -34,7 +33,7 @@ def render(summary: Summary) -> str:
         "axis_top": _axis_top,
         "ticks": _ticks,
     }
-    return templates.get_template("report.html").render(vars(summary), now=int(time.time()))
+    return templates
 
 
 def _visible(value: Any) -> Any:

@@ -24,6 +24,8 @@ class Count(NamedTuple):
     error: str | None
     records: int
     fraud: int
+    #: Those from offenders that were not flagged.
+    offending: int = 0
 
 
 @dataclass
@@ -31,10 +33,15 @@ class Bucket:
     start: int
     records: int = 0
     fraud: int = 0
+    offending: int = 0
 
     @property
     def share(self) -> float:
         return self.fraud / self.records if self.records else 0
+
+    @property
+    def suspect_share(self) -> float:
+        return (self.fraud + self.offending) / self.records if self.records else 0
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,7 @@ class Timeline:
             bucket = buckets[count.first // step - first]
             bucket.records += count.records
             bucket.fraud += count.fraud
+            bucket.offending += count.offending
         return cls(step, buckets)
 
     @property

@@ -1,0 +1,36 @@
+"""A backtest on the rows that a query engine gives, so that it can be filtered and stopped."""
+
+import pyarrow as pa
+
+from fraud_ip.analysis.backtest import MOST_ROWS_IN_PROCESS, ORDER
+from fraud_ip.analysis.backtest.engines import offenders_in
+from fraud_ip.analysis.backtest.tasks import Replay
+from fraud_ip.errors import UsageError
+from fraud_ip.logs.proxies import TrustedProxies
+from fraud_ip.query.conditions import Where
+from fraud_ip.query.engine import Engine
+from fraud_ip.query.period import Period
+from fraud_ip.rules.in_force import Snapshot
+from fraud_ip.warehouse import layout, parquet
+
+
+def replay_queried(
+    engine: Engine, snapshot: Snapshot, proxies: TrustedProxies, period: Period, where: Where
+) -> tuple[pa.Table, int]:
+    """The offences, oldest first, and the number of requests."""
+    rows = f"{engine.source(layout.REQUESTS, period)} WHERE {where.sql}"
+    sql = f"SELECT source_id, count(*) AS n, count(user_agent) AS agents FROM {rows} GROUP BY 1"
+    sources = engine.table(sql, period, where.values).to_pylist()
+    if (count := sum(source["n"] for source in sources)) > MOST_ROWS_IN_PROCESS:
+        raise UsageError(
+            f"this period has {count:,} requests, and the limit here is {MOST_ROWS_IN_PROCESS:,};"
+            " choose a shorter one, or run `fraud-ip backtest`"
+        )
+    with_agents = pa.array([each["source_id"] for each in sources if each["agents"]], pa.string())
+    schema = parquet.schema(layout.REQUESTS)
+    columns = ", ".join(f"`{name}`" for name in schema.names)
+    result = engine.stream(f"SELECT {columns} FROM {rows}", period, where.values)
+    batches = (batch.cast(schema) for batch in result.batches)
+    return offenders_in(batches, Replay(snapshot, proxies, period, with_agents)).sort_by(
+        ORDER
+    ), count

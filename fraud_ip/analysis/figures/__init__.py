@@ -1,0 +1,1 @@
+"""The queries, charts and styles that the report and the console share."""

@@ -1,0 +1,83 @@
+"""The clients, networks, countries, lists and paths with the most requests, in one query."""
+
+import ipaddress
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from fraud_ip.query.conditions import EVERY_ROW, Where, network_of
+from fraud_ip.query.engine import Engine
+from fraud_ip.query.period import Period
+
+Kind = Literal["client", "network", "country", "list", "path"]
+TOP = 10
+_LONGEST_TEXT = 160
+_OF_A_CLIENT = {
+    "client": "client",
+    "network": network_of("client"),
+    "country": "country",
+    "list": "list_name",
+}
+
+
+class Ranked(NamedTuple):
+    """`last_seen` is in epoch seconds. A client has the list of its last hit."""
+
+    name: str
+    hits: int
+    clients: int
+    last_seen: int
+    list_name: str | None
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The few with the most hits, how many there are in all, and the hits of them all."""
+
+    top: Sequence[Ranked]
+    count: int
+    hits: int
+
+
+def rank(
+    engine: Engine, table: str, period: Period, kinds: Sequence[Kind], where: Where = EVERY_ROW
+) -> dict[str, Ranking]:
+    """Of `fraudips` or `requests`."""
+    keys = "client, list_name" + ", country" * ("country" in kinds)
+    path = shortened("split_part(path, '?', 1)")
+    sql = f"""
+    WITH chosen AS (
+      SELECT {keys}, path, `time` FROM {engine.source(table, period)} WHERE {where.sql}
+    ), clients AS (
+      SELECT {keys}, count(*) AS hits, max(`time`) AS `time` FROM chosen GROUP BY {keys}
+    ), paths AS (SELECT {path} AS name, client, `time` FROM chosen)
+    {" UNION ALL ".join(f"SELECT * FROM ({_top(kind)}) AS `{kind}`" for kind in kinds)}"""
+    rows = engine.table(sql, period, where.values).to_pylist()
+    return {kind: _ranking(kind, [row for row in rows if row["kind"] == kind]) for kind in kinds}
+
+
+def shortened(text: str) -> str:
+    cut = f"concat(substring({text}, 1, {_LONGEST_TEXT}), '…')"
+    return f"CASE WHEN length({text}) > {_LONGEST_TEXT} THEN {cut} ELSE {text} END"
+
+
+def _top(kind: Kind) -> str:
+    rows, hits, listed = "paths", "count(*)", "CAST(NULL AS STRING)"
+    if kind != "path":
+        rows, hits = f"(SELECT *, {_OF_A_CLIENT[kind]} AS name FROM clients) AS named", "sum(hits)"
+    if kind == "client":
+        listed = "max_by(list_name, `time`)"
+    return f"""SELECT '{kind}' AS kind, *, count(*) OVER () AS `of`, sum(hits) OVER () AS all_hits
+    FROM (
+      SELECT name, {hits} AS hits, count(DISTINCT client) AS clients,
+        unix_micros(max(`time`)) DIV 1000000 AS last_seen, {listed} AS list_name
+      FROM {rows} WHERE name IS NOT NULL GROUP BY name
+    ) AS counted ORDER BY hits DESC, name LIMIT {TOP}"""
+
+
+def _ranking(kind: Kind, rows: list[dict[str, Any]]) -> Ranking:
+    rows.sort(key=lambda row: (-row["hits"], row["name"]))
+    top = [Ranked(*(row[field] for field in Ranked._fields)) for row in rows]
+    if kind == "network":
+        top = [one._replace(name=str(ipaddress.ip_network(one.name))) for one in top]
+    return Ranking(top, rows[0]["of"], rows[0]["all_hits"]) if rows else Ranking([], 0, 0)

@@ -1,0 +1,89 @@
+"""Conditions for a WHERE clause. What a person typed is a bound value, never part of the SQL."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from ipaddress import ip_network
+
+_markers = itertools.count()
+
+
+@dataclass(frozen=True)
+class Where:
+    sql: str = "true"
+    values: Mapping[str, str | int | bool] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, sql: str, *values: str | int | bool) -> "Where":
+        """Each `?` in the SQL stands for the next value."""
+        named = {f"v{next(_markers)}": value for value in values}
+        first, *rest = sql.split("?")
+        marked = (f":{name}{part}" for name, part in zip(named, rest, strict=True))
+        return cls(first + "".join(marked), named)
+
+    def __and__(self, other: "Where") -> "Where":
+        return Where(f"({self.sql}) AND ({other.sql})", {**self.values, **other.values})
+
+    def __or__(self, other: "Where") -> "Where":
+        return Where(f"({self.sql}) OR ({other.sql})", {**self.values, **other.values})
+
+
+EVERY_ROW = Where()
+
+
+def host_is(host: str | None) -> Where:
+    return Where.of("host = ?", host) if host else EVERY_ROW
+
+
+def client_in(target: str) -> Where:
+    """The client is this canonical one, or is an address in this network."""
+    if "/" not in target:
+        return Where.of("client = ?", target)
+    network = ip_network(target)
+    ends, prefix = (network[0], network[-1]), Where.of("client LIKE ?", f"{_prefix(target)}%")
+    if network.version == 4:
+        place = min(network.prefixlen // 8, 3)
+        octet = f"try_cast(split_part(client, '.', {place + 1}) AS INT)"
+        sql = f"client RLIKE '^[0-9.]+$' AND {octet} BETWEEN ? AND ?"
+        return prefix & Where.of(sql, *(end.packed[place] for end in ends))
+    count = max(-(-network.prefixlen // 16), 1)
+    groups = (
+        f"lpad(split_part({_spelt_out('client')}, ':', {n + 1}), 4, '0')" for n in range(count)
+    )
+    sql = f"client LIKE '%:%' AND concat({', '.join(groups)}) BETWEEN ? AND ?"
+    return prefix & Where.of(sql, *(end.packed.hex()[: 4 * count] for end in ends))
+
+
+def network_of(client: str) -> str:
+    """SQL for an address's /24 or /64, with every zero group spelt out. A host name has none."""
+    return (
+        f"CASE WHEN {client} LIKE '%:%' THEN {_network64(client)}"
+        f" WHEN {client} RLIKE '^[0-9.]+$'"
+        f" THEN concat(substring_index({client}, '.', 3), '.0/24') END"
+    )
+
+
+def offender_of(client: str) -> str:
+    """SQL that is equal for an offender and for its requests' clients, which in IPv6 differ."""
+    return f"CASE WHEN {client} LIKE '%:%' THEN {_network64(client)} ELSE {client} END"
+
+
+def _network64(client: str) -> str:
+    return f"concat(substring_index({_spelt_out(client)}, ':', 4), '::/64')"
+
+
+def _spelt_out(client: str) -> str:
+    zeros = f"repeat('0:', 8 - length({client}) + length(replace({client}, ':', '')))"
+    return f"replace(regexp_replace({client}, '^::', '0::'), '::', concat(':', {zeros}))"
+
+
+def _prefix(network: str) -> str:
+    """How the spelling of every address in a network starts."""
+    found = ip_network(network)
+    mark = "." if found.version == 4 else ":"
+    ends = (address.exploded.split(mark)[:-1] for address in (found[0], found[-1]))
+    shared = itertools.takewhile(lambda pair: pair[0] == pair[1], zip(*ends, strict=True))
+    groups = [group for group, _ in shared]
+    if found.version == 6:  # only up to the first zero, which may be left out
+        groups = list(itertools.takewhile(bool, (group.lstrip("0") for group in groups)))
+    return "".join(group + mark for group in groups)
