@@ -20,6 +20,8 @@ setup(
             "*.yaml",
             "*.html",
             "*.css",
+            "templates/*",
+            "static/*",
             "py.typed",
         ],
     },

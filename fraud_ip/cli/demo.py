@@ -1,5 +1,12 @@
 """`fraud-ip demo`."""
 
+import contextlib
+import logging
+import os
+import sys
+import threading
+import webbrowser
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -10,15 +17,21 @@ from fraud_ip.cli.output import print_result
 from fraud_ip.settings import Settings
 from fraud_ip.warehouse import hql
 
+_SECONDS = 20
+_DISPLAYS = {"DISPLAY", "WAYLAND_DISPLAY"}
 _SHOWN = {"top-offenders": 5, "fraud-over-time": 24, "fraud-share": 1, "offences": 40}
 
 
 @click.command("demo")
 @click.option(
-    "--duration", type=values.duration, default="20", metavar="S", help="Seconds of traffic (20)."
+    "--duration",
+    type=values.duration,
+    metavar="S",
+    help="Seconds of traffic.  [default: 20, or with --serve until Ctrl-C]",
 )
+@click.option("--serve", is_flag=True, help="Open the console on the live traffic.")
 @with_settings
-def command(settings: Settings, duration: float) -> None:
+def command(settings: Settings, duration: float | None, serve: bool) -> None:
     """Run Kafka, the producer and the job on this machine, then show who was caught and why.
 
     The tables go to ./fraud-ip-demo, unless output.path is set, and a report to
@@ -32,7 +45,10 @@ def command(settings: Settings, duration: float) -> None:
     from fraud_ip.warehouse.commit import Counts
 
     settings = demo_settings(settings)
-    run_demo(settings, duration, stop)
+    if serve:
+        _run_with_console(settings, duration, stop)
+        return
+    run_demo(settings, duration or _SECONDS, stop)
     engine = open_engine(settings)
     results = {name: engine.table(str(hql.named_query(name))) for name in _SHOWN}
     for name, rows in _SHOWN.items():
@@ -43,3 +59,25 @@ def command(settings: Settings, duration: float) -> None:
     write_report(settings, report)
     click.echo(f"\ntables: {settings.output_path}\nreport: {report}")
     click.echo(Counts(share["records"], share["fraud_records"]))
+
+
+def _run_with_console(settings: Settings, duration: float | None, stop: threading.Event) -> None:
+    from fraud_ip.analysis.export.selection import Criteria
+    from fraud_ip.demo.run import run_demo
+    from fraud_ip.web.server import listen, serving
+
+    @contextlib.contextmanager
+    def console(of_job: Settings) -> Iterator[None]:
+        logging.disable(logging.WARNING)  # the job says the same of the rules, and makes the tables
+        with serving(of_job, Criteria(), listener, stop) as url:
+            logging.disable(logging.NOTSET)
+            click.echo(f"\nconsole: {url}  (Ctrl-C ends the demo)\n")
+            # Without a display, a browser would take over this terminal.
+            if sys.stdout.isatty() and (sys.platform == "darwin" or _DISPLAYS & os.environ.keys()):
+                threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+            yield
+
+    logging.getLogger("fraud_ip.stream").setLevel(logging.WARNING)  # the address stays in sight
+    with listen(settings) as listener:
+        run_demo(settings, duration, stop, console)
+    click.echo(f"tables: {settings.output_path}")

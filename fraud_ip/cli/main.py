@@ -27,6 +27,7 @@ COMMANDS = (
     "backtest",
     "report",
     "export",
+    "serve",
 )
 
 

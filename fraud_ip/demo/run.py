@@ -5,6 +5,8 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -34,8 +36,16 @@ def demo_settings(settings: Settings) -> Settings:
     )
 
 
-def run_demo(settings: Settings, seconds: float, stop: threading.Event) -> None:
-    """Produce for this long, or until `stop` is set, and store all of it."""
+def run_demo(
+    settings: Settings,
+    seconds: float | None,
+    stop: threading.Event,
+    beside: Callable[[Settings], AbstractContextManager[object]] = nullcontext,
+) -> None:
+    """Produce for this long, or until `stop` is set, and store all of it.
+
+    `beside` is given the job's settings, and is open for as long as the job runs.
+    """
     find_java()
     log.info("starting Kafka; the first run downloads its jars")
     with (
@@ -48,7 +58,8 @@ def run_demo(settings: Settings, seconds: float, stop: threading.Event) -> None:
         traffic = _Traffic(settings, seconds, stop)
         traffic.start()
         try:
-            run_stream(settings, stop, traffic.progress)
+            with beside(settings):
+                run_stream(settings, stop, traffic.progress)
         finally:
             stop.set()
             traffic.join()
@@ -65,7 +76,7 @@ def _with_web_pack(settings: Settings, folder: Path) -> str:
 class _Traffic(threading.Thread):
     """Runs the producer once the job is up, and stops the job once it has stored everything."""
 
-    def __init__(self, settings: Settings, seconds: float, stop: threading.Event) -> None:
+    def __init__(self, settings: Settings, seconds: float | None, stop: threading.Event) -> None:
         super().__init__(name="traffic")
         self._settings = settings
         self._seconds = seconds
@@ -92,12 +103,13 @@ class _Traffic(threading.Thread):
             "--set=broker.list": self._settings.brokers[0],
             "--set=topic": ",".join(self._settings.topics),
             "--set=producer.interval": self._settings.producer_interval,
-            "--duration": self._seconds,
+            **({"--duration": self._seconds} if self._seconds else {}),
             "--seed": 3,
             "--records-per-tick": _RECORDS_A_TICK,
         }
         command = [*_PRODUCER, "--attacks", *(f"{name}={value}" for name, value in options.items())]
-        log.info("producing a shop's traffic, with attacks, for %g s", self._seconds)
+        length = f"for {self._seconds:g} s" if self._seconds else "until Ctrl-C"
+        log.info("producing a shop's traffic, with attacks, %s", length)
         with subprocess.Popen(
             command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
         ) as producer:

@@ -84,6 +84,23 @@ def _subjects(text: str) -> tuple[str, ...]:
     return tuple(map(values.one_of("block", "watch", "list"), values.comma_list(text)))
 
 
+def _host(text: str) -> str:
+    name = text.lower().strip("[]").removesuffix(".")
+    if not re.fullmatch(r"[\w.-]+|[0-9a-f.]*(:[0-9a-f.]*){2,}", name, re.ASCII):
+        raise ValueError("expected a host's name or address, with no scheme and no port")
+    return name
+
+
+def _hosts(text: str) -> tuple[str, ...]:
+    return tuple(map(_host, values.comma_list(text)))
+
+
+def _token(text: str) -> str:
+    if not re.fullmatch(r"[!-~]+", text):
+        raise ValueError("a token goes into a header, so it has only ASCII and no spaces")
+    return text
+
+
 def _interval(text: str) -> float:
     seconds = values.duration(text)
     if seconds < 0.1:
@@ -149,6 +166,13 @@ class Settings:
 
     metrics_host: str = _key("metrics.host", "127.0.0.1", str)
     metrics_port: int | None = _key("metrics.port", None, values.port)
+
+    serve_host: str = _key("serve.host", "127.0.0.1", _host)
+    serve_port: int = _key("serve.port", "8080", values.port)
+    serve_names: tuple[str, ...] = _key("serve.names", "", _hosts)
+    serve_token: str | None = _key("serve.token", None, _token)
+    serve_bouncer_token: str | None = _key("serve.bouncer.token", None, _token)
+    serve_timeout: float = _key("serve.timeout", "60s", values.duration)
 
     #: Each key that the user set, as text, with secrets read and paths made absolute.
     given: Mapping[str, str] = field(default_factory=dict)

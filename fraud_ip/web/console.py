@@ -1,0 +1,55 @@
+"""What all routes share: the settings, the query engines and the decisions."""
+
+import logging
+import threading
+from contextlib import AbstractContextManager
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from fraud_ip.analysis.export.live import POLL_SECONDS, RETRY_SECONDS
+from fraud_ip.analysis.export.selection import Criteria
+from fraud_ip.errors import FraudIpError
+from fraud_ip.query.engine import Engine
+from fraud_ip.query.warm import open_pool
+from fraud_ip.settings import Settings
+from fraud_ip.web.edge.stream import DecisionStream, memory_file
+from fraud_ip.web.live import LiveDecisions
+
+log = logging.getLogger(__name__)
+_BETWEEN_STEPS, _WHEN_WARM = 0.02, 2
+
+
+class Console:
+    def __init__(self, settings: Settings, criteria: Criteria) -> None:
+        self.settings, self.stop = settings, threading.Event()
+        self.live = LiveDecisions(settings, criteria)
+        self.pool = open_pool(settings)
+        self.stream = DecisionStream(memory_file(settings.output_path))
+
+    def engine(self) -> AbstractContextManager[Engine]:
+        return self.pool.engine(self.settings.serve_timeout)
+
+    def follow(self) -> None:
+        while not self.stop.wait(RETRY_SECONDS if self.live.fault else POLL_SECONDS):
+            self.live.refresh()
+
+    def warm_up(self) -> None:
+        has_more = True
+        while not self.stop.wait(_BETWEEN_STEPS if has_more else _WHEN_WARM):
+            try:
+                has_more = self.pool.warm_up()
+            except (FraudIpError, OSError) as error:  # pages meet and report the same fault
+                log.debug("could not list the tables: %s", error)
+                has_more = False
+
+    def close(self) -> None:
+        self.live.close()
+
+
+async def _console(request: Request) -> Console:
+    console: Console = request.app.state.console
+    return console
+
+
+TheConsole = Annotated[Console, Depends(_console)]

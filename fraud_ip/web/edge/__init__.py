@@ -1,0 +1,1 @@
+"""The routes that web servers and firewalls ask. They answer from memory."""

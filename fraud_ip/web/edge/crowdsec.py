@@ -1,0 +1,139 @@
+"""The two routes that CrowdSec's bouncers ask, after its Local API's Swagger description."""
+
+import time
+from ipaddress import ip_address, ip_network
+from typing import Annotated, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+
+from fraud_ip.base.values import comma_list
+from fraud_ip.decisions.networks import overlap
+from fraud_ip.decisions.overriding import canonical_target
+from fraud_ip.errors import UsageError
+from fraud_ip.web.console import Console, TheConsole
+from fraud_ip.web.edge.bans import ORIGIN, Ban, bans_in, bans_of
+
+router = APIRouter()
+
+
+class BouncerDecision(BaseModel):
+    id: int
+    origin: str
+    type: str
+    scope: str
+    value: str
+    duration: str
+    scenario: str
+
+
+class Changes(BaseModel):
+    new: list[BouncerDecision]
+    deleted: list[BouncerDecision]
+
+
+class Choice:
+    """Each is a comma list."""
+
+    def __init__(
+        self,
+        scopes: str = "",
+        origins: str = "",
+        scenarios_containing: str = "",
+        scenarios_not_containing: str = "",
+    ) -> None:
+        texts = (scopes, origins, scenarios_containing, scenarios_not_containing)
+        self._scopes, self._origins, self._with, self._without = (
+            comma_list(text.lower()) for text in texts
+        )
+
+    def is_of_its_kind(self, ban: Ban) -> bool:
+        is_in_scope = not self._scopes or ban.scope.lower() in self._scopes
+        return is_in_scope and (not self._origins or ORIGIN in self._origins)
+
+    def takes(self, ban: Ban) -> bool:
+        scenario = ban.scenario.lower()
+        is_named = not self._with or any(word in scenario for word in self._with)
+        is_excluded = any(word in scenario for word in self._without)
+        return self.is_of_its_kind(ban) and is_named and not is_excluded
+
+
+@router.get("/v1/decisions/stream", response_model=Changes)
+def decision_stream(
+    request: Request,
+    console: TheConsole,
+    choice: Annotated[Choice, Depends()],
+    startup: bool = False,
+) -> Response:
+    """What has changed lately, or with `startup` everything. A change comes more than once."""
+    query = tuple(item for item in request.query_params.multi_items() if item[0] != "startup")
+    caller, now = (request.client, request.headers.get("user-agent"), query), time.time()
+    new, deleted = console.stream.pull(
+        lambda: console.live.current.blocked, hash(caller), startup, now
+    )
+    # A ban's scenario can change, so a bouncer may hold one that it would not take now.
+    changes = {"new": filter(choice.takes, new), "deleted": filter(choice.is_of_its_kind, deleted)}
+    return JSONResponse({key: [ban.document(now) for ban in bans] for key, bans in changes.items()})
+
+
+@router.head("/v1/decisions", include_in_schema=False)
+@router.head("/v1/decisions/stream", include_in_schema=False)
+def is_there() -> Response:
+    return Response()
+
+
+@router.get("/v1/decisions", response_model=list[BouncerDecision] | None)
+def bouncer_decisions(
+    console: TheConsole,
+    choice: Annotated[Choice, Depends()],
+    ip: str = "",
+    network: Annotated[str, Query(alias="range")] = "",
+    contains: bool = True,
+    scope: str = "",
+    value: str = "",
+    kind: Annotated[str, Query(alias="type")] = "",
+) -> Response:
+    """The bans on an address or a range, or all of them. With none, the answer is `null`."""
+    now = time.time()
+    bans = (
+        _on_address(console, ip) if ip and contains else _on_list(console, network or ip, contains)
+    )
+    found = [
+        ban.document(now)
+        for ban in bans
+        if choice.takes(ban) and not ban.is_over(now)
+        if scope.lower() in ("", ban.scope.lower())
+        and value in ("", ban.value)
+        and kind in ("", "ban")
+    ]
+    return JSONResponse(found or None)
+
+
+def _on_address(console: Console, ip: str) -> list[Ban]:
+    """By the decision itself, so a listed client is refused from its first request on."""
+    client, current = canonical_target(ip), console.live.current
+    try:
+        ip_address(client)
+    except ValueError:
+        raise UsageError(f"{ip[:80]!r} is not an IP address") from None
+    entry, entries = current.blocked.covering(pa.array([client])), current.blocked.entries
+    if console.live.fault or entry[0].as_py() != client:
+        return list(bans_of(entries.filter(pc.equal(entries["client"], entry[0]))))
+    decided = current.decider.decide(entry)
+    return list(bans_of(decided.filter(decided["blocked"])))
+
+
+def _on_list(console: Console, network: str, contains: bool) -> list[Ban]:
+    bans = bans_in(console.live.current.blocked)
+    if not network:
+        return bans
+    try:
+        asked: Any = ip_network(network, strict=False)
+    except ValueError:
+        raise UsageError(f"{network[:80]!r} is not a range such as 203.0.113.0/24") from None
+    holds = asked.subnet_of if contains else asked.supernet_of
+    near = zip(bans, overlap([ban.value for ban in bans], str(asked)), strict=True)
+    return [ban for ban, is_near in near if is_near and holds(ip_network(ban.value))]

@@ -1,0 +1,85 @@
+"""The parts that several of the API's answers have."""
+
+from datetime import datetime, timezone
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from fraud_ip.decisions import decider
+from fraud_ip.web.scope import Scope
+
+
+def in_utc(moment: datetime) -> datetime:
+    """One engine's times carry no zone, and the other's do."""
+    return moment.astimezone(timezone.utc) if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
+
+
+Time = Annotated[datetime, AfterValidator(in_utc)]
+
+
+class Problem(BaseModel):
+    message: str
+
+
+class Scoped(BaseModel):
+    """An answer that says which period and host it is about."""
+
+    since: Time | None
+    until: Time | None
+    host: str | None
+
+
+def echo(scope: Scope) -> dict[str, Any]:
+    return {"since": scope.period.since, "until": scope.period.until, "host": scope.host or None}
+
+
+class Decision(BaseModel):
+    client: str
+    blocked: bool
+    basis: str | None = Field(description=", ".join(decider.BASES) + ", or null")
+    name: str | None = Field(description="The list, the override's author or the rule")
+    detail: str | None = Field(description="The list's entry, or the reason")
+    until: Time | None
+
+    @classmethod
+    def of(cls, decision: decider.Decision) -> "Decision":
+        return cls(**vars(decision))
+
+
+class Offence(BaseModel):
+    client: str
+    rule: str
+    event_time: Time
+    expires_at: Time
+    action: str
+    reason: str | None
+    state: str = Field(description="active, watched, pardoned, allowed or expired")
+
+
+class Override(BaseModel):
+    client: str
+    action: str
+    reason: str
+    author: str
+    event_time: Time
+    expires_at: Time | None
+
+
+class Request(BaseModel):
+    time: Time
+    client: str
+    host: str | None
+    user_name: str | None
+    method: str | None
+    path: str | None
+    protocol: str | None
+    status: int | None
+    bytes_sent: int | None
+    referrer: str | None
+    user_agent: str | None
+    country: str | None
+    asn: int | None
+    as_name: str | None
+    is_fraud: bool
+    list_name: str | None
+    source: str

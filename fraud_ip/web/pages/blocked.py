@@ -1,0 +1,118 @@
+"""Blocked now: the block list with its reasons, and the history of overrides."""
+
+import contextlib
+import functools
+from typing import Annotated
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from fastapi import APIRouter, Depends, Query, Request, Response
+
+from fraud_ip.decisions.decider import BLOCK
+from fraud_ip.decisions.networks import overlap
+from fraud_ip.decisions.overriding import canonical_target
+from fraud_ip.errors import UsageError
+from fraud_ip.warehouse import layout
+from fraud_ip.web.console import Console, TheConsole
+from fraud_ip.web.live import Blocked
+from fraud_ip.web.models import Decision, Override, Scoped, echo
+from fraud_ip.web.rendering import PAGE, render
+from fraud_ip.web.scope import Scope, WholeScope
+
+router = APIRouter()
+
+Search = Annotated[
+    str, Query(max_length=300, description="An address or a network, or any text of a row")
+]
+Offset = Annotated[int, Query(ge=0, le=10**9)]
+Limit = Annotated[int, Query(ge=1, le=1000)]
+_ON_A_PAGE = 50
+
+
+class BlockedNow(Scoped):
+    total: int
+    blocked: list[Decision]
+
+
+class Overrides(Scoped):
+    total: int
+    overrides: list[Override]
+
+
+@router.get("/api/blocked")
+def blocked(
+    console: TheConsole,
+    scope: WholeScope,
+    q: Search = "",
+    offset: Offset = 0,
+    limit: Limit = _ON_A_PAGE,
+) -> BlockedNow:
+    """The entries of the block list. Those that end come first, the latest end first.
+
+    With a host, only manual blocks and that host's visitors in the period.
+    """
+    now = console.live.current.blocked
+    rows = _search(now.entries, q, ("client", "basis", "name", "detail"))
+    if scope.host:
+        is_seen = pc.is_in(rows["client"], _visitors(console, scope, now))
+        rows = rows.filter(pc.or_(is_seen, pc.equal(rows["basis"], BLOCK)))
+    shown = rows.sort_by([("until", "descending"), ("client", "ascending")]).slice(offset, limit)
+    return BlockedNow(**echo(scope), total=len(rows), blocked=shown.to_pylist())
+
+
+@router.get("/api/overrides")
+def overrides(
+    console: TheConsole,
+    scope: WholeScope,
+    q: Search = "",
+    offset: Offset = 0,
+    limit: Limit = _ON_A_PAGE,
+) -> Overrides:
+    """The pardons and manual blocks of a period, the newest first. They hold for every host."""
+    rows = console.live.current.known.overrides
+    rows = rows.filter(scope.period.holds(rows["event_time"]))
+    rows = _search(rows, q, ("client", "action", "author", "reason"))[::-1]
+    return Overrides(
+        **echo(scope), total=len(rows), overrides=rows.slice(offset, limit).to_pylist()
+    )
+
+
+@router.get("/blocked", **PAGE)
+def blocked_page(
+    request: Request,
+    console: TheConsole,
+    scope: WholeScope,
+    answer: Annotated[BlockedNow, Depends(blocked)],
+    q: Search = "",
+    offset: Offset = 0,
+    limit: Limit = _ON_A_PAGE,
+    older: Offset = 0,
+) -> Response:
+    history = overrides(console, scope, q, older, limit)
+    paging = {"q": q, "offset": offset, "limit": limit, "older": older}
+    return render(
+        request, "blocked.html", 200, scope=scope, answer=answer, history=history, **paging
+    )
+
+
+def _search(rows: pa.Table, text: str, columns: tuple[str, ...]) -> pa.Table:
+    if not (text := text.strip()):
+        return rows
+    with contextlib.suppress(UsageError):
+        target = canonical_target(text)
+        if ":" in target or target.partition("/")[0].replace(".", "").isdigit():
+            return rows.filter(overlap(rows["client"].to_pylist(), target))
+    found = (pc.match_substring(rows[name], text, ignore_case=True) for name in columns)
+    return rows.filter(functools.reduce(pc.or_kleene, found))
+
+
+def _visitors(console: Console, scope: Scope, now: Blocked) -> pa.StringArray:
+    """The entries that cover a client of the host."""
+    seen, names = [pa.array([], pa.string())], now.entries["client"].combine_chunks()
+    with console.engine() as engine:
+        where, rows = scope.requests, engine.source(layout.REQUESTS, scope.period)
+        sql = f"SELECT DISTINCT client FROM {rows} WHERE {where.sql}"
+        for batch in engine.stream(sql, scope.period, where.values).batches:
+            entries = now.covering(batch["client"].cast(pa.string()))
+            seen.append(entries.filter(pc.is_in(entries, names)))
+    return pa.concat_arrays(seen)

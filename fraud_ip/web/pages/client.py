@@ -1,0 +1,167 @@
+"""Client: the decision, what it rests on, and what the client and those around it did."""
+
+from datetime import timedelta
+from ipaddress import ip_network
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.responses import RedirectResponse
+from pydantic import BaseModel, Field
+
+from fraud_ip.analysis.explain import explain_from, offences_of
+from fraud_ip.analysis.figures.timeline import Timeline
+from fraud_ip.analysis.figures.traffic import Traffic
+from fraud_ip.decisions.decider import Decider
+from fraud_ip.decisions.networks import decisions
+from fraud_ip.decisions.overriding import canonical_target
+from fraud_ip.query.conditions import Where, client_in
+from fraud_ip.query.engine import Engine
+from fraud_ip.query.period import Period
+from fraud_ip.warehouse import layout
+from fraud_ip.web import models
+from fraud_ip.web.console import TheConsole
+from fraud_ip.web.models import Decision, Time
+from fraud_ip.web.pages.requests import newest
+from fraud_ip.web.rendering import PAGE, client_path, render
+from fraud_ip.web.scope import Scope, WholeScope
+
+router = APIRouter()
+
+MOST_REQUESTS = 20_000
+_NEWEST, _MOST_OTHERS = 15, 10
+_SECOND = timedelta(seconds=1)
+
+
+class Listing(BaseModel):
+    name: str | None
+    action: str
+    entry: str | None
+
+
+class Kind(BaseModel):
+    host: str | None
+    method: str | None
+    path: str | None
+    status: int | None
+
+
+class Counted(Kind):
+    requests: int
+
+
+class Notable(Kind):
+    time: Time
+    user_name: str | None
+    user_agent: str | None
+    why: str
+
+
+class Agent(BaseModel):
+    user_agent: str
+    requests: int
+
+
+class Other(Decision):
+    count: int = Field(description="Its requests, or in a campaign its offences")
+
+
+class Others(BaseModel):
+    """`name` is a network, or a rule and what it counted together."""
+
+    name: str
+    total: int
+    clients: list[Other]
+
+
+class Client(Decision):
+    """The keys of `fraud-ip explain --format json`, and then some."""
+
+    summary: str
+    lists: list[Listing]
+    offences: list[models.Offence]
+    overrides: list[models.Override]
+    country: str | None
+    asn: int | None
+    as_name: str | None
+    requests: int
+    first_seen: Time | None
+    last_seen: Time | None
+    user_agents: list[Agent]
+    by_path: list[Counted]
+    notable: list[Notable]
+    timeline: Timeline | None
+    newest_requests: list[models.Request]
+    campaign: Others | None
+    network: Others | None
+
+
+@router.get("/api/clients/{client:path}")
+def client(console: TheConsole, scope: WholeScope, client: str) -> Client:
+    """All that is known of an address, a network or a host name."""
+    target, known = canonical_target(client), console.live.current.known
+    where = client_in(target) & scope.requests
+    with console.engine() as engine:
+        found = explain_from(known, engine, target, scope.period, scope.host, MOST_REQUESTS)
+        more: dict[str, Any] = {"timeline": None, "newest_requests": []}
+        if found["requests"]:
+            ends = (models.in_utc(found["first_seen"]), models.in_utc(found["last_seen"]) + _SECOND)
+            seen = Period(*ends).within(scope.period)
+            more["timeline"] = Traffic(engine, layout.REQUESTS, where).over_time(seen)[1]
+            more["newest_requests"] = newest(engine, seen, where, _NEWEST).to_pylist()
+        campaign = _campaign(engine, known.decider, target) if found["offences"] else None
+        network = _network(engine, known.decider, scope, target)
+    return Client(**found, **more, campaign=campaign, network=network)
+
+
+@router.get("/clients", **PAGE)
+def look_up(scope: WholeScope, q: Annotated[str, Query(max_length=300)] = "") -> Response:
+    return RedirectResponse(scope.link(client_path(canonical_target(q)) if q.strip() else "/"), 303)
+
+
+@router.get("/clients/{client:path}", **PAGE)
+def client_page(
+    request: Request, scope: WholeScope, answer: Annotated[Client, Depends(client)], done: str = ""
+) -> Response:
+    return render(request, "client.html", scope=scope, answer=answer, done=done, most=MOST_REQUESTS)
+
+
+def _campaign(engine: Engine, decider: Decider, target: str) -> Others | None:
+    """Those who were counted with it, in its newest offence as one of a group."""
+    own, offenders = offences_of(target), engine.source(layout.OFFENDERS)
+    groups = engine.table(
+        f"SELECT rule, group_key, client FROM {offenders} WHERE ({own.sql}) AND group_key <> client"
+        " ORDER BY event_time DESC, rule, client LIMIT 1",
+        values=own.values,
+    ).to_pylist()
+    if not groups:
+        return None
+    where = Where.of("rule = ? AND group_key = ? AND client <> ?", *groups[0].values())
+    name = "{rule}: {group_key}".format(**groups[0])
+    return _others(engine, decider, name, layout.OFFENDERS, Period(), where)
+
+
+def _network(engine: Engine, decider: Decider, scope: Scope, target: str) -> Others | None:
+    """The other clients of an address's /24 or /48, or those in a network."""
+    try:
+        network = ip_network(target)
+    except ValueError:  # a host name
+        return None
+    if "/" not in target:
+        network = network.supernet(new_prefix=24 if network.version == 4 else 48)
+    where = client_in(str(network)) & Where.of("client <> ?", target) & scope.requests
+    return _others(engine, decider, str(network), layout.REQUESTS, scope.period, where)
+
+
+def _others(
+    engine: Engine, decider: Decider, name: str, table: str, period: Period, where: Where
+) -> Others:
+    rows = engine.table(
+        f"""SELECT client, count(*) AS n, count(*) OVER () AS total
+        FROM {engine.source(table, period)} WHERE {where.sql}
+        GROUP BY client ORDER BY n DESC, client LIMIT {_MOST_OTHERS}""",
+        period,
+        where.values,
+    ).to_pylist()
+    decided = zip(decisions(decider, [row["client"] for row in rows]), rows, strict=True)
+    clients = [Other(**vars(decision), count=row["n"]) for decision, row in decided]
+    return Others(name=name, total=rows[0]["total"] if rows else 0, clients=clients)

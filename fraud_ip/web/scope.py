@@ -1,0 +1,99 @@
+"""The period and the host that a page is about. Both are in its address, and in its links."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timezone
+from typing import Annotated, Any
+from urllib.parse import urlencode
+
+from fastapi import Depends, Query
+
+from fraud_ip.base import values
+from fraud_ip.errors import UsageError
+from fraud_ip.query.conditions import EVERY_ROW, Where, host_is, offender_of
+from fraud_ip.query.engine import Engine
+from fraud_ip.query.period import ALL_TIME, Period
+from fraud_ip.warehouse import layout
+from fraud_ip.web.console import TheConsole
+
+ALL, _RECENT = "all", "24h"
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The texts are as they were given. `choice` is `since`, or what stands in for it."""
+
+    since: str = ""
+    until: str = ""
+    host: str = ""
+    period: Period = ALL_TIME
+    choice: str = ALL
+
+    @property
+    def requests(self) -> Where:
+        return host_is(self.host)
+
+    def offenders(self, engine: Engine) -> Where:
+        """An offence has no host, so this takes those whose client visited the host."""
+        if not self.host:
+            return EVERY_ROW
+        own, rows = self.requests, engine.source(layout.REQUESTS, self.period)
+        visitors = f"SELECT {offender_of('client')} FROM {rows} WHERE {own.sql}"
+        return Where(f"{offender_of('client')} IN ({visitors})", own.values)
+
+    def link(self, path: str, /, **changes: Any) -> str:
+        """An address with this scope. A change to None takes a parameter out."""
+        given = {"since": self.since, "until": self.until, "host": self.host} | changes
+        query = urlencode({k: v for k, v in given.items() if v not in (None, "")}, safe=":/*")
+        return f"{path}?{query}" if query else path
+
+    def zoom(self, path: str, /, **kept: Any) -> Any:
+        """For a chart: gives the address of a bucket, from its ends in epoch seconds."""
+
+        def link(*ends: int) -> str:
+            moments = (datetime.fromtimestamp(end, timezone.utc) for end in ends)
+            since, until = (f"{moment:%Y-%m-%dT%H:%M:%S}" for moment in moments)
+            return self.link(path, **kept, since=since, until=until)
+
+        return link
+
+
+_Since = Query(
+    max_length=40,
+    description="A UTC time, a duration back from now such as `24h`, or `all`. By default `24h`"
+    " if that has requests, and else `all`; for a client and for overrides, `all`.",
+)
+_Until = Query(max_length=40, description="The same. This moment is not part of the period.")
+_Host = Query(max_length=255, description="Only this site's requests, and its visitors' offences.")
+
+
+async def _whole(
+    since: Annotated[str, _Since] = "",
+    until: Annotated[str, _Until] = "",
+    host: Annotated[str, _Host] = "",
+) -> Scope:
+    since, until = since.strip(), until.strip()
+    period = Period(_limit("since", since), _limit("until", until))
+    return Scope(since, until, host.strip().lower(), period, "" if until else since or ALL)
+
+
+WholeScope = Annotated[Scope, Depends(_whole)]
+
+
+def _recent(console: TheConsole, scope: WholeScope) -> Scope:
+    """Somebody who has scanned last month's log should not be shown an empty day."""
+    day = Period(values.moment(_RECENT))
+    if scope.since or scope.until or not console.pool.stored(day):
+        return scope
+    return replace(scope, period=day, choice=_RECENT)
+
+
+RecentScope = Annotated[Scope, Depends(_recent)]
+
+
+def _limit(name: str, text: str) -> datetime | None:
+    try:
+        return None if text.lower() in ("", ALL) else values.moment(text)
+    except ValueError:
+        raise UsageError(
+            f"{name} is a time such as 2024-03-05T10:00, or a duration such as 24h; not {text!r}"
+        ) from None

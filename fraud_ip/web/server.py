@@ -1,0 +1,105 @@
+"""Listens, and runs the application with the threads that keep it current."""
+
+import contextlib
+import logging
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from ipaddress import ip_address
+
+import uvicorn
+
+from fraud_ip.analysis.export.selection import Criteria
+from fraud_ip.errors import FraudIpError, UsageError
+from fraud_ip.settings import Settings
+from fraud_ip.web.app import create_app
+from fraud_ip.web.console import Console
+
+log = logging.getLogger(__name__)
+
+_SHORTEST_GOOD_TOKEN = 16
+#: Longer than any bouncer's pause, since a new connection is sent the whole list.
+_KEEP_ALIVE_SECONDS = 125
+
+
+def listen(settings: Settings) -> socket.socket:
+    """The bound socket. This comes first, so that bad settings fail before anything starts."""
+    host, port = settings.serve_host, settings.serve_port
+    tokens = {
+        "serve.token": settings.serve_token,
+        "serve.bouncer.token": settings.serve_bouncer_token,
+    }
+    if settings.serve_token and settings.serve_token == settings.serve_bouncer_token:
+        raise UsageError("serve.bouncer.token equals serve.token, so a bouncer could pardon")
+    for key, token in tokens.items():
+        if token and len(token) < _SHORTEST_GOOD_TOKEN:
+            log.warning("%s is short enough to guess; make one with `openssl rand -hex 24`", key)
+    try:
+        family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        if not (settings.serve_token or ip_address(address[0]).is_loopback):
+            raise UsageError(f"serve.host={host} lets other machines in, so set serve.token too")
+        if settings.serve_names and not settings.serve_token:
+            raise UsageError(
+                "serve.names is for visitors from other machines, so set serve.token too"
+            )
+        listener = socket.create_server(address, family=family)
+    except (OSError, UnicodeError) as error:
+        raise FraudIpError(
+            f"cannot listen on {host}:{port}: {error}; check serve.host and serve.port"
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+@contextlib.contextmanager
+def serving(
+    settings: Settings, criteria: Criteria, listener: socket.socket, stop: threading.Event
+) -> Iterator[str]:
+    """Serve for the length of the block, which gets the address. A failure sets `stop`."""
+    logging.getLogger("uvicorn").setLevel(logging.WARNING)
+    with contextlib.closing(Console(settings, criteria)) as console:
+        server = uvicorn.Server(
+            uvicorn.Config(
+                create_app(console),
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                ws="none",
+                lifespan="off",
+                timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+                timeout_graceful_shutdown=3,
+            )
+        )
+        failures: list[BaseException] = []
+
+        def guarded(work: Callable[[], None]) -> None:
+            try:
+                work()
+            except BaseException as error:
+                failures.append(error)
+                stop.set()
+
+        works = (lambda: server.run([listener]), console.follow, console.warm_up)
+        threads = [threading.Thread(target=guarded, args=[work], daemon=True) for work in works]
+        url = _url(listener)
+        for thread in threads:
+            thread.start()
+        try:
+            while not (server.started or failures):
+                time.sleep(0.01)
+            log.info("the console is at %s", url)
+            yield url
+        finally:
+            server.should_exit = True
+            console.stop.set()
+            for thread in threads:
+                thread.join()
+        if failures:
+            raise failures[0]
+
+
+def _url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = socket.gethostname() if ip_address(host).is_unspecified else host
+    return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
