@@ -24,6 +24,7 @@ from fraud_ip.warehouse.commit import Commit
 from fraud_ip.warehouse.commit_log import CommitLog
 from fraud_ip.warehouse.layout import FRAUD, OFFENDERS, OVERRIDES
 from fraud_ip.warehouse.overrides import Override, read_overrides
+from fraud_ip.warehouse.snapshot import first_unpublished
 
 _UNCOMMITTED = 2**62  # as a batch_id, it comes after every commit
 _HITS = pa.schema({"client": pa.string(), "hits": pa.int64(), "real_hits": pa.int64()})
@@ -81,9 +82,9 @@ class Ledger:
             return True
 
     def _load(self) -> None:
-        """Query up to the newest commit, which may be half published, and follow from there."""
+        """Query the commits that are published whole, and follow from there."""
         newest = self._log.newest()
-        self._next = newest.number if newest else 0
+        self._next = first_unpublished(self._storage, newest)
         self._overrides = read_overrides(self._storage)
         now = timestamp(datetime.now(timezone.utc))
         self._offences = self.engine.table(
@@ -98,7 +99,7 @@ class Ledger:
                 "SELECT client, count(*) AS hits,"
                 f" count(CASE WHEN {is_real} THEN 1 END) AS real_hits"
                 f" FROM {self.engine.source(FRAUD, self._period)}"
-                f" WHERE {f'batch_id < {newest.number}' if newest else 'true'} GROUP BY client",
+                f" WHERE {f'batch_id < {self._next}' if newest else 'true'} GROUP BY client",
                 self._period,
             ).cast(_HITS)
         #: The query has counted the rows below one batch_id, in the commits up to about another.
@@ -141,7 +142,8 @@ class Ledger:
 
     def _check_tables(self, newest: Commit) -> None:
         """A table that has gone must not pass for an empty one, which would lift every block."""
-        adding = {hour.table for move in newest.moves if (hour := layout.partition_of(move.target))}
+        moves = newest.moves if newest.number >= self._next else ()
+        adding = {hour.table for move in moves if (hour := layout.partition_of(move.target))}
         for table in (OFFENDERS, OVERRIDES, *[FRAUD] * bool(self._hits_in)):
             is_filled = newest.state.rows.get(table) and table not in adding
             is_lost = is_filled and not self._storage.list(table)

@@ -1,10 +1,11 @@
-"""Conditions for a WHERE clause. What a person typed is a bound value, never part of the SQL."""
+"""Conditions and expressions. What a person typed is a bound value, never part of the SQL."""
 
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from ipaddress import ip_network
 
+_LONGEST_TEXT = 160
 _markers = itertools.count()
 
 
@@ -52,6 +53,15 @@ def client_in(target: str) -> Where:
     )
     sql = f"client LIKE '%:%' AND concat({', '.join(groups)}) BETWEEN ? AND ?"
     return prefix & Where.of(sql, *(end.packed.hex()[: 4 * count] for end in ends))
+
+
+def shortened(text: str) -> str:
+    cut = f"concat(substring({text}, 1, {_LONGEST_TEXT}), '…')"
+    return f"CASE WHEN length({text}) > {_LONGEST_TEXT} THEN {cut} ELSE {text} END"
+
+
+#: SQL for a path as it is ranked.
+PAGE = shortened("split_part(path, '?', 1)")
 
 
 def network_of(client: str) -> str:

@@ -116,7 +116,7 @@ class DuckDbEngine(Engine):
                     self._db.execute(self._table_view(table, snapshot.paths(table)))
                 for name, definition in query.views.items():
                     self._db.execute(f"CREATE OR REPLACE VIEW {name} AS {definition}")
-                return read(_reader(self._db.sql(query.sql, params=used or None)))
+                return read(reader_of(self._db.sql(query.sql, params=used or None)))
             except _BAD_SQL as error:
                 raise UsageError(_cause(error)) from error
             except (duckdb.Error, pa.ArrowException, OSError) as error:
@@ -139,9 +139,7 @@ def _files(paths: Sequence[str], *options: str) -> str:
     return f"read_parquet({', '.join([f'[{quoted}]', 'hive_partitioning=false', *options])})"
 
 
-def _reader(
-    relation: duckdb.DuckDBPyRelation | None,
-) -> pa.RecordBatchReader:
+def reader_of(relation: duckdb.DuckDBPyRelation | None) -> pa.RecordBatchReader:
     """With 64-bit integers for DuckDB's sums of 128 bits, which Arrow would give as decimals."""
     if relation is None:
         return pa.table({}).to_reader()

@@ -20,9 +20,8 @@ class SparkEngine(Engine):
         with results.query_errors():
             present = self._spark.table(table).columns
         missing = (column for column in DEFINITIONS[table].columns if column.name not in present)
-        return period.rows(
-            table, [f"CAST(NULL AS {kind}) AS `{name}`" for name, kind, _ in missing]
-        )
+        nulls = [f"CAST(NULL AS {kind}) AS `{name}`" for name, kind, _ in missing]
+        return period.rows(table, nulls, prune=True)
 
     def stream(self, sql: str, period: Period = ALL_TIME, values: Values = None) -> Result:
         def batches() -> Iterator[pa.RecordBatch]:

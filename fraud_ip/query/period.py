@@ -65,17 +65,20 @@ class Period:
             _partition(max(self.until, _EPOCH) - _TICK) if self.until else ("~", ""),
         )
 
-    def rows(self, table: str, more: Sequence[str] = ()) -> str:
-        """A subquery of the table's rows in the period, with their `time` and `more` columns."""
+    def rows(self, table: str, more: Sequence[str] = (), *, prune: bool = False) -> str:
+        """A subquery of the table's rows in the period, with their `time` and `more` columns.
+
+        With `prune` it names the partitions too, for an engine that is not handed their files.
+        """
         time = _FILED_TIME if table in (layout.RAW, layout.FRAUD, layout.REQUESTS) else "event_time"
         tests = ["true"]
         if self.since:
             day, hour = self._hours[0]
-            tests += [f"dt >= '{day}'", f"(dt > '{day}' OR hr >= '{hour}')"]
+            tests += [f"dt >= '{day}'", f"(dt > '{day}' OR hr >= '{hour}')"] * prune
             tests.append(f"{time} >= {timestamp(self.since)}")
         if self.until:
             day, hour = self._hours[1]
-            tests += [f"dt <= '{day}'", f"(dt < '{day}' OR hr <= '{hour}')"]
+            tests += [f"dt <= '{day}'", f"(dt < '{day}' OR hr <= '{hour}')"] * prune
             tests.append(f"{time} < {timestamp(self.until)}")
         columns = ", ".join(["*", f"{time} AS `time`", *more])
         return f"(SELECT {columns} FROM {table} WHERE {' AND '.join(tests)}) AS {table}"
@@ -86,7 +89,11 @@ ALL_TIME = Period()
 
 def timestamp(moment: datetime) -> str:
     """A moment as SQL, whatever the zones of the machine and the session."""
-    return f"timestamp_micros({(moment - _EPOCH) // _TICK})"
+    return f"timestamp_micros({micros(moment)})"
+
+
+def micros(moment: datetime) -> int:
+    return (moment - _EPOCH) // _TICK
 
 
 def filed_times(rows: pa.Table) -> pa.ChunkedArray:

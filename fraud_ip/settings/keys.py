@@ -84,6 +84,10 @@ def _subjects(text: str) -> tuple[str, ...]:
     return tuple(map(values.one_of("block", "watch", "list"), values.comma_list(text)))
 
 
+def _port_or_any(text: str) -> int:
+    return 0 if text == "0" else values.port(text)
+
+
 def _host(text: str) -> str:
     name = text.lower().strip("[]").removesuffix(".")
     if not re.fullmatch(r"[\w.-]+|[0-9a-f.]*(:[0-9a-f.]*){2,}", name, re.ASCII):
@@ -168,7 +172,7 @@ class Settings:
     metrics_port: int | None = _key("metrics.port", None, values.port)
 
     serve_host: str = _key("serve.host", "127.0.0.1", _host)
-    serve_port: int = _key("serve.port", "8080", values.port)
+    serve_port: int = _key("serve.port", "8080", _port_or_any)
     serve_names: tuple[str, ...] = _key("serve.names", "", _hosts)
     serve_token: str | None = _key("serve.token", None, _token)
     serve_bouncer_token: str | None = _key("serve.bouncer.token", None, _token)

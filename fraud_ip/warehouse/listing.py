@@ -10,7 +10,7 @@ from fraud_ip.warehouse import layout
 from fraud_ip.warehouse.commit import ADDING
 from fraud_ip.warehouse.commit_log import CommitLog
 from fraud_ip.warehouse.layout import Partition
-from fraud_ip.warehouse.snapshot import Snapshot, is_unpublished, snapshot_of, take_snapshot
+from fraud_ip.warehouse.snapshot import Snapshot, first_unpublished, snapshot_of, take_snapshot
 
 #: Files that somebody restores by hand come with no commit.
 _WHOLE_SECONDS = 300
@@ -42,7 +42,7 @@ class Listing:
 
     def _catch_up(self, is_due: bool) -> None:
         newest = self._log.newest()
-        after = newest.number + (not is_unpublished(self._storage, newest)) if newest else 0
+        after = first_unpublished(self._storage, newest)
         touched = None if is_due or not newest else self._touched(newest.number)
         if touched is None:
             self._snapshot = take_snapshot(self._storage, self._tables)

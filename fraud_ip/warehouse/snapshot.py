@@ -71,6 +71,11 @@ def is_unpublished(storage: Storage, commit: Commit) -> bool:
     return bool(moves and storage.stat(moves[-1].source))  # they are made in order
 
 
+def first_unpublished(storage: Storage, newest: Commit | None) -> int:
+    """The number of the first commit that the tables may lack some of."""
+    return newest.number + (not is_unpublished(storage, newest)) if newest else 0
+
+
 def _was_changed(log: CommitLog, number: int, folders: set[str]) -> bool:
     """Whether a later commit may have replaced files in these folders."""
     try:

@@ -9,8 +9,11 @@ from fastapi import Depends, Request
 
 from fraud_ip.analysis.export.live import POLL_SECONDS, RETRY_SECONDS
 from fraud_ip.analysis.export.selection import Criteria
+from fraud_ip.analysis.figures.counted import CountedFigures
+from fraud_ip.analysis.figures.requests import RequestFigures
 from fraud_ip.errors import FraudIpError
 from fraud_ip.query.engine import Engine
+from fraud_ip.query.period import Period
 from fraud_ip.query.warm import open_pool
 from fraud_ip.settings import Settings
 from fraud_ip.web.edge.stream import DecisionStream, memory_file
@@ -29,6 +32,11 @@ class Console:
 
     def engine(self) -> AbstractContextManager[Engine]:
         return self.pool.engine(self.settings.serve_timeout)
+
+    def figures(self, engine: Engine, period: Period, host: str) -> RequestFigures:
+        if columns := self.pool.extract(period):
+            return CountedFigures(engine, period, host, columns)
+        return RequestFigures(engine, period, host)
 
     def follow(self) -> None:
         while not self.stop.wait(RETRY_SECONDS if self.live.fault else POLL_SECONDS):

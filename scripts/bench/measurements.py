@@ -16,6 +16,7 @@ import yaml
 from bench import runs, workload
 from bench.answers import answers
 from bench.blocking import blocking
+from bench.console import console
 from bench.formats import formats
 from bench.list_cost import list_cost
 from bench.rig import Rig, Topic
@@ -211,7 +212,7 @@ def commands(rig: Rig) -> Figures:
 MEASUREMENTS: dict[str, Callable[[Rig], Figures]] = {
     each.__name__: each
     for each in (
-        *(commands, answers, scan, formats, random, repeat, lists),
+        *(commands, answers, console, scan, formats, random, repeat, lists),
         *(threshold, pack, latency, blocking, backlog, hbase),
     )
 }

@@ -84,15 +84,17 @@ def repeat_visitors(random: np.random.Generator, count: int, listed: Addresses) 
     return visitors[(random.random(count) ** 2 * len(visitors)).astype(int)]
 
 
-def write_log(path: Path, random: np.random.Generator, clients: Addresses) -> Log:
-    """Combined-format lines of about 220 bytes, in time order."""
+def write_log(
+    path: Path, random: np.random.Generator, clients: Addresses, rate: float = _LINES_A_SECOND
+) -> Log:
+    """Combined-format lines of about 220 bytes, in time order, at `rate` lines a second."""
     with path.open("wb") as file:
         for start in range(0, len(clients), _CHUNK):
-            file.write(_lines(random, clients[start : start + _CHUNK], start))
+            file.write(_lines(random, clients[start : start + _CHUNK], start, rate))
     return Log(path, clients)
 
 
-def _lines(random: np.random.Generator, clients: Addresses, start: int) -> pa.Buffer:
+def _lines(random: np.random.Generator, clients: Addresses, start: int, rate: float) -> pa.Buffer:
     count = len(clients)
 
     def pick(choices: tuple[str, ...]) -> pa.Array:
@@ -101,9 +103,9 @@ def _lines(random: np.random.Generator, clients: Addresses, start: int) -> pa.Bu
     def number(limit: int) -> pa.Array:
         return pa.array(random.integers(1, limit, count)).cast(pa.string())
 
-    seconds = (np.arange(count) + start) // _LINES_A_SECOND
-    stamps = pa.array(_START + np.arange(seconds[0], seconds[-1] + 1))
-    times = pc.strftime(stamps, "%d/%b/%Y:%H:%M:%S").take(seconds - seconds[0])
+    seconds, which = np.unique((np.arange(count) + start) // rate, return_inverse=True)
+    stamps = pa.array(_START + seconds.astype(np.int64))
+    times = pc.strftime(stamps, "%d/%b/%Y:%H:%M:%S").take(which)
     page = pc.binary_join_element_wise("", pick(_SECTIONS), number(100_000), "/")
     path = pc.if_else(random.random(count) < 0.02, "/login", page)
     query = pc.if_else(random.random(count) < 0.3, _text("?ref=", number(10**9)), "")

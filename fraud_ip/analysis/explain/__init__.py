@@ -14,7 +14,7 @@ from fraud_ip.decisions.ledger import Ledger
 from fraud_ip.decisions.networks import decisions, overlap
 from fraud_ip.geo.watch import GeoWatch
 from fraud_ip.lookup import Lookup
-from fraud_ip.query.conditions import Where, client_in, host_is
+from fraud_ip.query.conditions import Where, client_in
 from fraud_ip.query.engine import Engine, open_engine
 from fraud_ip.query.period import Period
 from fraud_ip.rules.in_force import SingleList, open_in_force
@@ -50,18 +50,35 @@ def explain(settings: Settings, client: str, period: Period) -> dict[str, Any]:
             ledger.overrides,
             lambda clients: GeoWatch(settings).geo.locate(clients),
         )
-        return explain_from(known, engine, client, period, None, MOST_REQUESTS)
+        where = client_in(client)
+        requests = requests_to_explain(engine, where, period, MOST_REQUESTS)
+        found = explain_from(known, engine, client, requests)
+    if len(requests) == MOST_REQUESTS:
+        rows = f"{engine.source(layout.REQUESTS, period)} WHERE {where.sql}"
+        whole = f"SELECT count(*) AS requests, min(`time`) AS first_seen FROM {rows}"
+        found |= engine.table(whole, period, where.values).to_pylist()[0]
+    return found
+
+
+def requests_to_explain(engine: Engine, where: Where, period: Period, most: int) -> pa.Table:
+    """The newest first."""
+    columns = ", ".join(f"`{name}`" for name in (*COLUMNS, *_PLACE))
+    return engine.table(
+        f"SELECT {columns} FROM {engine.source(layout.REQUESTS, period)} WHERE {where.sql}"
+        f" ORDER BY `time` DESC, source_offset DESC LIMIT {most}",
+        period,
+        where.values,
+    )
 
 
 def explain_from(
-    known: Knowledge, engine: Engine, client: str, period: Period, host: str | None, most: int
+    known: Knowledge, engine: Engine, client: str, requests: pa.Table
 ) -> dict[str, Any]:
-    """The same of one host's requests, of which the newest `most` are looked at."""
+    """The same document, with a history of these requests alone."""
     first = pa.array([client.partition("/")[0]])
     (decision,) = decisions(known.decider, [client])
     overrides = known.overrides.drop_columns(["received_at", "batch_id"])
     overrides = overrides.filter(overlap(overrides["client"].to_pylist(), client))
-    requests, history = _requests(engine, client_in(client) & host_is(host), period, most)
     place = requests.select(_PLACE) if len(requests) else pa.table(dict(known.locate(first)))
     return {
         **asdict(decision),
@@ -70,7 +87,7 @@ def explain_from(
         "offences": _offences(engine, known.decider, client),
         "overrides": overrides.to_pylist()[::-1],
         **place[:1].to_pylist()[0],
-        **history,
+        **summarise(requests[::-1]),
     }
 
 
@@ -112,18 +129,3 @@ def _offences(engine: Engine, decider: Decider, client: str) -> list[dict[str, A
         rows.drop_columns("batch_id").to_pylist(), offence_states(decider, own), strict=True
     )
     return [row | {"action": row["action"] or "block", "state": state} for row, state in listed]
-
-
-def _requests(
-    engine: Engine, where: Where, period: Period, most: int
-) -> tuple[pa.Table, dict[str, Any]]:
-    """The newest requests, the newest first, and their summary."""
-    columns = ", ".join(f"`{name}`" for name in (*COLUMNS, *_PLACE))
-    rows = f"{engine.source(layout.REQUESTS, period)} WHERE {where.sql}"
-    newest = f"SELECT {columns} FROM {rows} ORDER BY `time` DESC, source_offset DESC"
-    requests = engine.table(f"{newest} LIMIT {most}", period, where.values)
-    history = summarise(requests[::-1])
-    if len(requests) == most:
-        whole = f"SELECT count(*) AS requests, min(`time`) AS first_seen FROM {rows}"
-        history |= engine.table(whole, period, where.values).to_pylist()[0]
-    return requests, history

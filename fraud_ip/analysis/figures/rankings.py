@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from fraud_ip.query.conditions import EVERY_ROW, Where, network_of
+from fraud_ip.query.conditions import EVERY_ROW, PAGE, Where, network_of
 from fraud_ip.query.engine import Engine
 from fraud_ip.query.period import Period
 
 Kind = Literal["client", "network", "country", "list", "path"]
 TOP = 10
-_LONGEST_TEXT = 160
 _OF_A_CLIENT = {
     "client": "client",
     "network": network_of("client"),
@@ -21,13 +20,13 @@ _OF_A_CLIENT = {
 
 
 class Ranked(NamedTuple):
-    """`last_seen` is in epoch seconds. A client has the list of its last hit."""
+    """Only `rank` gives the last two: epoch seconds, and the list of a client's last hit."""
 
     name: str
     hits: int
     clients: int
-    last_seen: int
-    list_name: str | None
+    last_seen: int | None = None
+    list_name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -44,21 +43,15 @@ def rank(
 ) -> dict[str, Ranking]:
     """Of `fraudips` or `requests`."""
     keys = "client, list_name" + ", country" * ("country" in kinds)
-    path = shortened("split_part(path, '?', 1)")
     sql = f"""
     WITH chosen AS (
       SELECT {keys}, path, `time` FROM {engine.source(table, period)} WHERE {where.sql}
     ), clients AS (
       SELECT {keys}, count(*) AS hits, max(`time`) AS `time` FROM chosen GROUP BY {keys}
-    ), paths AS (SELECT {path} AS name, client, `time` FROM chosen)
+    ), paths AS (SELECT {PAGE} AS name, client, `time` FROM chosen)
     {" UNION ALL ".join(f"SELECT * FROM ({_top(kind)}) AS `{kind}`" for kind in kinds)}"""
     rows = engine.table(sql, period, where.values).to_pylist()
     return {kind: _ranking(kind, [row for row in rows if row["kind"] == kind]) for kind in kinds}
-
-
-def shortened(text: str) -> str:
-    cut = f"concat(substring({text}, 1, {_LONGEST_TEXT}), '…')"
-    return f"CASE WHEN length({text}) > {_LONGEST_TEXT} THEN {cut} ELSE {text} END"
 
 
 def _top(kind: Kind) -> str:

@@ -62,6 +62,11 @@ class Timeline:
             bucket.offending += count.offending
         return cls(step, buckets)
 
+    def widened(self, least: int) -> "Timeline":
+        """With empty buckets before the first, so that a single one is not drawn as a wall."""
+        start, more = self.buckets[0].start, range(len(self.buckets) - least, 0)
+        return Timeline(self.step, [*(Bucket(start + n * self.step) for n in more), *self.buckets])
+
     @property
     def records(self) -> int:
         return sum(bucket.records for bucket in self.buckets)
@@ -70,6 +75,12 @@ class Timeline:
 def span(counts: Sequence[Count]) -> tuple[int, int]:
     """The times of the first record and the last."""
     return min(count.first for count in counts), max(count.last for count in counts)
+
+
+def newest(counts: Sequence[Count], records: int) -> list[Count]:
+    """The fewest last counts that hold so many records, or all."""
+    ordered = sorted(counts, key=lambda count: count.first, reverse=True)
+    return ordered[: bisect_left(list(accumulate(c.records for c in ordered)), records) + 1]
 
 
 def step_for(first: int, last: int) -> int:

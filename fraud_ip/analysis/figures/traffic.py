@@ -1,6 +1,6 @@
 """The query behind a timeline. The engine counts, so at most some thousand rows arrive."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 
@@ -25,15 +25,7 @@ class Traffic:
     is_offending: str = "false"
 
     def over_time(self, period: Period) -> tuple[list[Count], Timeline | None]:
-        """The counts of all rows and their chart, for which a second look may be needed."""
-        length = period.until - period.since if period.since and period.until else timedelta.max
-        grain = next((s for s in (1, MINUTE) if length.total_seconds() <= s * _MOST_COUNTS), HOUR)
-        if not (counts := self._counts(period, grain)):
-            return [], None
-        charted = timeline.without_strays(counts)
-        if (step := timeline.step_for(*timeline.span(charted))) < grain:
-            charted = self._counts(narrowed(period, charted), step) or charted
-        return counts, Timeline.of(charted, step)
+        return over_time(period, self._counts)
 
     def _counts(self, period: Period, step: int) -> list[Count]:
         error = "error" if self.table == layout.RAW else "CAST(NULL AS STRING)"
@@ -47,6 +39,20 @@ class Traffic:
         ) AS chosen GROUP BY `second` DIV {step}, error"""
         rows = self.engine.table(sql, period, self.where.values)
         return [Count(**row) for row in rows.to_pylist()]
+
+
+def over_time(
+    period: Period, count: Callable[[Period, int], list[Count]]
+) -> tuple[list[Count], Timeline | None]:
+    """The counts of all rows and their chart, for which a second look may be needed."""
+    length = period.until - period.since if period.since and period.until else timedelta.max
+    grain = next((s for s in (1, MINUTE) if length.total_seconds() <= s * _MOST_COUNTS), HOUR)
+    if not (counts := count(period, grain)):
+        return [], None
+    charted = timeline.without_strays(counts)
+    if (step := timeline.step_for(*timeline.span(charted))) < grain:
+        charted = count(narrowed(period, charted), step) or charted
+    return counts, Timeline.of(charted, step)
 
 
 def narrowed(period: Period, counts: Sequence[Count]) -> Period:

@@ -12,7 +12,7 @@ from types import SimpleNamespace as Row
 import pyarrow as pa
 
 from fraud_ip.analysis.figures import timeline
-from fraud_ip.analysis.figures.rankings import TOP, Ranking, rank, shortened
+from fraud_ip.analysis.figures.rankings import TOP, Ranking, rank
 from fraud_ip.analysis.figures.timeline import Count, Timeline
 from fraud_ip.analysis.figures.traffic import Traffic, narrowed
 from fraud_ip.analysis.standing import offence_states
@@ -20,6 +20,7 @@ from fraud_ip.analysis.suspects import suspects
 from fraud_ip.base.arrays import columns_of
 from fraud_ip.decisions.decider import Decider
 from fraud_ip.lookup import DEMO_LIST_NAME
+from fraud_ip.query.conditions import shortened
 from fraud_ip.query.engine import Engine
 from fraud_ip.query.period import Period
 from fraud_ip.query.rows import rows

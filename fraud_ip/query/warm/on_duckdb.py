@@ -16,6 +16,7 @@ import duckdb
 from fraud_ip.query.engine import Engine
 from fraud_ip.query.on_duckdb import Database, DuckDbEngine
 from fraud_ip.query.period import Period
+from fraud_ip.query.warm.extract import Columns, Extract
 from fraud_ip.query.warm.pool import TABLES, Cancel, Pool
 from fraud_ip.warehouse import layout
 from fraud_ip.warehouse.listing import Listing
@@ -23,9 +24,8 @@ from fraud_ip.warehouse.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
-MOST_ROWS = 12_000_000
-#: Questions wait while one step is copied, and a larger file is never copied.
-_ROWS_A_STEP, _FILES_A_STEP = 150_000, 200
+MOST_ROWS, SMALL_FILE_ROWS = 12_000_000, 10_000
+_ROWS_A_STEP, _FILES_A_STEP = 150_000, 500
 _ROWS_A_CHECKPOINT = 400_000
 
 #: By table: each copied file's path, with the number that its rows carry.
@@ -49,8 +49,9 @@ class DuckDbPool(Pool):
         self._planned: Snapshot | None = None
         self._wanted: dict[str, int] = {}
         self._unreadable: set[str] = set()
-        #: Held while the copies change, which they do only when nobody reads them.
+        #: Held while copies are dropped, which they are only when nobody reads them.
         self._changing, self._readers = threading.Lock(), 0
+        self._extract = Extract(self._database, self._listing)
 
     @contextlib.contextmanager
     def _connected(self) -> Iterator[tuple[Engine, Cancel]]:
@@ -63,19 +64,21 @@ class DuckDbPool(Pool):
             with self._changing:
                 self._readers -= 1
 
+    def extract(self, period: Period) -> Columns | None:
+        return self._extract.columns(period)
+
     def warm_up(self) -> bool:
         if (snapshot := self._listing.whole()) is not self._planned:
             self._planned, self._wanted = snapshot, self._smallest(snapshot)
         with self._changing:
-            return (
-                bool(self._readers) or any(map(self._drop, TABLES)) or any(map(self._copy, TABLES))
-            )
+            has_dropped = not self._readers and any(map(self._drop, TABLES))
+        return has_dropped or self._extract.warm_up() or any(map(self._copy, TABLES))
 
     def _smallest(self, snapshot: Snapshot) -> dict[str, int]:
         """As many files as there is room for, each with its number of rows."""
         paths = set(itertools.chain.from_iterable(snapshot.files.values())) - self._unreadable
         sized = ((self._wanted.get(path) or layout.rows_in_all([path]), path) for path in paths)
-        chosen = sorted(each for each in sized if 0 < each[0] <= _ROWS_A_STEP)
+        chosen = sorted(each for each in sized if 0 < each[0] <= SMALL_FILE_ROWS)
         totals = itertools.accumulate(rows for rows, _ in chosen)
         return {
             path: rows for (rows, path), n in zip(chosen, totals, strict=True) if n <= MOST_ROWS
@@ -108,7 +111,7 @@ class DuckDbPool(Pool):
             self._unreadable.update(paths)
             self._planned = None
             return True
-        copies.update(zip(paths, numbers, strict=True))
+        self._copies[table] = copies | dict(zip(paths, numbers, strict=True))  # others read the old
         self._uncompressed += sum(self._wanted[path] for path in paths)
         if self._uncompressed >= _ROWS_A_CHECKPOINT:
             self._db.execute("CHECKPOINT copies")

@@ -11,11 +11,12 @@ from datetime import datetime, timezone
 from fraud_ip.errors import TooSlowError, UnavailableError
 from fraud_ip.query.engine import Engine
 from fraud_ip.query.period import ALL_TIME, Period
+from fraud_ip.query.warm.extract import Columns
 from fraud_ip.storage import Storage
 from fraud_ip.warehouse import layout
 from fraud_ip.warehouse.listing import Listing
 
-TABLES = (layout.REQUESTS, layout.OFFENDERS)
+TABLES = (layout.OFFENDERS, layout.REQUESTS)
 _AT_ONCE, _QUEUE_SECONDS = 6, 10
 _CANCEL_SECONDS = 0.02
 
@@ -45,6 +46,10 @@ class Pool(ABC):
             return None
         ends = (min(hours).end - 3600, max(hours).end)
         return Period(*(datetime.fromtimestamp(end, timezone.utc) for end in ends))
+
+    def extract(self, period: Period) -> Columns | None:
+        """The period's requests in memory, if this pool keeps them."""
+        return None
 
     def warm_up(self) -> bool:
         """Do a little towards quicker answers. True if there is more to do."""

@@ -1,35 +1,34 @@
 """Client: the decision, what it rests on, and what the client and those around it did."""
 
-from datetime import timedelta
 from ipaddress import ip_network
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, Field
 
-from fraud_ip.analysis.explain import explain_from, offences_of
-from fraud_ip.analysis.figures.timeline import Timeline
-from fraud_ip.analysis.figures.traffic import Traffic
+from fraud_ip.analysis.explain import explain_from, offences_of, requests_to_explain
+from fraud_ip.analysis.figures.rankings import TOP
+from fraud_ip.analysis.figures.requests import RequestFigures
+from fraud_ip.analysis.figures.timeline import Timeline, newest, span
+from fraud_ip.analysis.figures.traffic import narrowed
 from fraud_ip.decisions.decider import Decider
 from fraud_ip.decisions.networks import decisions
 from fraud_ip.decisions.overriding import canonical_target
 from fraud_ip.query.conditions import Where, client_in
 from fraud_ip.query.engine import Engine
-from fraud_ip.query.period import Period
 from fraud_ip.warehouse import layout
 from fraud_ip.web import models
 from fraud_ip.web.console import TheConsole
 from fraud_ip.web.models import Decision, Time
-from fraud_ip.web.pages.requests import newest
+from fraud_ip.web.pages.requests import whole_rows
 from fraud_ip.web.rendering import PAGE, client_path, render
-from fraud_ip.web.scope import Scope, WholeScope
+from fraud_ip.web.scope import WholeScope
 
 router = APIRouter()
 
 MOST_REQUESTS = 20_000
-_NEWEST, _MOST_OTHERS = 15, 10
-_SECOND = timedelta(seconds=1)
+_NEWEST, _LEAST_BUCKETS = 15, 30
 
 
 class Listing(BaseModel):
@@ -99,18 +98,22 @@ class Client(Decision):
 def client(console: TheConsole, scope: WholeScope, client: str) -> Client:
     """All that is known of an address, a network or a host name."""
     target, known = canonical_target(client), console.live.current.known
-    where = client_in(target) & scope.requests
+    where, decider = client_in(target) & scope.requests, known.decider
     with console.engine() as engine:
-        found = explain_from(known, engine, target, scope.period, scope.host, MOST_REQUESTS)
-        more: dict[str, Any] = {"timeline": None, "newest_requests": []}
-        if found["requests"]:
-            ends = (models.in_utc(found["first_seen"]), models.in_utc(found["last_seen"]) + _SECOND)
-            seen = Period(*ends).within(scope.period)
-            more["timeline"] = Traffic(engine, layout.REQUESTS, where).over_time(seen)[1]
-            more["newest_requests"] = newest(engine, seen, where, _NEWEST).to_pylist()
-        campaign = _campaign(engine, known.decider, target) if found["offences"] else None
-        network = _network(engine, known.decider, scope, target)
-    return Client(**found, **more, campaign=campaign, network=network)
+        figures = console.figures(engine, scope.period, scope.host)
+        counts, chart = figures.timeline(client_in(target))
+        recent = narrowed(scope.period, newest(counts, MOST_REQUESTS)) if counts else scope.period
+        requests = requests_to_explain(engine, where, recent, MOST_REQUESTS)
+        found = explain_from(known, engine, target, requests)
+        if (total := sum(count.records for count in counts)) > len(requests):
+            found |= {"requests": total, "first_seen": span(counts)[0]}
+        return Client(
+            **found,
+            timeline=chart and chart.widened(_LEAST_BUCKETS),
+            newest_requests=whole_rows(engine, recent, where, requests[:_NEWEST]).to_pylist(),
+            campaign=_campaign(engine, decider, target) if found["offences"] else None,
+            network=_network(figures, decider, target),
+        )
 
 
 @router.get("/clients", **PAGE)
@@ -136,11 +139,16 @@ def _campaign(engine: Engine, decider: Decider, target: str) -> Others | None:
     if not groups:
         return None
     where = Where.of("rule = ? AND group_key = ? AND client <> ?", *groups[0].values())
-    name = "{rule}: {group_key}".format(**groups[0])
-    return _others(engine, decider, name, layout.OFFENDERS, Period(), where)
+    rows = engine.table(
+        f"""SELECT client, count(*) AS n, count(*) OVER () AS total FROM {offenders}
+        WHERE {where.sql} GROUP BY client ORDER BY n DESC, client LIMIT {TOP}""",
+        values=where.values,
+    ).to_pylist()
+    name, counts = "{rule}: {group_key}".format(**groups[0]), {r["client"]: r["n"] for r in rows}
+    return _others(decider, name, counts, rows[0]["total"] if rows else 0)
 
 
-def _network(engine: Engine, decider: Decider, scope: Scope, target: str) -> Others | None:
+def _network(figures: RequestFigures, decider: Decider, target: str) -> Others | None:
     """The other clients of an address's /24 or /48, or those in a network."""
     try:
         network = ip_network(target)
@@ -148,20 +156,12 @@ def _network(engine: Engine, decider: Decider, scope: Scope, target: str) -> Oth
         return None
     if "/" not in target:
         network = network.supernet(new_prefix=24 if network.version == 4 else 48)
-    where = client_in(str(network)) & Where.of("client <> ?", target) & scope.requests
-    return _others(engine, decider, str(network), layout.REQUESTS, scope.period, where)
+    busiest = figures.busiest(client_in(str(network)) & Where.of("client <> ?", target))
+    counts = {one.name: one.hits for one in busiest.top}
+    return _others(decider, str(network), counts, busiest.count)
 
 
-def _others(
-    engine: Engine, decider: Decider, name: str, table: str, period: Period, where: Where
-) -> Others:
-    rows = engine.table(
-        f"""SELECT client, count(*) AS n, count(*) OVER () AS total
-        FROM {engine.source(table, period)} WHERE {where.sql}
-        GROUP BY client ORDER BY n DESC, client LIMIT {_MOST_OTHERS}""",
-        period,
-        where.values,
-    ).to_pylist()
-    decided = zip(decisions(decider, [row["client"] for row in rows]), rows, strict=True)
-    clients = [Other(**vars(decision), count=row["n"]) for decision, row in decided]
-    return Others(name=name, total=rows[0]["total"] if rows else 0, clients=clients)
+def _others(decider: Decider, name: str, counts: dict[str, int], total: int) -> Others:
+    decided = decisions(decider, list(counts))
+    clients = [Other(**vars(decision), count=counts[decision.client]) for decision in decided]
+    return Others(name=name, total=total, clients=clients)

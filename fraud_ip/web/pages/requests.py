@@ -49,11 +49,7 @@ def requests(
     where = scope.requests & filters.where()
     with console.engine() as engine:
         (total,) = _count(engine, scope.period, where, "count(*)")
-        found = (
-            newest(engine, scope.period, where & _after(before), limit + 1).to_pylist()
-            if total
-            else []
-        )
+        found = _page(engine, scope.period, where & _after(before), limit + 1).to_pylist()
     more = found[limit - 1]["place"] if len(found) > limit else None
     return Requests(**models.echo(scope), total=total, requests=found[:limit], next=more)
 
@@ -71,7 +67,7 @@ def requests_csv(console: TheConsole, scope: RecentScope, filters: GivenFilters)
                 f"{count:,} requests match, and a download may have {MOST_CSV_ROWS:,}, in"
                 f" {_MOST_CSV_BYTES >> 20} MiB; narrow it down, or use `fraud-ip query`"
             )
-        table = newest(engine, scope.period, where, 2 * MOST_CSV_ROWS)  # some may have come since
+        table = _newest(engine, scope.period, where, 2 * MOST_CSV_ROWS)  # some may have come since
     write_csv(text, _FIELDS, rows(table.select(_FIELDS).to_batches()))
     headers = {"Content-Disposition": 'attachment; filename="requests.csv"'}
     return Response(text.getvalue(), headers=headers, media_type="text/csv")
@@ -94,7 +90,21 @@ def requests_page(
     )
 
 
-def newest(engine: Engine, period: Period, where: Where, most: int) -> pa.Table:
+def whole_rows(engine: Engine, period: Period, where: Where, newest: pa.Table) -> pa.Table:
+    """The newest requests, given their offsets, of which each file knows its range."""
+    offsets = ", ".join(map(str, newest["source_offset"].to_pylist()))
+    where &= Where(f"source_offset IN ({offsets})" if offsets else "false")
+    return _newest(engine, period, where, len(newest))
+
+
+def _page(engine: Engine, period: Period, where: Where, most: int) -> pa.Table:
+    """Sorting two columns and then fetching a few rows is much quicker than sorting all."""
+    sql = f"SELECT source_offset FROM {_rows(engine, period, where)}"
+    sql += f" ORDER BY `time` DESC, source_offset DESC LIMIT {most}"
+    return whole_rows(engine, period, where, engine.table(sql, period, where.values))
+
+
+def _newest(engine: Engine, period: Period, where: Where, most: int) -> pa.Table:
     """With each one's `place`."""
     columns = ", ".join(f"`{name}`" for name in dict.fromkeys([*_FIELDS, *_PLACE[1:]]))
     order = ", ".join(f"{key} DESC" for key in ("`time`", *_PLACE[1:]))

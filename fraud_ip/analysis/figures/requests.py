@@ -1,0 +1,47 @@
+"""The figures on a period's requests, asked of an engine. `counted.py` has a quicker way."""
+
+from collections.abc import Sequence
+
+from fraud_ip.analysis.figures.rankings import Kind, Ranked, Ranking, rank
+from fraud_ip.analysis.figures.timeline import Count, Timeline
+from fraud_ip.analysis.figures.traffic import Traffic
+from fraud_ip.query.conditions import EVERY_ROW, Where, host_is, offender_of
+from fraud_ip.query.engine import Engine
+from fraud_ip.query.period import Period
+from fraud_ip.warehouse import layout
+
+KINDS: Sequence[Kind] = ("client", "network", "country", "path")
+MOST_HOSTS = 100
+
+
+class RequestFigures:
+    """Of one host, or of all. A suspect is flagged, or is one of the period's offenders."""
+
+    def __init__(self, engine: Engine, period: Period, host: str) -> None:
+        self._engine, self._period, self._where = engine, period, host_is(host)
+        rows = engine.source(layout.OFFENDERS, period)
+        self._offenders = f"SELECT {offender_of('client')} FROM {rows}"
+        self._is_offending = f"{offender_of('client')} IN ({self._offenders})"
+
+    def over_time(self) -> tuple[list[Count], Timeline | None]:
+        traffic = Traffic(self._engine, layout.REQUESTS, self._where, self._is_offending)
+        return traffic.over_time(self._period)
+
+    def timeline(self, clients: Where) -> tuple[list[Count], Timeline | None]:
+        """Of the clients that pass a condition on `client`. It marks no offenders."""
+        return Traffic(self._engine, layout.REQUESTS, self._where & clients).over_time(self._period)
+
+    def busiest(self, clients: Where) -> Ranking:
+        where = self._where & clients
+        return rank(self._engine, layout.REQUESTS, self._period, ["client"], where)["client"]
+
+    def top(self, of_suspects: bool) -> dict[str, Sequence[Ranked]]:
+        whose = Where(f"is_fraud OR {self._is_offending}") if of_suspects else EVERY_ROW
+        ranked = rank(self._engine, layout.REQUESTS, self._period, KINDS, self._where & whose)
+        return {kind: ranking.top for kind, ranking in ranked.items()}
+
+    def hosts(self) -> list[str]:
+        """The busiest, whichever is chosen."""
+        sql = f"""SELECT host FROM {self._engine.source(layout.REQUESTS, self._period)}
+        WHERE length(host) < 256 GROUP BY host ORDER BY count(*) DESC, host LIMIT {MOST_HOSTS}"""
+        return list(self._engine.table(sql, self._period)["host"].to_pylist())
