@@ -23,5 +23,5 @@ def cache_dir() -> Path:
 
 
 def state_dir() -> Path:
-    """Where the producer keeps its positions."""
+    """Where the producer keeps its positions, and `serve` what it has told bouncers."""
     return _FOLDERS.user_state_path

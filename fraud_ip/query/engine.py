@@ -1,5 +1,6 @@
 """What both engines do, and which one is asked. tests/query/test_contract.py is the contract."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -10,6 +11,9 @@ from fraud_ip.errors import UsageError
 from fraud_ip.query.period import ALL_TIME, Period
 from fraud_ip.settings import Settings
 from fraud_ip.storage import local_path
+from fraud_ip.warehouse import layout
+
+log = logging.getLogger(__name__)
 
 SIFTED = "sifted"
 #: Keeps some of a batch's rows, and may add columns of text. It is pickled for Spark's workers.
@@ -57,7 +61,10 @@ def open_engine(settings: Settings, *, for_own_sql: bool = False) -> Engine:
         return SparkEngine(open_tables(settings))
     from fraud_ip.query.on_duckdb import Database, DuckDbEngine
 
-    return DuckDbEngine(Database(folder, settings.hive_database))
+    database = Database(folder, settings.hive_database)
+    if not database.storage.stat(layout.RAW):
+        log.warning("%s has no tables yet; is output.path right?", database.storage.url())
+    return DuckDbEngine(database)
 
 
 def duckdb_folder(settings: Settings) -> str | None:

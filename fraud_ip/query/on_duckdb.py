@@ -2,7 +2,6 @@
 
 import glob
 import itertools
-import logging
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -20,7 +19,6 @@ from fraud_ip.warehouse import layout
 from fraud_ip.warehouse.snapshot import Snapshot, take_snapshot
 from fraud_ip.warehouse.tables import DEFINITIONS
 
-log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _ROWS_A_BATCH = 8192
@@ -34,8 +32,6 @@ class Database:
 
     def __init__(self, folder: str, schema: str) -> None:
         self.storage, self._schema = LocalStorage(folder), schema
-        if not self.storage.stat(layout.RAW):
-            log.warning("%s has no tables yet; is output.path right?", self.storage.url())
         self.scratch = tempfile.TemporaryDirectory(prefix="fraud-ip-")
         self._db = duckdb.connect(
             config={"temp_directory": self.scratch.name, "autoinstall_known_extensions": False}

@@ -1,4 +1,4 @@
-"""Overrides, the inbox and the decision beside a job on HDFS, with a metastore."""
+"""Overrides, the inbox, the decision and the console beside a job on HDFS, with a metastore."""
 
 import contextlib
 import json
@@ -10,12 +10,15 @@ from tests.analysis.scans import line_at
 from tests.cluster.shell import Shell
 from tests.support.pipeline import Pipeline, Spawned
 from tests.support.product import FRAUD_IP, flags
+from tests.support.served import Visitor, address_in
 from tests.support.shop import ATTACKER
 
-SCANNED = "192.0.2.9"
+SCANNED, LATER = "192.0.2.9", "192.0.2.10"
 
 
-def test_a_pardon_and_a_scan_reach_the_job_and_the_export(kafka, hdfs, metastore2, topic, tmp_path):
+def test_a_pardon_and_a_scan_reach_the_job_the_export_and_the_console(
+    kafka, hdfs, metastore2, topic, tmp_path
+):
     pipeline, name, deny = (
         Pipeline(kafka, topic, tmp_path),
         f"d{uuid.uuid4().hex}",
@@ -53,4 +56,18 @@ def test_a_pardon_and_a_scan_reach_the_job_and_the_export(kafka, hdfs, metastore
         assert (found["blocked"], found["requests"], len(found["offences"])) == (False, 3, 1)
         assert shell.query("SELECT client, action FROM overrides") == [(ATTACKER, "pardon")]
         assert "has the tables" in shell.run("doctor").stdout
-        assert (watch.end(signal.SIGINT), job.end(signal.SIGTERM)) == (0, 0)
+
+        serve = [*FRAUD_IP, "serve", *flags(pipeline.keys | {"serve.port": 0})]
+        console = Spawned(serve, tmp_path / "serve.log", {"XDG_STATE_HOME": str(tmp_path)})
+        stack.callback(console.kill)
+        web = stack.enter_context(Visitor(address_in(console)))
+        overview = web.json("/api/overview")
+        assert (overview["requests"], overview["health"]["job"]["state"]) == (6, "running")
+        assert "It broke the rule" in web.text(f"/clients/{SCANNED}")
+        pipeline.send(attack(LATER))
+        web.wait_for_blocked(SCANNED, LATER)
+        web.post(f"/api/clients/{SCANNED}/pardon", json={"reason": "a test"})
+        blocks(LATER)
+        console.wait(lambda: web.json("/api/requests")["total"] == 9)
+        assert [each.end(signal.SIGINT) for each in (console, watch)] == [0, 0]
+        assert job.end(signal.SIGTERM) == 0

@@ -1,8 +1,10 @@
 """The product as users install it, far from the checkout."""
 
+import contextlib
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -11,7 +13,9 @@ import zipfile
 import psutil
 import pytest
 
+from tests.support.pipeline import Spawned
 from tests.support.product import QUICK_JVM, ROOT, flags, rows
+from tests.support.served import Visitor, address_in
 
 pytestmark = pytest.mark.cluster
 
@@ -98,6 +102,12 @@ def test_the_installed_demo_ends_with_its_totals_and_leaves_no_process(
     assert stored == [records, fraud] and 0 < fraud < records / 5
     assert re.search(r"web\.probe +block .* 203\.0\.113\.\d+ +Probed for secrets", out)
     assert "top-offenders" in out and "<svg" in (work / "fraud-ip-report.html").read_text()
+    keys = flags({"output.path": work / "fraud-ip-demo", "serve.port": 0})
+    console = Spawned([venv / "bin/fraud-ip", "serve", *keys], tmp_path / "serve.log", env)
+    with contextlib.ExitStack() as stack:
+        stack.callback(console.kill)
+        assert f"{records:,}" in stack.enter_context(Visitor(address_in(console))).text("/")
+        assert console.end(signal.SIGINT) == 0
     marked = [
         p
         for p in psutil.process_iter(["environ"])

@@ -125,7 +125,7 @@ thresholds:
       - '203.0.113.1 "GET /shop/raw/main/.env.example HTTP/1.1" 200 "-" "curl/8.5.0"'
 
   probe-sweep:
-    catches: Many such probes from one client, whatever it says that it is.
+    catches: Many probes for secrets or admin pages from one client, whatever it says that it is.
     fooled_by: A page elsewhere that loads ten such URLs of yours and hides its referrer.
     reason: Probed for many secrets, backups or admin pages
     normalize: true
@@ -145,7 +145,7 @@ thresholds:
       - '50x1s 203.0.113.1 "GET /wp-admin/ HTTP/2.0" 404 "-" "CHROME"'
 
   probe-hint:
-    catches: One such probe from what may be a browser or a crawler, or one that was redirected.
+    catches: One probe for a secret or an admin page from what may be a browser or a crawler, or one that was redirected.
     fooled_by: A curious visitor, or a link that somebody planted.
     reason: Asked for a secret, a backup or an admin page
     action: watch
@@ -610,7 +610,7 @@ thresholds:
       - '192.0.2.1 "GET / HTTP/1.1" 200 "-" "GOOGLEBOT"'
 
   fake-bingbot:
-    catches: The same for Bingbot. It needs the `bingbot` feed.
+    catches: A client that calls itself Bingbot from outside Bing's ranges. It needs the `bingbot` feed.
     fooled_by: An SEO tool, or a range that the feed does not have yet.
     reason: Posed as Bingbot
     action: watch

@@ -8,8 +8,8 @@ a decision twice does no harm, so everything here errs that way:
 - Each ban and lifting is told again once in `CYCLE`, for whoever has missed it even so.
 
 A bouncer must also hear of bans that ended while this server was away. So what was told is stored
-before it is told, as JSON: `format` (1), and `told`, a list of value, scenario, and the epoch
-second of its lifting or null. A failure leaves the former file.
+before it is told, as JSON: `format` (1), and `told`, a list of value, scenario, the epoch
+second of its lifting or null, and the ends that it has had. A failure leaves the former file.
 """
 
 import hashlib
@@ -17,7 +17,7 @@ import json
 import logging
 import math
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -39,15 +39,20 @@ class _Told:
     ban: Ban
     changed: float
     is_lifted: bool = False
-    #: The end that it had before. A firewall keeps that one, and needs the ban again after it.
-    former_end: float = math.inf
+    #: A firewall keeps the end that it first heard, and needs the ban again after it.
+    former_ends: Sequence[float] = ()
 
     def __post_init__(self) -> None:
         self._phase = self.ban.id % CYCLE
 
     def is_due(self, since: float, now: float) -> bool:
         is_its_turn = (since - self._phase) // CYCLE != (now - self._phase) // CYCLE
-        return self.changed >= since or since <= self.former_end <= now or is_its_turn
+        has_run_out = any(since <= end <= now for end in self.former_ends)
+        return self.changed >= since or has_run_out or is_its_turn
+
+    def ends(self, now: float) -> list[float]:
+        """Those that a bouncer may yet come to."""
+        return sorted({end for end in (self.ban.until, *self.former_ends) if end and end > now})
 
 
 def memory_file(output_path: str) -> Path:
@@ -83,26 +88,24 @@ class DecisionStream:
         before, after = self._told, {}
         for ban in bans:
             old = before.get(ban.value)
-            if old is None or old.is_lifted:
-                after[ban.value] = _Told(ban, now)
-            elif old.ban == ban:
+            if old and not old.is_lifted and old.ban == ban:
                 after[ban.value] = old
             else:
-                ends = (
-                    end for end in (old.ban.until, old.former_end) if end and end > now - OVERLAP
-                )
-                after[ban.value] = _Told(ban, now, former_end=min(ends, default=math.inf))
+                after[ban.value] = _Told(ban, now, former_ends=old.ends(now) if old else ())
         for value, old in before.items():
             if value not in after and not old.is_lifted:
-                after[value] = _Told(old.ban, now, is_lifted=True)
+                after[value] = replace(old, changed=now, is_lifted=True)
             elif value not in after and old.changed > now - LIFTINGS_KEPT:
                 after[value] = old
         if after != before or self._unsaved.text:
-            self._save(after)
+            self._save(after, now)
         self._told = after
 
-    def _save(self, told: dict[str, _Told]) -> None:
-        rows = [(v, t.ban.scenario, t.changed if t.is_lifted else None) for v, t in told.items()]
+    def _save(self, told: dict[str, _Told], now: float) -> None:
+        rows = [
+            (v, t.ban.scenario, t.changed if t.is_lifted else None, t.ends(now))
+            for v, t in told.items()
+        ]
         try:
             data = json.dumps({"format": FORMAT, "told": rows}).encode()
             LocalStorage(self._file.parent).write(self._file.name, data)
@@ -119,8 +122,8 @@ class DecisionStream:
             if stored["format"] > FORMAT:
                 raise ValueError("it is from a later release")
             return {
-                value: _Told(Ban(value, scenario), lifted or 0, lifted is not None)
-                for value, scenario, lifted in stored["told"]
+                value: _Told(Ban(value, scenario), lifted or 0, lifted is not None, ends)
+                for value, scenario, lifted, ends in stored["told"]
             }
         except FileNotFoundError:
             return {}
