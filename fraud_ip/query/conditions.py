@@ -41,7 +41,7 @@ def client_in(target: str) -> Where:
     if "/" not in target:
         return Where.of("client = ?", target)
     network = ip_network(target)
-    ends, prefix = (network[0], network[-1]), Where.of("client LIKE ?", f"{_prefix(target)}%")
+    ends, prefix = (network[0], network[-1]), Where.of("client LIKE ?", f"{prefix_of(target)}%")
     if network.version == 4:
         place = min(network.prefixlen // 8, 3)
         octet = f"try_cast(split_part(client, '.', {place + 1}) AS INT)"
@@ -87,7 +87,7 @@ def _spelt_out(client: str) -> str:
     return f"replace(regexp_replace({client}, '^::', '0::'), '::', concat(':', {zeros}))"
 
 
-def _prefix(network: str) -> str:
+def prefix_of(network: str) -> str:
     """How the spelling of every address in a network starts."""
     found = ip_network(network)
     mark = "." if found.version == 4 else ":"

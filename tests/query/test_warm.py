@@ -60,13 +60,13 @@ def figures(of):
         return [one[:3] for one in top]
 
     counts, chart = of.over_time()
-    network = of.busiest(client_in("203.0.112.0/23"))
+    network = of.busiest("203.0.112.0/23", but="203.0.113.12")
     return {
         "traffic": (sorted(counts), chart),
         "top": [{k: ranked(top) for k, top in of.top(whose).items()} for whose in (True, False)],
         "hosts": of.hosts(),
         "network": (ranked(network.top), network.count, network.hits),
-        "client": of.timeline(client_in("2001:db8::/32"))[1],
+        "timelines": [of.timeline(each)[1] for each in ("2001:db8::/32", LISTED, "192.0.9.0/24")],
     }
 
 

@@ -15,7 +15,6 @@ from fraud_ip.analysis.figures.requests import MOST_HOSTS, RequestFigures
 from fraud_ip.analysis.figures.timeline import Count, Timeline
 from fraud_ip.analysis.figures.traffic import over_time
 from fraud_ip.base.arrays import Mask
-from fraud_ip.query.conditions import Where
 from fraud_ip.query.engine import Engine
 from fraud_ip.query.period import Period, micros
 from fraud_ip.query.warm.extract import Coded, Columns
@@ -40,30 +39,32 @@ class CountedFigures(RequestFigures):
     def over_time(self) -> tuple[list[Count], Timeline | None]:
         return self._over_time(self._chosen, self._is_suspect)
 
-    def timeline(self, clients: Where) -> tuple[list[Count], Timeline | None]:
-        return self._over_time(self._rows_of(clients), self._columns.is_fraud)
+    def timeline(self, target: str) -> tuple[list[Count], Timeline | None]:
+        rows = self._rows_of(self._columns.clients_in(target))
+        return self._over_time(rows, self._columns.is_fraud)
 
-    def busiest(self, clients: Where) -> Ranking:
+    def busiest(self, network: str, but: str) -> Ranking:
         column = self._columns.client
-        hits = np.bincount(_of(column.codes, self._rows_of(clients)))
-        top = [Ranked(name, n, 1) for _, name, n in _busiest(column, hits, TOP)]
-        return Ranking(top, int(np.count_nonzero(hits)), int(hits.sum()))
+        codes = self._columns.clients_in(network)
+        codes = codes.compress(pc.not_equal(column.named(codes), but))
+        seen, hits = np.unique(_of(column.codes, self._rows_of(codes)), return_counts=True)
+        top = [Ranked(name, n, 1) for _, name, n in _busiest(column, seen, hits, TOP)]
+        return Ranking(top, len(seen), int(hits.sum()))
 
     def top(self, of_suspects: bool) -> dict[str, Sequence[Ranked]]:
-        columns, rows = (
-            self._columns,
-            self._chosen & self._is_suspect if of_suspects else self._chosen,
-        )
+        columns = self._columns
+        rows = self._chosen & self._is_suspect if of_suspects else self._chosen
         clients = _of(columns.client.codes, rows)
-        hits = np.bincount(clients, minlength=len(columns.client.names))
-        seen = np.flatnonzero(hits)
+        seen, hits = _hits(columns.client, clients)
         networks = columns.network.codes[seen]
-        in_networks = np.bincount(networks, hits[seen]).astype(np.int64)
+        in_networks = _hits(columns.network, networks, hits)
         return {
-            "client": [Ranked(name, n, 1) for _, name, n in _busiest(columns.client, hits, TOP)],
+            "client": [
+                Ranked(name, n, 1) for _, name, n in _busiest(columns.client, seen, hits, TOP)
+            ],
             "network": [
-                Ranked(str(ipaddress.ip_network(name)), n, int((networks == code).sum()))
-                for code, name, n in _busiest(columns.network, in_networks, TOP)
+                Ranked(str(ipaddress.ip_network(name)), n, int(np.count_nonzero(networks == code)))
+                for code, name, n in _busiest(columns.network, *in_networks, TOP)
             ],
             "country": _ranked(columns.country, rows, clients),
             "path": _ranked(columns.path, rows, clients),
@@ -71,11 +72,13 @@ class CountedFigures(RequestFigures):
 
     def hosts(self) -> list[str]:
         hosts = self._columns.host
-        hits = _hits(hosts, _of(hosts.codes, self._in_period))
-        return [name for _, name, _ in _busiest(hosts, hits, MOST_HOSTS)]
+        counted = _hits(hosts, _of(hosts.codes, self._in_period))
+        return [name for _, name, _ in _busiest(hosts, *counted, MOST_HOSTS)]
 
-    def _rows_of(self, clients: Where) -> Mask:
-        return self._chosen & self._columns.clients(clients)[self._columns.client.codes]
+    def _rows_of(self, clients: Numbers) -> Mask:
+        is_wanted = np.zeros(len(self._columns.client.names), np.bool_)
+        is_wanted[clients] = True
+        return self._chosen & is_wanted[self._columns.client.codes]
 
     def _over_time(self, rows: Mask, is_suspect: Mask) -> tuple[list[Count], Timeline | None]:
         """Rows come mostly in the order of time, so each run of one second is counted first."""
@@ -95,10 +98,9 @@ class CountedFigures(RequestFigures):
         offenders = self._engine.table(self._offenders, self._period)[0].cast(pa.large_string())
         if not len(offenders := offenders.drop_null()):
             return columns.is_fraud
-        client, network = (
-            pc.is_in(each.names, offenders).to_numpy() for each in (columns.client, columns.network)
-        )
-        is_offender: Mask = client | network[columns.network.codes]
+        is_offender: Mask = pc.is_in(columns.client.names, offenders).to_numpy()
+        if len(wide := offenders.filter(pc.ends_with(offenders, "/64"))):
+            is_offender |= pc.is_in(columns.network.names, wide).to_numpy()[columns.network.codes]
         return columns.is_fraud | is_offender[columns.client.codes]
 
 
@@ -117,24 +119,31 @@ def _of(values: NDArray[Any], rows: Mask) -> NDArray[Any]:
     return values if rows.all() else values.compress(rows)
 
 
-def _hits(column: Coded, codes: Numbers) -> Numbers:
-    return np.bincount(codes) if len(column.names) > 1 else codes[:0]
+def _hits(column: Coded, codes: Numbers, weights: Numbers | None = None) -> tuple[Numbers, Numbers]:
+    """The codes that occur, but for null's, and how often each does."""
+    if len(column.names) == 1:
+        return codes[:0], codes[:0]
+    hits = np.bincount(codes, weights, minlength=1)
+    hits[0] = 0
+    seen = np.flatnonzero(hits > 0)
+    return seen, hits[seen].astype(np.int64, copy=False)
 
 
-def _busiest(column: Coded, hits: Numbers, most: int) -> list[tuple[int, str, int]]:
-    """The code, name and hits of each. Ties go by name, and null is left out."""
-    named = hits[1:]
-    least = np.sort(named)[-most] if len(named) > most else 0
-    codes = np.flatnonzero(named >= max(least, 1)) + 1
-    rows = pa.table({"code": codes, "name": column.names.take(codes), "hits": hits[codes]})
-    order = [("hits", "descending"), ("name", "ascending")]
-    best = rows.take(pc.select_k_unstable(rows, most, order)) if len(rows) else rows
+def _busiest(column: Coded, codes: Numbers, hits: Numbers, most: int) -> list[tuple[int, str, int]]:
+    """The code, name and hits of each. Ties go by name."""
+    if not len(codes):
+        return []
+    kept = np.flatnonzero(hits >= np.partition(hits, -min(most, len(hits)))[-min(most, len(hits))])
+    rows = pa.table({"code": codes[kept], "name": column.named(codes[kept]), "hits": hits[kept]})
+    best = rows.take(
+        pc.select_k_unstable(rows, most, [("hits", "descending"), ("name", "ascending")])
+    )
     return [(row["code"], row["name"], row["hits"]) for row in best.to_pylist()]
 
 
 def _ranked(column: Coded, rows: Mask, clients: Numbers) -> list[Ranked]:
     codes, ranked = _of(column.codes, rows), []
-    for code, name, hits in _busiest(column, _hits(column, codes), TOP):
-        distinct = pc.count_distinct(clients.compress(codes == code)).as_py()
-        ranked.append(Ranked(name, hits, distinct))
+    for code, name, hits in _busiest(column, *_hits(column, codes), TOP):
+        own = np.sort(clients.compress(codes == code))
+        ranked.append(Ranked(name, hits, 1 + int(np.count_nonzero(own[1:] != own[:-1]))))
     return ranked

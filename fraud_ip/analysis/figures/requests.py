@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fraud_ip.analysis.figures.rankings import Kind, Ranked, Ranking, rank
 from fraud_ip.analysis.figures.timeline import Count, Timeline
 from fraud_ip.analysis.figures.traffic import Traffic
-from fraud_ip.query.conditions import EVERY_ROW, Where, host_is, offender_of
+from fraud_ip.query.conditions import EVERY_ROW, Where, client_in, host_is, offender_of
 from fraud_ip.query.engine import Engine
 from fraud_ip.query.period import Period
 from fraud_ip.warehouse import layout
@@ -27,12 +27,14 @@ class RequestFigures:
         traffic = Traffic(self._engine, layout.REQUESTS, self._where, self._is_offending)
         return traffic.over_time(self._period)
 
-    def timeline(self, clients: Where) -> tuple[list[Count], Timeline | None]:
-        """Of the clients that pass a condition on `client`. It marks no offenders."""
-        return Traffic(self._engine, layout.REQUESTS, self._where & clients).over_time(self._period)
+    def timeline(self, target: str) -> tuple[list[Count], Timeline | None]:
+        """Of a canonical client or network. It marks no offenders."""
+        where = self._where & client_in(target)
+        return Traffic(self._engine, layout.REQUESTS, where).over_time(self._period)
 
-    def busiest(self, clients: Where) -> Ranking:
-        where = self._where & clients
+    def busiest(self, network: str, but: str) -> Ranking:
+        """The clients in a network, but for one."""
+        where = self._where & client_in(network) & Where.of("client <> ?", but)
         return rank(self._engine, layout.REQUESTS, self._period, ["client"], where)["client"]
 
     def top(self, of_suspects: bool) -> dict[str, Sequence[Ranked]]:

@@ -16,9 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fraud_ip.base.arrays import Mask
 from fraud_ip.query import dialect
-from fraud_ip.query.conditions import PAGE, Where, network_of
+from fraud_ip.query.conditions import PAGE, client_in, network_of, prefix_of
 from fraud_ip.query.engine import Values
 from fraud_ip.query.on_duckdb import Database, reader_of
 from fraud_ip.query.period import Period
@@ -45,6 +44,12 @@ class Coded(NamedTuple):
     codes: NDArray[np.int32]
     names: pa.ChunkedArray
 
+    def named(self, codes: NDArray[np.integer[Any]]) -> pa.ChunkedArray:
+        """Of some ascending codes. `take` would first copy all chunks into one."""
+        is_wanted = np.zeros(len(self.names), np.bool_)
+        is_wanted[codes] = True
+        return self.names.filter(is_wanted)
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -59,12 +64,15 @@ class Columns:
     network: Coded
     database: Database
 
-    def clients(self, where: Where) -> Mask:
-        """For each client's code, whether a condition on `client` holds."""
+    def clients_in(self, target: str) -> NDArray[np.intp]:
+        """The codes of a canonical client, or of those in a network."""
         names = self.client.names
+        if "/" not in target:
+            return np.flatnonzero(pc.equal(names, target).fill_null(False))
+        near = np.flatnonzero(pc.starts_with(names, prefix_of(target)).fill_null(False))
+        where = client_in(target)
         sql = f"SELECT coalesce({where.sql}, false) FROM clients"
-        mask: Mask = _on_clients(self.database, names, sql, where.values).to_numpy()
-        return mask
+        return near.compress(_on_clients(self.database, self.client.named(near), sql, where.values))
 
 
 class Extract:

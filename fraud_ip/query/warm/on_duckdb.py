@@ -9,7 +9,7 @@ import contextlib
 import itertools
 import logging
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import duckdb
 
@@ -28,8 +28,8 @@ MOST_ROWS, SMALL_FILE_ROWS = 12_000_000, 10_000
 _ROWS_A_STEP, _FILES_A_STEP = 150_000, 500
 _ROWS_A_CHECKPOINT = 400_000
 
-#: By table: each copied file's path, with the number that its rows carry.
-Copies = dict[str, dict[str, int]]
+#: Each copied file's path, with the number that its rows carry.
+Copies = dict[str, int]
 
 
 class DuckDbPool(Pool):
@@ -44,13 +44,15 @@ class DuckDbPool(Pool):
             self._db.execute(
                 f"CREATE TABLE copies.{table} AS SELECT *, 0::BIGINT AS file FROM ({empty})"
             )
-        self._copies: Copies = {table: {} for table in TABLES}
+        self._copies: dict[str, Copies] = {table: {} for table in TABLES}
         self._numbers, self._uncompressed = itertools.count(), 0
         self._planned: Snapshot | None = None
         self._wanted: dict[str, int] = {}
         self._unreadable: set[str] = set()
         #: Held while copies are dropped, which they are only when nobody reads them.
         self._changing, self._readers = threading.Lock(), 0
+        #: Held for any work on the copies.
+        self._working = threading.Lock()
         self._extract = Extract(self._database, self._listing)
 
     @contextlib.contextmanager
@@ -58,7 +60,9 @@ class DuckDbPool(Pool):
         with self._changing:
             self._readers += 1
         try:
-            with contextlib.closing(_Engine(self._database, self._listing, self._copies)) as engine:
+            with contextlib.closing(
+                _Engine(self._database, self._listing, self._copies_for)
+            ) as engine:
                 yield engine, engine.cancel
         finally:
             with self._changing:
@@ -68,11 +72,30 @@ class DuckDbPool(Pool):
         return self._extract.columns(period)
 
     def warm_up(self) -> bool:
+        with self._working:
+            self._plan()
+            with self._changing:
+                has_dropped = not self._readers and any(map(self._drop, TABLES))
+        if has_dropped or self._extract.warm_up():
+            return True
+        with self._working:
+            return any(self._copy(table, self._wanted) for table in TABLES)
+
+    def _copies_for(self, table: str, paths: Sequence[str]) -> Copies:
+        """A page asks several times, so if very many copies are lacking, they are made first."""
+        if len(set(paths) - self._copies[table].keys()) > _FILES_A_STEP:
+            with self._working:
+                self._plan()
+                while (
+                    len((self._wanted.keys() & paths) - self._copies[table].keys()) > _FILES_A_STEP
+                ):
+                    self._copy(table, paths)
+                    self._plan()
+        return self._copies[table]
+
+    def _plan(self) -> None:
         if (snapshot := self._listing.whole()) is not self._planned:
             self._planned, self._wanted = snapshot, self._smallest(snapshot)
-        with self._changing:
-            has_dropped = not self._readers and any(map(self._drop, TABLES))
-        return has_dropped or self._extract.warm_up() or any(map(self._copy, TABLES))
 
     def _smallest(self, snapshot: Snapshot) -> dict[str, int]:
         """As many files as there is room for, each with its number of rows."""
@@ -96,9 +119,11 @@ class DuckDbPool(Pool):
                 del copies[path]
         return bool(gone)
 
-    def _copy(self, table: str) -> bool:
+    def _copy(self, table: str, among: Iterable[str]) -> bool:
         copies, mark = self._copies[table], f"{table}/dt="
-        lacking = sorted(path for path in self._wanted.keys() - copies.keys() if mark in path)
+        lacking = sorted(
+            path for path in (self._wanted.keys() & among) - copies.keys() if mark in path
+        )
         totals = itertools.accumulate(self._wanted[path] for path in lacking[:_FILES_A_STEP])
         if not (paths := lacking[: sum(total <= _ROWS_A_STEP for total in totals)]):
             return False
@@ -120,7 +145,9 @@ class DuckDbPool(Pool):
 
 
 class _Engine(DuckDbEngine):
-    def __init__(self, database: Database, listing: Listing, copies: Copies) -> None:
+    def __init__(
+        self, database: Database, listing: Listing, copies: Callable[[str, Sequence[str]], Copies]
+    ) -> None:
         super().__init__(database)
         self._listing, self._copies = listing, copies
 
@@ -139,7 +166,7 @@ class _Engine(DuckDbEngine):
         return is_outdated
 
     def _table_view(self, table: str, paths: Sequence[str]) -> str:
-        copies = self._copies[table]
+        copies = self._copies(table, paths)
         wanted = {copies[path] for path in paths if path in copies}
         first, last = min(wanted, default=0), max(wanted, default=-1)
         others = [n for n in copies.values() if first < n < last and n not in wanted]

@@ -101,7 +101,7 @@ def client(console: TheConsole, scope: WholeScope, client: str) -> Client:
     where, decider = client_in(target) & scope.requests, known.decider
     with console.engine() as engine:
         figures = console.figures(engine, scope.period, scope.host)
-        counts, chart = figures.timeline(client_in(target))
+        counts, chart = figures.timeline(target)
         recent = narrowed(scope.period, newest(counts, MOST_REQUESTS)) if counts else scope.period
         requests = requests_to_explain(engine, where, recent, MOST_REQUESTS)
         found = explain_from(known, engine, target, requests)
@@ -156,7 +156,7 @@ def _network(figures: RequestFigures, decider: Decider, target: str) -> Others |
         return None
     if "/" not in target:
         network = network.supernet(new_prefix=24 if network.version == 4 else 48)
-    busiest = figures.busiest(client_in(str(network)) & Where.of("client <> ?", target))
+    busiest = figures.busiest(str(network), but=target)
     counts = {one.name: one.hits for one in busiest.top}
     return _others(decider, str(network), counts, busiest.count)
 

@@ -1,6 +1,5 @@
 """Pardon and Block, from a form or as JSON."""
 
-import logging
 import time
 from typing import Annotated, Literal
 
@@ -19,7 +18,6 @@ from fraud_ip.web.models import Decision
 from fraud_ip.web.rendering import PAGE, client_path
 from fraud_ip.web.scope import WholeScope
 
-log = logging.getLogger(__name__)
 router = APIRouter()
 
 Action = Literal["pardon", "block"]
@@ -52,7 +50,6 @@ def override(
     ).strip() or f"console@{request.client.host if request.client else ''}"
     reason, author = (text.encode(errors="replace").decode() for text in (wish.reason, author))
     record(console.settings, Override(target, action, reason, author, now, end), console.stop)
-    log.info("%s of %s by %s", action, target, author.replace("\n", " "))
     console.live.refresh()
     if console.live.fault:
         raise UnavailableError(f"it is recorded, but not yet applied here: {console.live.fault}")

@@ -36,7 +36,7 @@ class Overview(Scoped):
     offenders: int
     blocked_now: int
     timeline: Timeline | None
-    offences: list[Offence] = Field(description="The last one of each of the newest offenders")
+    offences: list[Offence] = Field(description="One for each of the newest offenders")
     rules: list[RuleCount]
     among: Among
     top: dict[str, list[Top]] = Field(description="By client, network, country and path")
@@ -92,7 +92,8 @@ def overview_page(
 
 
 def _one_each(offences: list[Offence]) -> list[Offence]:
-    first: dict[str, Offence] = {}
-    for offence in offences:
-        first.setdefault(offence.client, offence)
-    return list(first.values())
+    """A client's newest offence, or its newest that blocks it."""
+    chosen: dict[str, Offence] = {}
+    for offence in sorted(offences, key=lambda offence: offence.state != "active"):
+        chosen.setdefault(offence.client, offence)
+    return [offence for offence in offences if chosen[offence.client] is offence]
