@@ -9,6 +9,7 @@ from ipaddress import IPv4Address
 from typing import Any
 from urllib.request import ProxyHandler, build_opener
 
+import psutil
 import yaml
 
 from bench import runs, workload
@@ -16,7 +17,11 @@ from bench.rig import Rig
 from fraud_ip.errors import FraudIpError
 
 #: With the default --lines, that is 10 million requests in 3 hours, and 2 million in a year.
-_CASES = {"many": (2.5, 3), "year": (0.5, 8760)}
+_CASES = {
+    "repeat": (workload.repeat_visitors, 2.5, 3),
+    "random": (workload.random_clients, 2.5, 3),
+    "year": (workload.repeat_visitors, 0.5, 8760),
+}
 _DEFAULT_LINES, _ROUNDS = 4_000_000, 5
 #: It is in every hour.
 _STEADY = IPv4Address("203.0.113.7")
@@ -38,10 +43,10 @@ def console(rig: Rig) -> dict[str, Any]:
     rules.write_text(yaml.safe_dump({"thresholds": {"errors": _RULE}}))
     settings = {"output.path": str(rig.output), "rules.file": str(rules), "serve.port": "0"}
     options, figures = [f"--list={listed.path}", *runs.flags(settings)], {}
-    for name, (share, hours) in _CASES.items():
+    for name, (visitors, share, hours) in _CASES.items():
         count, random = int(rig.lines * share), rig.random(name)
         seconds = 3600 * hours * min(rig.lines / _DEFAULT_LINES, 1)
-        clients = workload.repeat_visitors(random, count, listed.networks)
+        clients = visitors(random, count, listed.networks)
         clients[::200] = int(_STEADY)
         log = workload.write_log(rig.folder / "console.log", random, clients, count / seconds)
         shutil.rmtree(rig.output, ignore_errors=True)
@@ -61,12 +66,14 @@ def _serve(options: list[str], count: int) -> dict[str, Any]:
         start = time.monotonic() - began
         rounds = [[_get(url[0] + path)[0] for path in _PAGES.values()] for _ in range(_ROUNDS)]
         counted = json.loads(_get(f"{url[0]}/api/overview?since=all")[1])["requests"]
+        memory = psutil.Process(server.pid).memory_info().rss
         server.terminate()
     if counted != count:
         raise FraudIpError(f"the console counts {counted} requests, not {count}")
     by_page = dict(zip(_PAGES, zip(*rounds, strict=True), strict=True))
     return {
         "start_seconds": round(start, 1),
+        "memory_gib": round(memory / 2**30, 1),
         "first_seconds": {page: round(each[0], 2) for page, each in by_page.items()},
         "seconds": {page: round(statistics.median(each), 2) for page, each in by_page.items()},
     }

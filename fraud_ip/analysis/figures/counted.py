@@ -133,7 +133,7 @@ def _busiest(column: Coded, codes: Numbers, hits: Numbers, most: int) -> list[tu
     """The code, name and hits of each. Ties go by name."""
     if not len(codes):
         return []
-    kept = np.flatnonzero(hits >= np.partition(hits, -min(most, len(hits)))[-min(most, len(hits))])
+    kept = np.flatnonzero(hits >= hits[pc.top_k_unstable(pa.array(hits), most)].min())
     rows = pa.table({"code": codes[kept], "name": column.named(codes[kept]), "hits": hits[kept]})
     best = rows.take(
         pc.select_k_unstable(rows, most, [("hits", "descending"), ("name", "ascending")])
