@@ -82,9 +82,11 @@ class Ledger:
             return True
 
     def _load(self) -> None:
-        """Query the commits that are published whole, and follow from there."""
+        """Query the commits that the engine sees whole, and follow from there."""
         newest = self._log.newest()
         self._next = first_unpublished(self._storage, newest)
+        if newest and self.engine.has_catalog:
+            self._next = newest.number
         self._overrides = read_overrides(self._storage)
         now = timestamp(datetime.now(timezone.utc))
         self._offences = self.engine.table(

@@ -34,6 +34,9 @@ class Result(NamedTuple):
 class Engine(ABC):
     """A `period` says that the SQL reads no row outside it, so other hours need not be listed."""
 
+    #: A partition is registered after its files are published, so a catalog can be a commit behind.
+    has_catalog = False
+
     def source(self, table: str, period: Period = ALL_TIME) -> str:
         """SQL to follow FROM: a table's rows in a period, each with its `time`."""
         return period.rows(table)

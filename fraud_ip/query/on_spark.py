@@ -12,6 +12,8 @@ from fraud_ip.warehouse.tables import DEFINITIONS
 
 
 class SparkEngine(Engine):
+    has_catalog = True
+
     def __init__(self, spark: SparkSession) -> None:
         self._spark = spark
 
