@@ -103,13 +103,11 @@ def rebuild(settings: Settings, since: datetime | None, until: datetime | None) 
     Each hour that overlaps the period is replaced whole. The job may go on meanwhile.
     """
     from fraud_ip.ingest.rebuild import rebuild
-    from fraud_ip.query.period import Period
     from fraud_ip.warehouse.coverage import warn_if_lacking
 
     def show(last: layout.Partition) -> None:
         click.echo(f"committed up to {last.dt}T{last.hr}", err=True)
 
-    period = Period(since, until)
-    done = rebuild(settings, period.since, period.until, stop_on_signals(), show)
+    done = rebuild(settings, since, until, stop_on_signals(), show)
     click.echo(f"rebuilt {done.hours} hours: {done.requests} requests, {done.rejected} rejected")
     warn_if_lacking(settings)

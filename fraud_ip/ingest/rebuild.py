@@ -25,6 +25,7 @@ from fraud_ip.geo.index import Geo
 from fraud_ip.geo.watch import GeoWatch
 from fraud_ip.ingest.stored_contexts import StoredContexts
 from fraud_ip.logs.parser import LogParser
+from fraud_ip.query.period import Period
 from fraud_ip.settings import Settings
 from fraud_ip.storage import Storage
 from fraud_ip.warehouse import coverage, layout, parquet, stored_rows
@@ -65,6 +66,7 @@ def rebuild(
     progress: Callable[[Partition], None] = lambda last: None,
 ) -> Rebuilt:
     """Rebuild every hour that overlaps the period. `progress` hears of each commit's last hour."""
+    period = Period(since, until)
     if not settings.requests_enabled:
         raise UsageError("requests.enabled is false, so there is no table to rebuild")
     parser, geo = LogParser.of(settings), GeoWatch(settings).geo
@@ -81,7 +83,7 @@ def rebuild(
             hours = [
                 hour
                 for hour in coverage.rebuildable(settings, writer.storage, writer.state)
-                if hour.overlaps(since, until) and (left is None or hour in left)
+                if period.overlaps(hour) and (left is None or hour in left)
             ]
             left = set(hours)
             contexts = StoredContexts(writer.storage, writer.state)

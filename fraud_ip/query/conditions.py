@@ -8,6 +8,17 @@ from ipaddress import ip_network
 _LONGEST_TEXT = 160
 _markers = itertools.count()
 
+_ZEROS = "repeat('0:', 8 - length(client) + length(replace(client, ':', '')))"
+_SPELT_OUT = f"replace(regexp_replace(client, '^::', '0::'), '::', concat(':', {_ZEROS}))"
+_WHEN_IPV6 = f"WHEN client LIKE '%:%' THEN concat(substring_index({_SPELT_OUT}, ':', 4), '::/64')"
+#: SQL for a client's /24 or /64, with every zero group spelt out. A host name has none.
+NETWORK = (
+    f"CASE {_WHEN_IPV6}"
+    " WHEN client RLIKE '^[0-9.]+$' THEN concat(substring_index(client, '.', 3), '.0/24') END"
+)
+#: SQL that is equal for an offender and for its requests' clients, which in IPv6 differ.
+OFFENDER = f"CASE {_WHEN_IPV6} ELSE client END"
+
 
 @dataclass(frozen=True)
 class Where:
@@ -48,9 +59,7 @@ def client_in(target: str) -> Where:
         sql = f"client RLIKE '^[0-9.]+$' AND {octet} BETWEEN ? AND ?"
         return prefix & Where.of(sql, *(end.packed[place] for end in ends))
     count = max(-(-network.prefixlen // 16), 1)
-    groups = (
-        f"lpad(split_part({_spelt_out('client')}, ':', {n + 1}), 4, '0')" for n in range(count)
-    )
+    groups = (f"lpad(split_part({_SPELT_OUT}, ':', {n + 1}), 4, '0')" for n in range(count))
     sql = f"client LIKE '%:%' AND concat({', '.join(groups)}) BETWEEN ? AND ?"
     return prefix & Where.of(sql, *(end.packed.hex()[: 4 * count] for end in ends))
 
@@ -62,29 +71,6 @@ def shortened(text: str) -> str:
 
 #: SQL for a path as it is ranked.
 PAGE = shortened("split_part(path, '?', 1)")
-
-
-def network_of(client: str) -> str:
-    """SQL for an address's /24 or /64, with every zero group spelt out. A host name has none."""
-    return (
-        f"CASE WHEN {client} LIKE '%:%' THEN {_network64(client)}"
-        f" WHEN {client} RLIKE '^[0-9.]+$'"
-        f" THEN concat(substring_index({client}, '.', 3), '.0/24') END"
-    )
-
-
-def offender_of(client: str) -> str:
-    """SQL that is equal for an offender and for its requests' clients, which in IPv6 differ."""
-    return f"CASE WHEN {client} LIKE '%:%' THEN {_network64(client)} ELSE {client} END"
-
-
-def _network64(client: str) -> str:
-    return f"concat(substring_index({_spelt_out(client)}, ':', 4), '::/64')"
-
-
-def _spelt_out(client: str) -> str:
-    zeros = f"repeat('0:', 8 - length({client}) + length(replace({client}, ':', '')))"
-    return f"replace(regexp_replace({client}, '^::', '0::'), '::', concat(':', {zeros}))"
 
 
 def prefix_of(network: str) -> str:

@@ -68,12 +68,6 @@ class Partition(NamedTuple):
         """Its number, in hours since the epoch."""
         return int(self.end) // 3600 - 1
 
-    def overlaps(self, since: datetime | None, until: datetime | None) -> bool:
-        """Whether any of its hour is from `since` on and before `until`."""
-        return (since is None or self.end > since.timestamp()) and (
-            until is None or self.end - 3600 < until.timestamp()
-        )
-
 
 def partitions(storage: Storage, table: str) -> list[Partition]:
     """The partitions in a table's directory, oldest first."""

@@ -46,14 +46,14 @@ def snapshot_of(
     for _ in range(_TRIES):
         commit = log.newest() or Commit(-1, "start", 0, State())
         is_atomic = whole or commit.kind == "rebuild"
-        is_hidden = is_atomic and is_unpublished(storage, commit)
+        is_hidden = is_atomic and _is_unpublished(storage, commit)
         hidden = {move.target for move in commit.moves} if is_hidden else set(commit.deletes)
         folders = {hour: commit.state.folder(hour) for hour in hours()}
         files = {
             hour: [path for path in _files(storage, folder, commit.number) if path not in hidden]
             for hour, folder in folders.items()
         }
-        was_published = is_hidden and not is_unpublished(storage, commit)
+        was_published = is_hidden and not _is_unpublished(storage, commit)
         if not was_published and not _was_changed(log, commit.number, set(folders.values())):
             return Snapshot(files)
     raise UnavailableError(f"files in {storage.url()} were replaced during each of {_TRIES} tries")
@@ -66,14 +66,14 @@ def _files(storage: Storage, folder: str, newest: int) -> Iterable[str]:
             yield f"{folder}/{entry.name}"
 
 
-def is_unpublished(storage: Storage, commit: Commit) -> bool:
+def _is_unpublished(storage: Storage, commit: Commit) -> bool:
     moves = [move for move in commit.moves if layout.partition_of(move.target)]
     return bool(moves and storage.stat(moves[-1].source))  # they are made in order
 
 
 def first_unpublished(storage: Storage, newest: Commit | None) -> int:
     """The number of the first commit that the tables may lack some of."""
-    return newest.number + (not is_unpublished(storage, newest)) if newest else 0
+    return newest.number + (not _is_unpublished(storage, newest)) if newest else 0
 
 
 def _was_changed(log: CommitLog, number: int, folders: set[str]) -> bool:

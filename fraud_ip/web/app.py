@@ -88,7 +88,7 @@ async def _guarded(request: Request, route: Callable[[Request], Awaitable[Respon
 
 async def _answer_to(request: Request, error: Exception) -> Response:
     status, message = _cause(error)
-    message, path = in_words(message), request.scope["path"]
+    message, path = _in_words(message), request.scope["path"]
     headers = error.headers if isinstance(error, HTTPException) else None
     is_for_people = not (path.startswith("/api") or is_for_edge(path))
     if is_for_people and status == 401:
@@ -114,6 +114,6 @@ def _cause(error: Exception) -> tuple[int, str]:
     return 500, "an unexpected error; the server's log has the details"
 
 
-def in_words(message: str) -> str:
+def _in_words(message: str) -> str:
     """Without secrets, and with a command's options as the fields that they are here."""
     return re.sub(r"--(?=(since|until|reason|author) )", "", redact(message))

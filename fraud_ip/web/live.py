@@ -97,7 +97,7 @@ class LiveDecisions:
     rules_warning: str | None
 
     def __init__(self, settings: Settings, criteria: Criteria) -> None:
-        self._settings, self._criteria = settings, criteria
+        self._settings = settings
         self._in_force, self._geo = open_in_force(settings), GeoWatch(settings)
         self._selection = LiveSelection(settings, criteria)
         self._lock, self._fault = threading.Lock(), StandingWarning()
@@ -121,7 +121,7 @@ class LiveDecisions:
                 self._fault.set(None)
             except (FraudIpError, OSError) as error:
                 self._fault.set(f"{error}; until that is mended, the last block list only expires")
-                self._selection = LiveSelection(self._settings, self._criteria)
+                self._selection.forget()
                 self.current = replace(self.current, blocked=self.current.blocked.unexpired())
 
     def close(self) -> None:

@@ -46,7 +46,6 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
         "form_key": state.guard.form_key,
         "has_token": bool(state.guard.token),
         "fault": state.console.live.fault,
-        "now": time.time(),
     }
     return HTMLResponse(_templates.get_template(template).render(shared | values), status)
 

@@ -9,7 +9,7 @@ from fastapi import Depends, Query
 
 from fraud_ip.base import values
 from fraud_ip.errors import UsageError
-from fraud_ip.query.conditions import EVERY_ROW, Where, host_is, offender_of
+from fraud_ip.query.conditions import EVERY_ROW, OFFENDER, Where, host_is
 from fraud_ip.query.engine import Engine
 from fraud_ip.query.period import ALL_TIME, Period
 from fraud_ip.warehouse import layout
@@ -37,8 +37,8 @@ class Scope:
         if not self.host:
             return EVERY_ROW
         own, rows = self.requests, engine.source(layout.REQUESTS, self.period)
-        visitors = f"SELECT {offender_of('client')} FROM {rows} WHERE {own.sql}"
-        return Where(f"{offender_of('client')} IN ({visitors})", own.values)
+        visitors = f"SELECT {OFFENDER} FROM {rows} WHERE {own.sql}"
+        return Where(f"{OFFENDER} IN ({visitors})", own.values)
 
     def link(self, path: str, /, **changes: Any) -> str:
         """An address with this scope. A change to None takes a parameter out."""
@@ -82,7 +82,7 @@ WholeScope = Annotated[Scope, Depends(_whole)]
 def _recent(console: TheConsole, scope: WholeScope) -> Scope:
     """Somebody who has scanned last month's log should not be shown an empty day."""
     day = Period(values.moment(_RECENT))
-    if scope.since or scope.until or not console.pool.stored(day):
+    if scope.since or scope.until or not console.pool.has_requests(day):
         return scope
     return replace(scope, period=day, choice=_RECENT)
 

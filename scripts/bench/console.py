@@ -1,14 +1,13 @@
 """How long the console's pages take, on many requests and on a year of hours."""
 
-import json
 import re
 import shutil
 import statistics
 import time
 from ipaddress import IPv4Address
 from typing import Any
-from urllib.request import ProxyHandler, build_opener
 
+import httpx
 import psutil
 import yaml
 
@@ -64,8 +63,9 @@ def _serve(options: list[str], count: int) -> dict[str, Any]:
                 raise FraudIpError(f"serve has ended: {''.join(run.output)}")
             time.sleep(0.05)
         start = time.monotonic() - began
-        rounds = [[_get(url[0] + path)[0] for path in _PAGES.values()] for _ in range(_ROUNDS)]
-        counted = json.loads(_get(f"{url[0]}/api/overview?since=all")[1])["requests"]
+        with httpx.Client(base_url=url[0], trust_env=False, timeout=None) as web:
+            rounds = [[_seconds_for(web, path) for path in _PAGES.values()] for _ in range(_ROUNDS)]
+            counted = web.get("/api/overview?since=all").raise_for_status().json()["requests"]
         memory = psutil.Process(server.pid).memory_info().rss
         server.terminate()
     if counted != count:
@@ -79,8 +79,7 @@ def _serve(options: list[str], count: int) -> dict[str, Any]:
     }
 
 
-def _get(url: str) -> tuple[float, bytes]:
+def _seconds_for(web: httpx.Client, path: str) -> float:
     began = time.monotonic()
-    with build_opener(ProxyHandler({})).open(url) as response:
-        body = response.read()
-    return time.monotonic() - began, body
+    web.get(path).raise_for_status()
+    return time.monotonic() - began

@@ -2,12 +2,12 @@
 
 import contextlib
 import shlex
-import socket
 import ssl
 import subprocess
 from datetime import datetime, timedelta, timezone
 
 import yaml
+from servers.server import free_port
 
 from tests.analysis.scans import tool
 from tests.analysis.test_export_formats import isolated
@@ -88,8 +88,7 @@ def test_behind_the_documented_nginx_with_tls(shop, tmp_path):
     request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     made = [tool("openssl"), *request.split(), "-keyout", key, "-out", certificate]
     subprocess.run(made, check=True, capture_output=True)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     server = (ROOT / "docs/console.md").read_text().split("```nginx")[1].partition("```")[0]
     with contextlib.ExitStack() as stack:
         inner = stack.enter_context(served(shop, TOKENS))

@@ -74,7 +74,7 @@ def backtest(
 
 
 def _files(storage: Storage, state: State, table: str, period: Period) -> list[str]:
-    hours = (h for h in layout.partitions(storage, table) if h.overlaps(period.since, period.until))
+    hours = filter(period.overlaps, layout.partitions(storage, table))
     return [path for hour in hours for path in stored_rows.files_of(storage, state, hour)]
 
 

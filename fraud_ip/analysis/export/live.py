@@ -22,15 +22,18 @@ class LiveSelection:
         self.ledger: Ledger
 
     def poll(self, lookup: Lookup) -> Selected | None:
-        """None if nothing has happened since the last one. After an error it starts afresh."""
-        selector, self._selector = self._selector, None
+        """None if nothing has happened since the last one. After an error, call `forget`."""
         has_news = self._version != lookup.version() or time.time() >= self._expiry
-        if selector is None or time.monotonic() - self._queried > _QUERY_SECONDS:
-            selector, has_news = Selector(self._settings, self._criteria), True
-            self._queried, self.ledger = time.monotonic(), selector.ledger
-        selected = selector.select(lookup) if selector.ledger.refresh() or has_news else None
-        if selected:
-            expiry = selected.decider.next_expiry()
-            self._expiry = expiry.timestamp() if expiry else math.inf
-        self._selector, self._version = selector, lookup.version()
+        if self._selector is None or time.monotonic() - self._queried > _QUERY_SECONDS:
+            self._selector, has_news = Selector(self._settings, self._criteria), True
+            self._queried, self.ledger = time.monotonic(), self._selector.ledger
+        if not (self.ledger.refresh() or has_news):
+            return None
+        selected = self._selector.select(lookup)
+        expiry = selected.decider.next_expiry()
+        self._expiry, self._version = expiry.timestamp() if expiry else math.inf, lookup.version()
         return selected
+
+    def forget(self) -> None:
+        """The next poll queries the tables afresh."""
+        self._selector = None

@@ -33,7 +33,7 @@ class Watch:
     def __init__(
         self, settings: Settings, lookup: Lookup, criteria: Criteria, target: Target
     ) -> None:
-        self._settings, self._criteria, self._target = settings, criteria, target
+        self._settings, self._target = settings, target
         self._lookup = lookup
         self._live = LiveSelection(settings, criteria)
         self._written: BlockList | None = None
@@ -55,7 +55,8 @@ class Watch:
                 log.info("the file is kept current again")
             self._unreadable.set(None)
         except (FraudIpError, OSError) as error:
-            self._live, pause = LiveSelection(self._settings, self._criteria), RETRY_SECONDS
+            self._live.forget()
+            pause = RETRY_SECONDS
             self._unreadable.set(f"{error}; the last file stays until that is mended")
         if self._is_reload_due:
             self._is_reload_due = not self._reload()

@@ -76,9 +76,8 @@ class CountedFigures(RequestFigures):
         return [name for _, name, _ in _busiest(hosts, *counted, MOST_HOSTS)]
 
     def _rows_of(self, clients: Numbers) -> Mask:
-        is_wanted = np.zeros(len(self._columns.client.names), np.bool_)
-        is_wanted[clients] = True
-        return self._chosen & is_wanted[self._columns.client.codes]
+        column = self._columns.client
+        return self._chosen & column.mask(clients)[column.codes]
 
     def _over_time(self, rows: Mask, is_suspect: Mask) -> tuple[list[Count], Timeline | None]:
         """Rows come mostly in the order of time, so each run of one second is counted first."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from fraud_ip.query.conditions import EVERY_ROW, PAGE, Where, network_of
+from fraud_ip.query.conditions import EVERY_ROW, NETWORK, PAGE, Where
 from fraud_ip.query.engine import Engine
 from fraud_ip.query.period import Period
 
@@ -13,7 +13,7 @@ Kind = Literal["client", "network", "country", "list", "path"]
 TOP = 10
 _OF_A_CLIENT = {
     "client": "client",
-    "network": network_of("client"),
+    "network": NETWORK,
     "country": "country",
     "list": "list_name",
 }

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fraud_ip.analysis.figures.rankings import Kind, Ranked, Ranking, rank
 from fraud_ip.analysis.figures.timeline import Count, Timeline
 from fraud_ip.analysis.figures.traffic import Traffic
-from fraud_ip.query.conditions import EVERY_ROW, Where, client_in, host_is, offender_of
+from fraud_ip.query.conditions import EVERY_ROW, OFFENDER, Where, client_in, host_is
 from fraud_ip.query.engine import Engine
 from fraud_ip.query.period import Period
 from fraud_ip.warehouse import layout
@@ -20,8 +20,8 @@ class RequestFigures:
     def __init__(self, engine: Engine, period: Period, host: str) -> None:
         self._engine, self._period, self._where = engine, period, host_is(host)
         rows = engine.source(layout.OFFENDERS, period)
-        self._offenders = f"SELECT {offender_of('client')} FROM {rows}"
-        self._is_offending = f"{offender_of('client')} IN ({self._offenders})"
+        self._offenders = f"SELECT {OFFENDER} FROM {rows}"
+        self._is_offending = f"{OFFENDER} IN ({self._offenders})"
 
     def over_time(self) -> tuple[list[Count], Timeline | None]:
         traffic = Traffic(self._engine, layout.REQUESTS, self._where, self._is_offending)

@@ -16,8 +16,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from fraud_ip.base.arrays import Mask
 from fraud_ip.query import dialect
-from fraud_ip.query.conditions import PAGE, client_in, network_of, prefix_of
+from fraud_ip.query.conditions import NETWORK, PAGE, client_in, prefix_of
 from fraud_ip.query.engine import Values
 from fraud_ip.query.on_duckdb import Database, reader_of
 from fraud_ip.query.period import Period
@@ -44,11 +45,15 @@ class Coded(NamedTuple):
     codes: NDArray[np.int32]
     names: pa.ChunkedArray
 
+    def mask(self, codes: NDArray[np.integer[Any]]) -> Mask:
+        """For each name, whether its code is among these."""
+        is_among = np.zeros(len(self.names), np.bool_)
+        is_among[codes] = True
+        return is_among
+
     def named(self, codes: NDArray[np.integer[Any]]) -> pa.ChunkedArray:
         """Of some ascending codes. `take` would first copy all chunks into one."""
-        is_wanted = np.zeros(len(self.names), np.bool_)
-        is_wanted[codes] = True
-        return self.names.filter(is_wanted)
+        return self.names.filter(self.mask(codes))
 
 
 @dataclass(frozen=True)
@@ -145,11 +150,9 @@ class Extract:
         known = len(self._names["client"].names)
         for name, column in self._columns.items():
             column.add(self._names[name].codes(rows[name]) if name in _TEXTS else rows[name])
-        new, sql = (
-            self._names["client"].names[known:],
-            f"SELECT {network_of('client')} FROM clients",
-        )
-        self._networks.add(self._names["network"].codes(_on_clients(self._database, new, sql)))
+        new = self._names["client"].names[known:]
+        networks = _on_clients(self._database, new, f"SELECT {NETWORK} FROM clients")
+        self._networks.add(self._names["network"].codes(networks))
         counts = np.bincount(rows["file"].to_numpy(), minlength=len(paths))
         self._files.update(zip(paths, counts.tolist(), strict=True))
         if sum(each.names.nbytes for each in self._names.values()) > MOST_TEXT_BYTES:

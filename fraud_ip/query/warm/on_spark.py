@@ -21,11 +21,6 @@ from fraud_ip.warehouse.listing import Listing
 from fraud_ip.warehouse.snapshot import Snapshot
 from fraud_ip.warehouse.tables import DEFINITIONS
 
-_FOLDERS = [
-    f"regexp_extract(_metadata.file_path, '.*/{name}=([^/]+)/', 1) AS {name}"
-    for name in ("dt", "hr")
-]
-
 
 class SparkPool(Pool):
     def __init__(self, settings: Settings) -> None:
@@ -75,4 +70,4 @@ class _Engine(SparkEngine):
     def _rows(self, table: str, paths: list[str]) -> DataFrame:
         urls = (literal_path(self._storage.url(path)) for path in paths)
         reader = self._spark.read.schema(DEFINITIONS[table].sql_schema())
-        return reader.parquet(*urls).selectExpr("*", *_FOLDERS)
+        return reader.parquet(*urls)

@@ -6,11 +6,10 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from datetime import datetime, timezone
 
 from fraud_ip.errors import TooSlowError, UnavailableError
 from fraud_ip.query.engine import Engine
-from fraud_ip.query.period import ALL_TIME, Period
+from fraud_ip.query.period import Period
 from fraud_ip.query.warm.extract import Columns
 from fraud_ip.storage import Storage
 from fraud_ip.warehouse import layout
@@ -39,13 +38,8 @@ class Pool(ABC):
         finally:
             self._places.release()
 
-    def stored(self, period: Period = ALL_TIME) -> Period | None:
-        """From the first hour of a period that has requests, to the end of the last."""
-        files = self._listing.snapshot([layout.REQUESTS], period.overlaps).files
-        if not (hours := [hour for hour, paths in files.items() if paths]):
-            return None
-        ends = (min(hours).end - 3600, max(hours).end)
-        return Period(*(datetime.fromtimestamp(end, timezone.utc) for end in ends))
+    def has_requests(self, period: Period) -> bool:
+        return any(self._listing.snapshot([layout.REQUESTS], period.overlaps).files.values())
 
     def extract(self, period: Period) -> Columns | None:
         """The period's requests in memory, if this pool keeps them."""

@@ -16,6 +16,7 @@ from fraud_ip.warehouse import layout
 from fraud_ip.web.console import Console, TheConsole
 from fraud_ip.web.live import Blocked
 from fraud_ip.web.models import Decision, Override, Scoped, echo
+from fraud_ip.web.paging import GivenPaging, Offset, Paging
 from fraud_ip.web.rendering import PAGE, render
 from fraud_ip.web.scope import Scope, WholeScope
 
@@ -24,9 +25,6 @@ router = APIRouter()
 Search = Annotated[
     str, Query(max_length=300, description="An address or a network, or any text of a row")
 ]
-Offset = Annotated[int, Query(ge=0, le=10**9)]
-Limit = Annotated[int, Query(ge=1, le=1000)]
-_ON_A_PAGE = 50
 
 
 class BlockedNow(Scoped):
@@ -41,11 +39,7 @@ class Overrides(Scoped):
 
 @router.get("/api/blocked")
 def blocked(
-    console: TheConsole,
-    scope: WholeScope,
-    q: Search = "",
-    offset: Offset = 0,
-    limit: Limit = _ON_A_PAGE,
+    console: TheConsole, scope: WholeScope, paging: GivenPaging, q: Search = ""
 ) -> BlockedNow:
     """The entries of the block list. Those that end come first, the latest end first.
 
@@ -56,25 +50,21 @@ def blocked(
     if scope.host:
         is_seen = pc.is_in(rows["client"], _visitors(console, scope, now))
         rows = rows.filter(pc.or_(is_seen, pc.equal(rows["basis"], BLOCK)))
-    shown = rows.sort_by([("until", "descending"), ("client", "ascending")]).slice(offset, limit)
+    rows = rows.sort_by([("until", "descending"), ("client", "ascending")])
+    shown = rows.slice(paging.offset, paging.limit)
     return BlockedNow(**echo(scope), total=len(rows), blocked=shown.to_pylist())
 
 
 @router.get("/api/overrides")
 def overrides(
-    console: TheConsole,
-    scope: WholeScope,
-    q: Search = "",
-    offset: Offset = 0,
-    limit: Limit = _ON_A_PAGE,
+    console: TheConsole, scope: WholeScope, paging: GivenPaging, q: Search = ""
 ) -> Overrides:
     """The pardons and manual blocks of a period, the newest first. They hold for every host."""
     rows = console.live.current.known.overrides
     rows = rows.filter(scope.period.holds(rows["event_time"]))
     rows = _search(rows, q, ("client", "action", "author", "reason"))[::-1]
-    return Overrides(
-        **echo(scope), total=len(rows), overrides=rows.slice(offset, limit).to_pylist()
-    )
+    shown = rows.slice(paging.offset, paging.limit)
+    return Overrides(**echo(scope), total=len(rows), overrides=shown.to_pylist())
 
 
 @router.get("/blocked", **PAGE)
@@ -83,16 +73,13 @@ def blocked_page(
     console: TheConsole,
     scope: WholeScope,
     answer: Annotated[BlockedNow, Depends(blocked)],
+    paging: GivenPaging,
     q: Search = "",
-    offset: Offset = 0,
-    limit: Limit = _ON_A_PAGE,
     older: Offset = 0,
 ) -> Response:
-    history = overrides(console, scope, q, older, limit)
-    paging = {"q": q, "offset": offset, "limit": limit, "older": older}
-    return render(
-        request, "blocked.html", 200, scope=scope, answer=answer, history=history, **paging
-    )
+    history = overrides(console, scope, Paging(older, paging.limit), q)
+    values = {"answer": answer, "history": history, "q": q, "older": older, **vars(paging)}
+    return render(request, "blocked.html", 200, scope=scope, **values)
 
 
 def _search(rows: pa.Table, text: str, columns: tuple[str, ...]) -> pa.Table:

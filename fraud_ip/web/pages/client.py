@@ -110,7 +110,7 @@ def client(console: TheConsole, scope: WholeScope, client: str) -> Client:
         return Client(
             **found,
             timeline=chart and chart.widened(_LEAST_BUCKETS),
-            newest_requests=whole_rows(engine, recent, where, requests[:_NEWEST]).to_pylist(),
+            newest_requests=whole_rows(engine, recent, where, requests[:_NEWEST]),
             campaign=_campaign(engine, decider, target) if found["offences"] else None,
             network=_network(figures, decider, target),
         )

@@ -1,7 +1,7 @@
 """Requests: filter, page through, download."""
 
 import io
-from typing import Annotated
+from typing import Annotated, Any
 
 import pyarrow as pa
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -17,6 +17,7 @@ from fraud_ip.warehouse import layout
 from fraud_ip.web import models
 from fraud_ip.web.console import TheConsole
 from fraud_ip.web.pages.filters import Filters, given_filters
+from fraud_ip.web.paging import ON_A_PAGE, Limit
 from fraud_ip.web.rendering import PAGE, render
 from fraud_ip.web.scope import RecentScope
 
@@ -43,13 +44,13 @@ def requests(
     scope: RecentScope,
     filters: GivenFilters,
     before: Annotated[str, Query(pattern=r"^(-?\d{1,18}(\.\d{1,18}){2}\..{1,100})?$")] = "",
-    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    limit: Limit = ON_A_PAGE,
 ) -> Requests:
     """The requests that pass every filter, the newest first."""
     where = scope.requests & filters.where()
     with console.engine() as engine:
         (total,) = _count(engine, scope.period, where, "count(*)")
-        found = _page(engine, scope.period, where & _after(before), limit + 1).to_pylist()
+        found = _page(engine, scope.period, where & _after(before), limit + 1) if total else []
     more = found[limit - 1]["place"] if len(found) > limit else None
     return Requests(**models.echo(scope), total=total, requests=found[:limit], next=more)
 
@@ -90,14 +91,15 @@ def requests_page(
     )
 
 
-def whole_rows(engine: Engine, period: Period, where: Where, newest: pa.Table) -> pa.Table:
+def whole_rows(engine: Engine, period: Period, where: Where, newest: pa.Table) -> list[Any]:
     """The newest requests, given their offsets, of which each file knows its range."""
-    offsets = ", ".join(map(str, newest["source_offset"].to_pylist()))
-    where &= Where(f"source_offset IN ({offsets})" if offsets else "false")
-    return _newest(engine, period, where, len(newest))
+    if not (offsets := ", ".join(map(str, newest["source_offset"].to_pylist()))):
+        return []
+    where &= Where(f"source_offset IN ({offsets})")
+    return list(_newest(engine, period, where, len(newest)).to_pylist())
 
 
-def _page(engine: Engine, period: Period, where: Where, most: int) -> pa.Table:
+def _page(engine: Engine, period: Period, where: Where, most: int) -> list[Any]:
     """Sorting two columns and then fetching a few rows is much quicker than sorting all."""
     sql = f"SELECT source_offset FROM {_rows(engine, period, where)}"
     sql += f" ORDER BY `time` DESC, source_offset DESC LIMIT {most}"

@@ -18,8 +18,8 @@ from fraud_ip.warehouse import layout
 from fraud_ip.web.console import Console, TheConsole
 from fraud_ip.web.guard import check_form
 from fraud_ip.web.models import Offence, Scoped, Time, echo
-from fraud_ip.web.pages.blocked import Limit, Offset
 from fraud_ip.web.pages.offences import RuleCount, count_by_rule, newest_offences
+from fraud_ip.web.paging import GivenPaging
 from fraud_ip.web.rendering import PAGE, render
 from fraud_ip.web.scope import RecentScope, Scope
 
@@ -120,17 +120,13 @@ def rules(console: TheConsole, scope: RecentScope) -> Rules:
 
 @router.get("/api/offences")
 def offences(
-    console: TheConsole,
-    scope: RecentScope,
-    rule: RuleName = "",
-    offset: Offset = 0,
-    limit: Limit = 50,
+    console: TheConsole, scope: RecentScope, paging: GivenPaging, rule: RuleName = ""
 ) -> Offences:
     """The offences of a period, or those of one rule, the newest first."""
-    where = Where.of("rule = ?", rule) if rule else EVERY_ROW
+    where, limit = Where.of("rule = ?", rule) if rule else EVERY_ROW, paging.limit
     with console.engine() as engine:
         found = newest_offences(
-            engine, console.live.current.decider, scope, limit + 1, where, offset
+            engine, console.live.current.decider, scope, limit + 1, where, paging.offset
         )
     return Offences(**echo(scope), offences=found[:limit], has_more=len(found) > limit)
 
@@ -174,12 +170,11 @@ def offences_page(
     console: TheConsole,
     scope: RecentScope,
     answer: Annotated[Offences, Depends(offences)],
+    paging: GivenPaging,
     rule: RuleName = "",
-    offset: Offset = 0,
-    limit: Limit = 50,
 ) -> Response:
     catches = [description_of(each) for each in console.live.rules.thresholds if each.name == rule]
-    values = {"rule": rule, "offset": offset, "limit": limit, "catches": "".join(catches)}
+    values = {"rule": rule, "catches": "".join(catches), **vars(paging)}
     return render(request, "offences.html", 200, scope=scope, answer=answer, **values)
 
 
