@@ -24,6 +24,7 @@ LIGHT_JVM = (
     "-XX:+UseSerialGC",
     "-XX:TieredStopAtLevel=1",
     "-XX:-UsePerfData",
+    "-XX:MetaspaceSize=256m",  # or loading classes sets off one full collection after another
     # The jars are pinned by checksum, and verifying their bytecode is a quarter of a start.
     "-XX:+IgnoreUnrecognizedVMOptions",
     "-XX:+UnlockDiagnosticVMOptions",

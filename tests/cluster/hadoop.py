@@ -11,14 +11,11 @@ import urllib.request
 import javaproperties
 import psutil
 
-from fraud_ip.demo.broker import LIGHT_JVM
-from tests.support.product import QUICK_JVM, ROOT, wait_until
+from tests.support.product import JAVA_OPTIONS, QUICK_JVM, ROOT, wait_until
 
-_QUICK = " ".join(LIGHT_JVM)
-QUICK_DRIVER = QUICK_JVM | {"spark.driver.extraJavaOptions": _QUICK}
 QUICK_YARN = {
-    **QUICK_DRIVER,
-    "spark.executor.extraJavaOptions": _QUICK,
+    **QUICK_JVM,
+    "spark.executor.extraJavaOptions": JAVA_OPTIONS,
     "batch.interval": "500ms",
     "retry.timeout": "60s",
 }
@@ -55,7 +52,7 @@ class Submit:
     def __init__(self, yarn, folder, *args, env=None):
         self._yarn = yarn
         self._log = folder / "submit.log"
-        quick = {"FRAUD_IP_PYTHON": sys.executable, "SPARK_SUBMIT_OPTS": _QUICK}
+        quick = {"FRAUD_IP_PYTHON": sys.executable, "SPARK_SUBMIT_OPTS": JAVA_OPTIONS}
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 [ROOT / "scripts" / "submit-yarn", *map(str, args)],

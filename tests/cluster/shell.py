@@ -7,8 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.cluster.hadoop import QUICK_DRIVER
-from tests.support.product import MANY_CORES, ROOT, flags
+from tests.support.product import MANY_CORES, QUICK_JVM, ROOT, flags
 
 # A command's own process would start with nothing cached.
 _NO_CACHES = {
@@ -36,7 +35,7 @@ class Shell:
         )
 
     def run(self, *args, settings=None, expect=0):
-        keys = QUICK_DRIVER | MANY_CORES | _NO_CACHES | _SMALL | self.settings | (settings or {})
+        keys = QUICK_JVM | MANY_CORES | _NO_CACHES | _SMALL | self.settings | (settings or {})
         print(json.dumps([*map(str, args), *flags(keys)]), file=self._process.stdin, flush=True)
         done = subprocess.CompletedProcess(args, *json.loads(self._process.stdout.readline()))
         assert done.returncode == expect, done.stdout + done.stderr

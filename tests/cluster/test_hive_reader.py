@@ -8,9 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from fraud_ip.warehouse import hql
-from tests.cluster.hadoop import QUICK_DRIVER
 from tests.cluster.shell import Shell
-from tests.support.product import ROOT, flags, log_line
+from tests.support.product import QUICK_JVM, ROOT, flags, log_line
 
 # Winter, an hour that HiveServer2's zone skips, and summer; each with its time in UTC.
 TIMES = {
@@ -40,7 +39,7 @@ def widened(shell, hiveserver, folder, database, location):
     (folder / "new").write_text(log_line("203.0.113.2"))
     scan = ("scan", "--list", folder / "ours.txt")
     older = [sys.executable, "-m", "tests.cluster.older", *scan, folder / "old"]
-    subprocess.run([*older, *flags(QUICK_DRIVER | shell.settings | keys)], cwd=ROOT, check=True)
+    subprocess.run([*older, *flags(QUICK_JVM | shell.settings | keys)], cwd=ROOT, check=True)
     shell.run(*scan, folder / "new", settings=keys)
     return hiveserver.query(f"SELECT client, batch_id FROM {database}.fraudips")
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 import pytest
 
 from fraud_ip.warehouse.tables import DEFINITIONS
-from tests.cluster.hadoop import QUICK_DRIVER, upload
+from tests.cluster.hadoop import upload
 from tests.cluster.shell import Shell
-from tests.support.product import FRAUD_IP, flags, log_line
+from tests.support.product import FRAUD_IP, QUICK_JVM, flags, log_line
 
 pytestmark = pytest.mark.slow
 
@@ -90,7 +90,7 @@ def test_compaction_moves_partitions_and_expiry_drops_them(shell, database):
     files = "SELECT count(DISTINCT name) FROM (SELECT input_file_name() name FROM iprecords)"
     assert shell.query(files) == [(4,)]
     home, seen = location(shell), []
-    keys = QUICK_DRIVER | shell.settings | {"compaction.grace": "4s"}
+    keys = QUICK_JVM | shell.settings | {"compaction.grace": "4s"}
     with subprocess.Popen([*FRAUD_IP, "tables", "compact", *flags(keys)]) as compaction:
         while compaction.poll() is None:
             seen.append(location(shell))

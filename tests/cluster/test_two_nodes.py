@@ -10,19 +10,16 @@ import pytest
 from servers.process import Process
 from servers.server import free_port
 
-from fraud_ip.demo.broker import LIGHT_JVM
 from tests.cluster.hadoop import fetch
 from tests.support.pipeline import Pipeline
-from tests.support.product import wait_until
-
-_QUICK = " ".join(LIGHT_JVM)
+from tests.support.product import JAVA_OPTIONS, wait_until
 
 
 @pytest.fixture
 def master(tmp_path):
     """Spark's own cluster, with a worker of one core at each of two loopback addresses."""
     home = Path(pyspark.__file__).parent
-    env = {"SPARK_HOME": str(home), "SPARK_DAEMON_JAVA_OPTS": _QUICK}
+    env = {"SPARK_HOME": str(home), "SPARK_DAEMON_JAVA_OPTS": JAVA_OPTIONS}
     env["SPARK_MASTER_OPTS"] = "-Dspark.master.rest.enabled=false"
     port = free_port()
     url = f"spark://127.0.0.1:{port}"
@@ -60,7 +57,7 @@ def test_a_backlog_asks_for_executors_and_a_speculative_task_adds_no_row(
     keys = {
         "spark.master": master,
         "spark.executor.cores": 1,
-        "spark.executor.extraJavaOptions": _QUICK,
+        "spark.executor.extraJavaOptions": JAVA_OPTIONS,
         "spark.dynamicAllocation.enabled": "true",
         "spark.dynamicAllocation.minExecutors": 1,
         "spark.dynamicAllocation.maxExecutors": 8,

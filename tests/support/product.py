@@ -9,16 +9,16 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from fraud_ip.demo.broker import LIGHT_JVM
+
 ROOT = Path(__file__).resolve().parents[2]
 FRAUD_IP = (sys.executable, "-m", "fraud_ip")
 PRODUCER = (sys.executable, ROOT / "producer" / "ip_log_producer.py")
 #: More than the machine has, as on a cluster. A failed task is tried three times.
 MANY_CORES = {"spark.master": f"local[{os.cpu_count() + 2},3]"}
 #: Short runs spend most of their time starting the JVM, which these options halve.
-QUICK_JVM = {
-    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xshare:auto",
-    "spark.ui.enabled": "false",
-}
+JAVA_OPTIONS = " ".join(LIGHT_JVM)
+QUICK_JVM = {"spark.driver.extraJavaOptions": JAVA_OPTIONS, "spark.ui.enabled": "false"}
 
 
 def flags(settings):
