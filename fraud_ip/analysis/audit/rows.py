@@ -26,6 +26,7 @@ class Tables:
         self.spark = spark
         self._storage = storage
         self._files = snapshot.files
+        self._opened: dict[tuple[str, tuple[str, ...]], DataFrame] = {}
 
     def files(self, table: str, after: float = 0) -> list[TableFile]:
         return [f for f in self._files if f.partition.table == table and f.partition.end > after]
@@ -33,10 +34,13 @@ class Tables:
     def read(self, table: str, after: float = 0, but: Collection[int] = ()) -> DataFrame:
         """A table's hours that end after a time, `but` for some, with each row's `file`."""
         files = (file for file in self.files(table, after) if file.partition.hour not in but)
-        paths = [literal_path(self._storage.url(file.path)) for file in files]
-        reader = self.spark.read.schema(DEFINITIONS[table].sql_schema())
-        reader = reader.options(ignoreCorruptFiles="true", ignoreMissingFiles="true")
-        return reader.parquet(*paths).withColumn("file", F.col("_metadata.file_name"))
+        paths = tuple(literal_path(self._storage.url(file.path)) for file in files)
+        if (table, paths) not in self._opened:  # opening asks the file system about each file
+            reader = self.spark.read.schema(DEFINITIONS[table].sql_schema())
+            reader = reader.options(ignoreCorruptFiles="true", ignoreMissingFiles="true")
+            rows = reader.parquet(*paths).withColumn("file", F.col("_metadata.file_name"))
+            self._opened[table, paths] = rows
+        return self._opened[table, paths]
 
 
 def check(tables: Tables, snapshot: Snapshot) -> Iterator[str]:
