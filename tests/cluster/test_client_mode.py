@@ -17,7 +17,7 @@ from tests.cluster.hadoop import (
     records_in,
     write_properties,
 )
-from tests.support.product import json_lines, log_line, run
+from tests.support.product import JAVA_OPTIONS, json_lines, log_line, run
 
 LOOKUP = """
 class Suffix:
@@ -51,7 +51,7 @@ def job(tmp_path_factory, secure_kafka, hdfs, yarn, metastore2):
         "hive.database": name,
         "output.path": f"{hdfs.url}/{name}",
         "spark.executor.instances": 1,
-        "spark.yarn.am.extraJavaOptions": QUICK_YARN["spark.executor.extraJavaOptions"],
+        "spark.yarn.am.extraJavaOptions": JAVA_OPTIONS,
         "spark.ui.enabled": "true",
         "spark.ui.port": port,
         "spark.site.phrase": "${env:PHRASE}",

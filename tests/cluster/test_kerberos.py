@@ -21,7 +21,7 @@ from fraud_ip.settings import load_settings
 from tests.cluster.hadoop import QUICK_YARN, Submit, records_in, write_properties
 from tests.cluster.shell import Shell
 from tests.kafka.reading import values
-from tests.support.product import PRODUCER, QUICK_JVM, flags, log_line, run
+from tests.support.product import PRODUCER, flags, log_line, run
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1500)]  # the first test waits for the run
 
@@ -79,7 +79,7 @@ def job(realm):
     in_jaas = f'M required useKeyTab=true keyTab="{realm.kdc.keytab("brief")}" principal=brief;'
     assert ship(realm, 10, "--set", f"kafka.sasl.jaas.config={in_jaas}").returncode == 0
     submit = Submit(servers.kerberos_yarn, realm.folder, *config, *options)
-    with submit, closing(Shell(QUICK_JVM | keytab)) as shell:
+    with submit, closing(Shell(keytab)) as shell:
         submit.wait_for(lambda: "state: RUNNING" in submit.log)  # Spark has fetched its tokens
         tokens_end = time.time() + TOKEN_SECONDS
         submit.wait_for(lambda: records_in(submit.driver_logs) == 100)

@@ -15,7 +15,7 @@ from servers.server import free_port
 from trials.count import download
 
 from tests.support.pipeline import BAD, GOOD
-from tests.support.product import json_lines
+from tests.support.product import JAVA_OPTIONS, json_lines
 
 
 def test_sigkill_at_random_moments_loses_and_repeats_nothing_though_the_list_changes(pipeline):
@@ -66,7 +66,7 @@ def test_a_throttled_dstream_outlives_its_executor_and_ends_cleanly_on_sigterm(
         **metastore2.properties,
         "hive.database": f"t{uuid.uuid4().hex}",
         "spark.master": "local-cluster[1,1,1024]",
-        "spark.executor.extraJavaOptions": pipeline.keys["spark.driver.extraJavaOptions"],
+        "spark.executor.extraJavaOptions": JAVA_OPTIONS,
         "spark.ui.enabled": "true",
         "spark.ui.port": port,
         "batch.interval": "1s",
