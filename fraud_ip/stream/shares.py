@@ -1,10 +1,7 @@
 """How a batch is shared out among Spark's tasks."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-
-from pyspark import SparkContext
 
 _RECORDS_A_TASK = 25_000  # below this, another task costs more than it saves, and adds small files
 _EVEN = 1.25
@@ -32,13 +29,3 @@ def share_out(ranges: Iterable[range], slots: float) -> Shares:
     if tasks == 1 or (len(sizes) >= tasks and max(sizes) <= _EVEN * total / len(sizes)):
         return Shares(tasks, {})
     return Shares(tasks, {"minPartitions": str(_PIECES * (tasks + len(sizes)))})
-
-
-def task_slots(context: SparkContext) -> float:
-    """How many tasks could run at once. Dynamic allocation adds executors only if tasks wait."""
-    option = context._conf.get
-    is_dynamic = option("spark.dynamicAllocation.enabled", "false").lower() == "true"
-    if not is_dynamic or context._jsc.sc().isLocal():
-        return context.defaultParallelism
-    executors = float(option("spark.dynamicAllocation.maxExecutors") or math.inf)
-    return max(executors * int(option("spark.executor.cores", "1")), context.defaultParallelism)

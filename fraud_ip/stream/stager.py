@@ -1,5 +1,4 @@
-"""The driver's side of the Spark job that reads a batch from Kafka and stages its files, and of
-the one that advances the thresholds if that is too much work for the driver.
+"""The driver's side of the Spark job that reads a batch from Kafka and stages its files.
 
 Spark 3.5 cannot bound the bytes that it sends a worker at a time, and Spark 4 does so by measuring
 after every row, which is a quarter of the JVM's work. So there is a limit on each message, and as
@@ -9,14 +8,13 @@ again, and raises the limit for a while.
 
 import logging
 from collections import deque
-from collections.abc import Mapping, Sequence
-from typing import Generic, TypeVar
+from collections.abc import Mapping
 
-from pyspark import Broadcast
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
-from fraud_ip.geo.index import Geo
+from fraud_ip.ingest.executors import Executors, task_slots
 from fraud_ip.ingest.judging import Batch, Workers
+from fraud_ip.ingest.manifest import Manifest, read_manifests
 from fraud_ip.ingest.staging import Staged
 from fraud_ip.jvm.gateway import transient_errors
 from fraud_ip.jvm.kafka_source import (
@@ -27,35 +25,21 @@ from fraud_ip.jvm.kafka_source import (
     private_group,
     read_ranges,
 )
-from fraud_ip.jvm.routing import to_shards
-from fraud_ip.jvm.session import ARROW_BYTES, ARROW_ROWS, literal_path
+from fraud_ip.jvm.session import ARROW_BYTES, ARROW_ROWS
 from fraud_ip.kafka.cluster import Ranges
-from fraud_ip.lookup import Lookup
-from fraud_ip.lookup.tags import Tags
 from fraud_ip.settings import Settings
 from fraud_ip.storage import Storage
 from fraud_ip.stream import worker
-from fraud_ip.stream.manifest import SEPARATOR, Manifest, read_manifests
 from fraud_ip.stream.positions import Topics
-from fraud_ip.stream.shares import share_out, task_slots
-from fraud_ip.thresholds import pieces
-from fraud_ip.thresholds.steps import Step
+from fraud_ip.stream.shares import share_out
 from fraud_ip.warehouse import hql
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 _BYTES_AT_A_TIME = 16 * 2**20
 _UNMEASURED = 2**31 - 1  # Spark's word for no limit
 _LEAST_LIMIT = 8 * 2**10
 _BATCHES_REMEMBERED = 100
-_PIECES_AT_A_TIME = "32"
-_ONE_LINE_A_FILE = {
-    "lineSep": SEPARATOR,
-    "maxRecordsPerFile": "1",
-    "compression": "none",
-    "mapreduce.fileoutputcommitter.algorithm.version": "1",  # 2 keeps a failed attempt's files
-}
 
 
 class Stager:
@@ -65,8 +49,7 @@ class Stager:
         self._spark = spark
         self._settings = settings
         self._storage = storage
-        self._lookup, self._geo = _Shipped[Lookup](spark), _Shipped[Geo](spark)
-        self._tags = _Shipped[Tags](spark)
+        self._executors = Executors(spark, settings, storage)
         self._is_tuned = ARROW_BYTES in settings.spark or ARROW_ROWS in settings.spark
         self._longest = deque([0], _BATCHES_REMEMBERED)
         self.reconnect(topics)
@@ -88,38 +71,10 @@ class Stager:
             if longest <= limit:
                 break
             log.info("a message has %s bytes; reading the batch again to fit it", f"{longest:,}")
-        return self._synced(manifests)
+        return self._executors.synced(manifests)
 
     def workers(self) -> Workers:
-        cores = task_slots(self._spark.sparkContext)
-        return Workers(
-            cores, elsewhere=self._advance, most_rows=self._settings.thresholds_driver_rows
-        )
-
-    def _advance(self, batch: Batch, step: Step, paths: Sequence[str]) -> Staged:
-        """Have the executors advance each shard. Pieces are shuffled whole, still compressed."""
-        folder = f"{batch.folder}/shards"
-        with transient_errors(f"the thresholds of batch {batch.detector.batch_id}"):
-            self._spark.conf.set(
-                ARROW_ROWS, self._settings.spark.get(ARROW_ROWS, _PIECES_AT_A_TIME)
-            )
-            urls = (literal_path(self._storage.url(path)) for path in paths)
-            found = self._spark.read.schema(pieces.SQL_SCHEMA).parquet(*urls)
-            routed = to_shards(found, pieces.SLOTS, step.shards)
-            self._write(
-                routed, worker.ShardTask(step, batch.detector.batch_id, batch.alerting), folder
-            )
-        return self._synced(read_manifests(self._storage, folder, step.shards))
-
-    def _write(self, rows: DataFrame, task: worker.Task | worker.ShardTask, folder: str) -> None:
-        files = rows.mapInArrow(task, worker.OUTPUT_SCHEMA)
-        files.write.options(**_ONE_LINE_A_FILE).text(self._storage.url(folder))
-
-    def _synced(self, manifests: Sequence[Manifest]) -> Staged:
-        staged = {path: label for manifest in manifests for path, label in manifest.files.items()}
-        for path in staged:
-            self._storage.sync(path)
-        return staged
+        return self._executors.workers()
 
     def _limit(self) -> int:
         if self._is_tuned:
@@ -145,31 +100,10 @@ class Stager:
             shares = share_out(ranges.values(), task_slots(self._spark.sparkContext))
             records = read_ranges(self._spark, self._consumer_options() | shares.options, ranges)
             columns = records.selectExpr(*_input_columns(self._topic_ids, limit))
-            lookup, tags, geo = batch.known
-            known = (
-                self._lookup.ship(lookup, lookup.version()),
-                self._tags.ship(tags),
-                self._geo.ship(geo),
-            )
+            known = self._executors.ship(batch.known)
             task = worker.Task(batch.detector, *known, batch.alerting, self._topic_ids, limit)
-            self._write(columns.coalesce(shares.tasks), task, folder)
+            self._executors.write(columns.coalesce(shares.tasks), task, folder)
         return read_manifests(self._storage, folder, shares.tasks)
-
-
-class _Shipped(Generic[T]):
-    """A large value in the workers, sent again only when it has changed."""
-
-    def __init__(self, spark: SparkSession) -> None:
-        self._spark = spark
-        self._sent: tuple[T, str, Broadcast[T]] | None = None
-
-    def ship(self, value: T, version: str = "") -> "Broadcast[T]":
-        if self._sent and (self._sent[0] is not value or self._sent[1] != version):
-            sent, self._sent = self._sent, None
-            sent[2].destroy()
-        if self._sent is None:
-            self._sent = (value, version, self._spark.sparkContext.broadcast(value))
-        return self._sent[2]
 
 
 def _input_columns(topic_ids: Mapping[str, str], limit: int) -> list[str]:

@@ -4,7 +4,7 @@ import json
 from datetime import datetime, timedelta, timezone
 
 from fraud_ip.ingest import judging
-from fraud_ip.stream.stager import Stager
+from fraud_ip.ingest.executors import Executors
 from fraud_ip.thresholds import retention, steps
 from producer.attacks import AttackedShop
 from tests.analysis.scans import line_at
@@ -26,13 +26,13 @@ def test_shards_on_executors_and_on_the_driver_find_what_a_scan_finds(
         tmp_path_factory.mktemp("scan"), json.dumps(rules), map(bytes.decode, lines)
     )
 
-    shards, advance = [], Stager._advance
+    shards, advance = [], Executors._advance
 
-    def counted(stager, batch, step, paths):
+    def counted(executors, batch, step, paths):
         shards.append(step.shards)
-        return advance(stager, batch, step, paths)
+        return advance(executors, batch, step, paths)
 
-    monkeypatch.setattr(Stager, "_advance", counted)
+    monkeypatch.setattr(Executors, "_advance", counted)
     monkeypatch.setattr(steps, "ROWS_A_SHARD", 600)
     monkeypatch.setattr(retention, "SMALL_RUN", 0)
     (pipeline.folder / "rules.yaml").write_text(json.dumps(rules))

@@ -1,0 +1,112 @@
+"""The driver's side of the Spark jobs that stage files, for the job and for a scan of HDFS.
+
+One of them advances the thresholds, if that is too much work for the driver.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Generic, TypeVar
+
+import pyarrow as pa
+from pyspark import Broadcast, SparkContext
+from pyspark.sql import DataFrame, SparkSession
+
+from fraud_ip.detect.detector import Reference
+from fraud_ip.geo.index import Geo
+from fraud_ip.ingest import tasks
+from fraud_ip.ingest.judging import Batch, Workers
+from fraud_ip.ingest.manifest import SEPARATOR, Manifest, read_manifests
+from fraud_ip.ingest.staging import Staged
+from fraud_ip.jvm.gateway import transient_errors
+from fraud_ip.jvm.routing import to_shards
+from fraud_ip.jvm.session import ARROW_ROWS, literal_path
+from fraud_ip.lookup import Lookup
+from fraud_ip.lookup.tags import Tags
+from fraud_ip.settings import Settings
+from fraud_ip.storage import Storage
+from fraud_ip.thresholds import pieces
+from fraud_ip.thresholds.steps import Step
+
+T = TypeVar("T")
+Task = Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]
+
+_PIECES_AT_A_TIME = "32"
+_ONE_LINE_A_FILE = {
+    "lineSep": SEPARATOR,
+    "maxRecordsPerFile": "1",
+    "compression": "none",
+    "mapreduce.fileoutputcommitter.algorithm.version": "1",  # 2 keeps a failed attempt's files
+}
+
+
+class Executors:
+    def __init__(self, spark: SparkSession, settings: Settings, storage: Storage) -> None:
+        self._spark = spark
+        self._settings = settings
+        self._storage = storage
+        self._lookup, self._geo = _Shipped[Lookup](spark), _Shipped[Geo](spark)
+        self._tags = _Shipped[Tags](spark)
+
+    def ship(self, known: Reference) -> "tuple[Broadcast[Lookup], Broadcast[Tags], Broadcast[Geo]]":
+        return (
+            self._lookup.ship(known.lookup, known.lookup.version()),
+            self._tags.ship(known.tags),
+            self._geo.ship(known.geo),
+        )
+
+    def workers(self) -> Workers:
+        cores = task_slots(self._spark.sparkContext)
+        return Workers(
+            cores, elsewhere=self._advance, most_rows=self._settings.thresholds_driver_rows
+        )
+
+    def _advance(self, batch: Batch, step: Step, paths: Sequence[str]) -> Staged:
+        """Have the executors advance each shard. Pieces are shuffled whole, still compressed."""
+        folder = f"{batch.folder}/shards"
+        with transient_errors(f"the thresholds of batch {batch.detector.batch_id}"):
+            self._spark.conf.set(
+                ARROW_ROWS, self._settings.spark.get(ARROW_ROWS, _PIECES_AT_A_TIME)
+            )
+            urls = (literal_path(self._storage.url(path)) for path in paths)
+            found = self._spark.read.schema(pieces.SQL_SCHEMA).parquet(*urls)
+            routed = to_shards(found, pieces.SLOTS, step.shards)
+            self.write(
+                routed, tasks.ShardTask(step, batch.detector.batch_id, batch.alerting), folder
+            )
+        return self.synced(read_manifests(self._storage, folder, step.shards))
+
+    def write(self, rows: DataFrame, task: Task, folder: str) -> None:
+        files = rows.mapInArrow(task, tasks.OUTPUT_SCHEMA)
+        files.write.options(**_ONE_LINE_A_FILE).text(self._storage.url(folder))
+
+    def synced(self, manifests: Sequence[Manifest]) -> Staged:
+        staged = {path: label for manifest in manifests for path, label in manifest.files.items()}
+        for path in staged:
+            self._storage.sync(path)
+        return staged
+
+
+class _Shipped(Generic[T]):
+    """A large value in the workers, sent again only when it has changed."""
+
+    def __init__(self, spark: SparkSession) -> None:
+        self._spark = spark
+        self._sent: tuple[T, str, Broadcast[T]] | None = None
+
+    def ship(self, value: T, version: str = "") -> "Broadcast[T]":
+        if self._sent and (self._sent[0] is not value or self._sent[1] != version):
+            sent, self._sent = self._sent, None
+            sent[2].destroy()
+        if self._sent is None:
+            self._sent = (value, version, self._spark.sparkContext.broadcast(value))
+        return self._sent[2]
+
+
+def task_slots(context: SparkContext) -> float:
+    """How many tasks could run at once. Dynamic allocation adds executors only if tasks wait."""
+    option = context._conf.get
+    is_dynamic = option("spark.dynamicAllocation.enabled", "false").lower() == "true"
+    if not is_dynamic or context._jsc.sc().isLocal():
+        return context.defaultParallelism
+    executors = float(option("spark.dynamicAllocation.maxExecutors") or math.inf)
+    return max(executors * int(option("spark.executor.cores", "1")), context.defaultParallelism)

@@ -1,0 +1,61 @@
+"""How a Python worker's files reach storage, and the task that advances the thresholds.
+
+The worker encodes Parquet itself, which is much faster than handing rows back to the JVM. It has no
+way to HDFS, though, so it returns each file as one "line" for Spark's text writer, which puts one
+line in a file and ends it with the separator. The separator is Parquet's own closing magic, which
+the worker leaves off. So files go through Hadoop's file system API and Spark's commit protocol,
+and of a task that ran twice only one attempt's files remain.
+"""
+
+import functools
+import gc
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from fraud_ip.ingest import staging
+from fraud_ip.ingest.manifest import SEPARATOR, encode_manifest
+from fraud_ip.thresholds import pieces, shards
+from fraud_ip.thresholds.steps import Step
+
+OUTPUT_SCHEMA = "file string"
+
+
+@dataclass(frozen=True)
+class ShardTask:
+    """The function for `mapInArrow` that advances the thresholds, given a shard's pieces."""
+
+    step: Step
+    batch_id: int
+    alerting: bool
+
+    def __call__(self, routed: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        return as_lines(self._files(routed), lambda: 0)
+
+    def _files(self, routed: Iterator[pa.RecordBatch]) -> staging.Files:
+        for shard, given in pieces.by_shard(routed).items():
+            advanced = shards.advance(self.step, shard, given)
+            yield from staging.encode_shard(advanced, self.batch_id, self.alerting)
+
+
+def as_lines(files: staging.Files, longest: Callable[[], int]) -> Iterator[pa.RecordBatch]:
+    """Each file, and then their manifest."""
+    written = []
+    for label, data in files:
+        written.append((label, data.size))
+        yield _line(data[: data.size - len(SEPARATOR)])
+    yield _line(pa.py_buffer(encode_manifest(written, longest())))
+
+
+@functools.cache
+def freeze_heap() -> None:
+    """PySpark collects garbage after every task. Spare it the libraries' objects, which stay."""
+    gc.collect()
+    gc.freeze()
+
+
+def _line(data: pa.Buffer) -> pa.RecordBatch:
+    offsets = pa.py_buffer(np.array([0, data.size], np.int32))
+    return pa.record_batch({"file": pa.Array.from_buffers(pa.string(), 1, [None, offsets, data])})
