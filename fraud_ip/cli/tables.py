@@ -1,5 +1,6 @@
 """`fraud-ip tables`."""
 
+import contextlib
 import time
 from datetime import datetime
 
@@ -9,7 +10,7 @@ from fraud_ip.cli.common import stop_on_signals, with_period, with_settings
 from fraud_ip.cli.output import format_option, print_rows
 from fraud_ip.errors import UsageError
 from fraud_ip.settings import Settings
-from fraud_ip.storage import open_storage
+from fraud_ip.storage import local_path, open_storage
 from fraud_ip.warehouse import hql, layout
 
 
@@ -65,8 +66,14 @@ def compact(settings: Settings) -> None:
     from fraud_ip.warehouse.upkeep import compact_all
 
     stop = stop_on_signals()
-    with open_writer(settings, "tables compact", stop) as writer:
-        count = compact_all(writer, settings.compaction_grace, stop)
+    with open_writer(settings, "tables compact", stop) as writer, contextlib.ExitStack() as stack:
+        merger = None
+        if local_path(settings.output_path) is None:
+            from fraud_ip.jvm.session import spark_session
+            from fraud_ip.warehouse.merge_on_spark import open_spark_merger
+
+            merger = stack.enter_context(open_spark_merger(spark_session(settings), writer.storage))
+        count = compact_all(writer, settings.compaction_grace, stop, merger)
     click.echo(f"compacted {count} partitions")
 
 

@@ -30,11 +30,13 @@ from fraud_ip.stream.progress import Progress
 from fraud_ip.stream.stager import Stager
 from fraud_ip.stream.watchdog import deadline
 from fraud_ip.warehouse import coverage
+from fraud_ip.warehouse.merge_on_spark import open_spark_merger
 from fraud_ip.warehouse.opening import open_writer
 from fraud_ip.warehouse.upkeep import Upkeep, open_upkeep
 from fraud_ip.warehouse.writer import Writer
 
 log = logging.getLogger(__name__)
+_MERGING_SHARE = 0.25  # of the cores; the rest are always free for batches
 
 
 class _TopicsChangedError(Exception):
@@ -136,7 +138,10 @@ class _Job:
         return topics
 
     def _stream(self) -> None:
-        with open_upkeep(self._settings, self._writer) as upkeep:
+        with (
+            open_spark_merger(self._spark, self._writer.storage, _MERGING_SHARE) as merger,
+            open_upkeep(self._settings, self._writer, merger) as upkeep,
+        ):
             with self._deadline():
                 self._between_batches(upkeep)
             if self._is_caught_up():

@@ -10,23 +10,26 @@ files. A partition therefore takes these steps, each a commit:
 
 A grace outlasts its writer: the commit log tells the next one when it began.
 
-Files are merged and copied on a background thread into `_compacted/`, which nobody reads until a
-commit says so; a crash leaves only an orphan there. The commits are made between batches.
+A `Merger` makes the merged files and the copies in `_compacted/`, which nobody reads until a commit
+says so; a crash leaves only an orphan there. A background thread waits for it, a round of
+partitions at a time, and the commits are made between batches.
 """
 
 import logging
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import Executor, Future
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, wait
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice, takewhile
 
 from fraud_ip.base.values import brief_duration
 from fraud_ip.errors import FraudIpError
 from fraud_ip.storage import Entry, Storage
-from fraud_ip.warehouse import history, layout, parquet, removal, reserve
+from fraud_ip.warehouse import history, layout, removal, reserve
 from fraud_ip.warehouse.commit import Move, Replacement
 from fraud_ip.warehouse.layout import Partition
+from fraud_ip.warehouse.merging import LocalMerger, Merge, Merger
 from fraud_ip.warehouse.sweep import sweep
 from fraud_ip.warehouse.writer import Writer
 
@@ -35,32 +38,48 @@ log = logging.getLogger(__name__)
 SMALL_FILE_BYTES = 32 * 2**20
 MERGED_FILE_BYTES = 128 * 2**20
 _PARTITIONS_A_ROUND = 48
-_MOST_REPLACEMENTS = 500  # each is listed in every commit
+_MOST_REPLACEMENTS = 500  # beside batches, whose commits and readers handle each
 
 
 @dataclass(frozen=True)
 class _Merged:
-    """A replacement that is ready to be committed, and the home files that went into it."""
+    """A replacement, the home files that go into its merged ones, and how to make them all."""
 
     partition: Partition
     replacement: Replacement
     replaced: frozenset[str]
+    merges: Sequence[Merge]
 
 
 class Compactor:
     """Call `step` between batches. Make a new one whenever the writer has had to recover.
 
     An hour is closed `delay` seconds after its end and its last new rows. With an infinite delay,
-    only what was already under way is finished.
+    only what was already under way is finished. `is_alone` says that there are no batches to keep
+    quick, so that any number of partitions may share a grace.
     """
 
-    def __init__(self, writer: Writer, background: Executor, grace: float, delay: float) -> None:
+    def __init__(
+        self,
+        writer: Writer,
+        background: Executor,
+        grace: float,
+        delay: float,
+        merger: Merger | None = None,
+        *,
+        is_alone: bool = False,
+    ) -> None:
         self._writer = writer
         self._storage = writer.storage
         self._background = background
         self._grace = grace
         self._delay = delay
-        self._since = history.grace_starts(writer)
+        self._merger = merger or LocalMerger(writer.storage)
+        self._is_alone = is_alone
+        #: When each replacement's grace began, oldest first.
+        self._since = dict(sorted(history.grace_starts(writer).items(), key=lambda item: item[1]))
+        #: Hours that were found closed, newest first, so that a backlog is sorted only once.
+        self._backlog: list[Partition] = []
         self._cancelled = threading.Event()
         self.compacted = 0
         self.passed_over: list[Partition] = []
@@ -73,7 +92,15 @@ class Compactor:
     @property
     def is_done(self) -> bool:
         """Whether no closed hour is left to look at, and none is on its way."""
-        return not (self._survey or self._work or self._writer.state.replacements or self._closed())
+        is_busy = self._survey or self._work or self._writer.state.replacements
+        return not (is_busy or any(map(self._is_closed, self._writer.touched)))
+
+    def wait(self, seconds: float) -> None:
+        """Let this long pass, or less if the background finishes."""
+        if work := self._survey or self._work:
+            wait([work], seconds)  # type: ignore[misc]
+        else:
+            self._cancelled.wait(seconds)
 
     def cancel(self) -> None:
         """Have the background give up soon. What it has written is an orphan."""
@@ -90,13 +117,11 @@ class Compactor:
         """`settle`, and give the background its next piece of work."""
         if not (self._take_survey() and self.settle()):
             return
-        self._delete_retired()
+        self._delete_retired(self._round(retired=True))
         folder = self._new_folder()
-        if due := self._past_grace(retired=False):
+        if due := self._round(retired=False):
             self._work = self._background.submit(self._prepare_return, due, folder)
-        elif closed := self._closed()[:_PARTITIONS_A_ROUND]:
-            for partition in closed:
-                del self._writer.touched[partition]
+        elif closed := self._take_closed():
             self._work = self._background.submit(self._prepare_replacements, closed, folder)
 
     def wind_up(self) -> None:
@@ -105,10 +130,10 @@ class Compactor:
         Queries may still be reading the old files of one whose grace has not passed. So those
         stay, its late rows join them, and its merge is given up.
         """
-        self._delete_retired()
+        self._delete_retired(dict(self._past_grace(retired=True)))
         live = {home: s for home, s in self._writer.state.replacements.items() if not s.retired}
         if live:
-            early = live.keys() - self._past_grace(retired=False).keys()
+            early = live.keys() - dict(self._past_grace(retired=False)).keys()
             self._return_home(live, self._new_folder(), early)
 
     def _new_folder(self) -> str:
@@ -126,45 +151,67 @@ class Compactor:
                 touched[partition] = now if was_open else min(last, now)
         return self._survey is None
 
-    def _closed(self) -> list[Partition]:
-        replacements, limit = self._writer.state.replacements, self._writer.clock() - self._delay
-        if len(replacements) >= _MOST_REPLACEMENTS:
-            return []
-        return sorted(
-            partition
-            for partition, touched in self._writer.touched.items()
-            if max(touched, partition.end) <= limit and partition.home not in replacements
-        )
+    def _round_size(self) -> int:
+        """A commit's cost grows with the replacements, so for a linear total a round must too."""
+        share = len(self._writer.state.replacements) // 4 if self._is_alone else 0
+        return max(share, _PARTITIONS_A_ROUND)
 
-    def _past_grace(self, *, retired: bool) -> dict[str, Replacement]:
-        limit = self._writer.clock() - self._grace
-        return {
-            home: replacement
-            for home, replacement in self._writer.state.replacements.items()
-            if replacement.retired == retired and self._since[home] <= limit
-        }
+    def _is_closed(self, partition: Partition) -> bool:
+        limit, touched = self._writer.clock() - self._delay, self._writer.touched.get(partition)
+        is_quiet = touched is not None and touched <= limit and partition.end <= limit
+        return is_quiet and partition.home not in self._writer.state.replacements
+
+    def _take_closed(self) -> list[Partition]:
+        if not self._is_alone and len(self._writer.state.replacements) >= _MOST_REPLACEMENTS:
+            return []
+        if not self._backlog:
+            self._backlog = sorted(filter(self._is_closed, self._writer.touched), reverse=True)
+        taken: list[Partition] = []
+        while self._backlog and len(taken) < self._round_size():
+            if self._is_closed(partition := self._backlog.pop()):
+                del self._writer.touched[partition]
+                taken.append(partition)
+        return taken
+
+    def _round(self, *, retired: bool) -> dict[str, Replacement]:
+        return dict(islice(self._past_grace(retired=retired), self._round_size()))
+
+    def _past_grace(self, *, retired: bool) -> Iterator[tuple[str, Replacement]]:
+        limit, replacements = self._writer.clock() - self._grace, self._writer.state.replacements
+        for home in takewhile(lambda home: self._since[home] <= limit, self._since):
+            if (replacement := replacements.get(home)) and replacement.retired == retired:
+                yield home, replacement
 
     def _prepare_replacements(self, closed: Sequence[Partition], folder: str) -> Callable[[], None]:
-        merged = []
-        for partition in closed:
-            if self._cancelled.is_set():
-                break
+        planned = []
+        for partition in takewhile(lambda _: not self._cancelled.is_set(), closed):
             target = f"{folder}/{partition.home}"
             try:
-                merged.append(_merge(self._storage, partition, target))
-            except (parquet.DamagedFileError, OSError) as error:  # it must not stop intake
-                self._storage.delete(target)
-                removal.remove_empty(self._storage, [target])
-                self.passed_over.append(partition)
-                is_full = isinstance(error, OSError) and reserve.is_full(error)
-                remedy = "make room" if is_full else "run `fraud-ip audit`"
-                log.warning("cannot compact %s: %s; %s", partition.home, error, remedy)
-        return partial(self._switch, [each for each in merged if each])
+                planned.append(_plan(self._storage, partition, target))
+            except OSError as error:
+                self._pass_over(partition, target, error)
+        return partial(self._switch, self._made([each for each in planned if each]))
 
-    def _switch(self, merged: Sequence[_Merged]) -> None:
-        for each in merged:  # late rows have come meanwhile
-            _copy_new(self._storage, each.partition.home, each.replacement.folder, each.replaced)
-        if merged:
+    def _made(self, planned: Sequence[_Merged]) -> list[_Merged]:
+        """Those whose files could all be made. The others must not stop intake."""
+        merges = [merge for each in planned for merge in each.merges]
+        failures, made = self._merger.make(merges, self._cancelled.is_set), []
+        for each in () if self._cancelled.is_set() else planned:
+            if errors := [failures[m.target] for m in each.merges if m.target in failures]:
+                self._pass_over(each.partition, each.replacement.folder, errors[0])
+            else:
+                made.append(each)
+        return made
+
+    def _pass_over(self, partition: Partition, folder: str, error: OSError) -> None:
+        self._storage.delete(folder)
+        removal.remove_empty(self._storage, [folder])
+        self.passed_over.append(partition)
+        remedy = "make room" if reserve.is_full(error) else "run `fraud-ip audit`"
+        log.warning("cannot compact %s: %s; %s", partition.home, error, remedy)
+
+    def _switch(self, prepared: Sequence[_Merged]) -> None:
+        if merged := self._made([_with_late_rows(self._storage, each) for each in prepared]):
             self._relocate({each.partition.home: each.replacement for each in merged})
             files = sum(len(each.replaced) for each in merged)
             log.info(
@@ -175,16 +222,30 @@ class Compactor:
             )
 
     def _prepare_return(self, due: dict[str, Replacement], folder: str) -> Callable[[], None]:
-        for home, replacement in due.items():
-            _copy_new(
-                self._storage, replacement.folder, f"{folder}/{home}", _names(self._storage, home)
-            )
-        return partial(self._return_home, due, folder)
+        storage = self._storage
+        copies = [
+            copy
+            for home, each in due.items()
+            for copy in _copies(storage, each.folder, f"{folder}/{home}", _names(storage, home))
+        ]
+        failures = self._merger.make(copies, self._cancelled.is_set)
+        if failures and self._is_alone:  # it would wait for ever
+            raise next(iter(failures.values()))
+        failed = {p: e for target, e in failures.items() if (p := layout.partition_of(target))}
+        for partition, error in () if self._cancelled.is_set() else failed.items():
+            self._pass_over(partition, f"{folder}/{partition.home}", error)
+        return partial(self._return_or_wait, due, folder, {each.home for each in failed})
+
+    def _return_or_wait(self, due: dict[str, Replacement], folder: str, failed: set[str]) -> None:
+        """A partition that could not be copied stays in its replacement for another grace."""
+        self._begin_grace(failed)
+        if ready := {home: each for home, each in due.items() if home not in failed}:
+            self._return_home(ready, folder)
 
     def _return_home(
         self, due: dict[str, Replacement], folder: str, given_up: Collection[str] = ()
     ) -> None:
-        moves, deletes = [], []
+        copies, moves, deletes = [], [], []
         for home, replacement in due.items():
             wanted, present = _names(self._storage, replacement.folder), _names(self._storage, home)
             if not wanted.issuperset(replacement.merged):
@@ -197,11 +258,13 @@ class Compactor:
             if home in given_up:
                 skipped = present.union(replacement.merged)
                 wanted = present | (wanted - skipped)
-            _copy_new(self._storage, replacement.folder, f"{folder}/{home}", skipped)
+            copies += _copies(self._storage, replacement.folder, f"{folder}/{home}", skipped)
             moves += [Move(f"{folder}/{home}/{n}", f"{home}/{n}") for n in sorted(wanted - present)]
             deletes += [
                 f"{home}/{name}" for name in sorted(present - wanted) if layout.rows_in(name)
             ]
+        if failures := self._merger.make(copies, self._cancelled.is_set):
+            raise next(iter(failures.values()))
         if moves or deletes:
             self._writer.commit("compaction", self._writer.state, moves=moves, deletes=deletes)
         self._relocate({home: replace(each, retired=True) for home, each in due.items()})
@@ -211,44 +274,58 @@ class Compactor:
         state = self._writer.state
         state = replace(state, replacements={**state.replacements, **changed})
         self._writer.commit("compaction", state, placed=map(Partition.parse, changed))
-        self._since |= dict.fromkeys(changed, self._writer.clock())
+        self._begin_grace(changed)
         if self._writer.has_registry:  # shows the next writer by when the metastore had been told
             self._writer.commit("compaction", state)
 
-    def _delete_retired(self) -> None:
-        if due := self._past_grace(retired=True):
+    def _begin_grace(self, homes: Iterable[str]) -> None:
+        now = self._writer.clock()
+        for home in homes:
+            self._since.pop(home, None)  # so that it comes last
+            self._since[home] = now
+
+    def _delete_retired(self, due: dict[str, Replacement]) -> None:
+        if due:
             state = self._writer.state
             kept = {home: copy for home, copy in state.replacements.items() if home not in due}
             deletes = removal.files_below(self._storage, (copy.folder for copy in due.values()))
             self._writer.commit("compaction", replace(state, replacements=kept), deletes=deletes)
-            self._since = {home: self._since[home] for home in kept}
+            self._since = {home: at for home, at in self._since.items() if home in kept}
 
 
 def _names(storage: Storage, folder: str) -> frozenset[str]:
     return frozenset(entry.name for entry in layout.data_files(storage, folder))
 
 
-def _copy_new(storage: Storage, source: str, target: str, skipped: frozenset[str]) -> None:
-    for name in sorted(_names(storage, source) - skipped - _names(storage, target)):
-        storage.write(f"{target}/{name}", storage.read(f"{source}/{name}"))
+def _copies(storage: Storage, source: str, target: str, skipped: frozenset[str]) -> list[Merge]:
+    """For the files of a partition's folder that another folder of it lacks."""
+    present, table = skipped | _names(storage, target), source.split("/")[-3]
+    return [
+        Merge(table, {f"{source}/{file.name}": file.size}, f"{target}/{file.name}")
+        for file in layout.data_files(storage, source)
+        if file.name not in present
+    ]
 
 
-def _merge(storage: Storage, partition: Partition, folder: str) -> _Merged | None:
+def _plan(storage: Storage, partition: Partition, folder: str) -> _Merged | None:
     files = layout.data_files(storage, partition.home)
     small = [file for file in files if file.size < SMALL_FILE_BYTES and layout.rows_in(file.name)]
     if len(small) < 2:
         return None
-    schema, names = parquet.schema(partition.table), []
+    names, merges = [], []
     for group in _groups(sorted(small, key=lambda file: layout.commit_of(file.name) or 0)):
-        paths = [f"{partition.home}/{file.name}" for file in group]
-        data = parquet.encode(
-            rows for path in paths for rows in parquet.decode_in_parts(storage.read(path), schema)
-        )
-        names.append(layout.file_name("merged", sum(layout.rows_in(f.name) or 0 for f in group)))
-        storage.write(f"{folder}/{names[-1]}", data.to_pybytes())
+        names.append(layout.file_name("merged", layout.rows_in_all(f.name for f in group)))
+        sources = {f"{partition.home}/{file.name}": file.size for file in group}
+        merges.append(Merge(partition.table, sources, f"{folder}/{names[-1]}"))
     replaced = frozenset(file.name for file in small)
-    _copy_new(storage, partition.home, folder, replaced)
-    return _Merged(partition, Replacement(folder, names), replaced)
+    merges += _copies(storage, partition.home, folder, replaced)
+    return _Merged(partition, Replacement(folder, names), replaced, merges)
+
+
+def _with_late_rows(storage: Storage, merged: _Merged) -> _Merged:
+    """With what is left to make: copies of the files that have come during the merge."""
+    copies = _copies(storage, merged.partition.home, merged.replacement.folder, merged.replaced)
+    return replace(merged, merges=copies)
 
 
 def _groups(files: Sequence[Entry]) -> Iterator[list[Entry]]:

@@ -10,6 +10,7 @@ from fraud_ip.errors import FraudIpError
 from fraud_ip.settings import Settings
 from fraud_ip.warehouse.compaction import Compactor
 from fraud_ip.warehouse.inbox_reader import InboxReader
+from fraud_ip.warehouse.merging import Merger
 from fraud_ip.warehouse.retention import expire, find_expired, retention_of
 from fraud_ip.warehouse.writer import Writer
 
@@ -39,10 +40,17 @@ class Upkeep:
 
 
 @contextlib.contextmanager
-def open_compactor(writer: Writer, grace: float, delay: float) -> Iterator[Compactor]:
+def open_compactor(
+    writer: Writer,
+    grace: float,
+    delay: float,
+    merger: Merger | None = None,
+    *,
+    is_alone: bool = False,
+) -> Iterator[Compactor]:
     """A compactor with its background thread, which ends with the block."""
     with ThreadPoolExecutor(1, "compaction") as background:
-        compactor = Compactor(writer, background, grace, delay)
+        compactor = Compactor(writer, background, grace, delay, merger, is_alone=is_alone)
         try:
             yield compactor
         finally:
@@ -50,9 +58,11 @@ def open_compactor(writer: Writer, grace: float, delay: float) -> Iterator[Compa
 
 
 @contextlib.contextmanager
-def open_upkeep(settings: Settings, writer: Writer) -> Iterator[Upkeep]:
+def open_upkeep(
+    settings: Settings, writer: Writer, merger: Merger | None = None
+) -> Iterator[Upkeep]:
     delay = settings.compaction_delay if settings.compaction_enabled else math.inf
-    with open_compactor(writer, settings.compaction_grace, delay) as compactor:
+    with open_compactor(writer, settings.compaction_grace, delay, merger) as compactor:
         yield Upkeep(settings, writer, compactor)
 
 
@@ -68,12 +78,15 @@ def winding_up_compaction(writer: Writer, grace: float) -> Iterator[None]:
         compactor.wind_up()  # the replacements' last grace may have passed meanwhile
 
 
-def compact_all(writer: Writer, grace: float, stop: threading.Event) -> int:
+def compact_all(
+    writer: Writer, grace: float, stop: threading.Event, merger: Merger | None = None
+) -> int:
     """Compact every hour that has ended, to the end, and tell how many partitions that was."""
     inbox = InboxReader(writer)
-    with open_compactor(writer, grace, delay=0) as compactor:
+    with open_compactor(writer, grace, 0, merger, is_alone=True) as compactor:
         while not compactor.is_done:
-            if stop.wait(0.05):
+            compactor.wait(0.05)
+            if stop.is_set():
                 raise FraudIpError("stopped; the next writer finishes the compaction")
             inbox.commit_next(compactor.settle)
             compactor.step()

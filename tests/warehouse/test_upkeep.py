@@ -1,4 +1,6 @@
+import errno
 import itertools
+import logging
 import math
 import shutil
 import threading
@@ -143,6 +145,36 @@ def test_an_unreadable_file_costs_only_its_own_hour_and_fails_the_command(disk):
     with pytest.raises(FraudIpError, match=f"could not compact 1 partitions, such as {HOME}"):
         compact_all(writer, 0, threading.Event())
     assert [len(disk.list(Partition.at(table, HOUR).home)) for table in (RAW, FRAUD)] == [3, 1]
+
+
+def test_an_hour_that_cannot_be_copied_home_waits_for_another_grace(disk, caplog):
+    def fill_up_once(point, path, *_):
+        is_return = point == "before write" and HOME in writer.state.replacements
+        if is_return and HOME in path and not caplog.records:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    writer = small_files(disk)
+    writer = recovered(FaultyStorage(disk, hook=fill_up_once))
+    caplog.set_level(logging.WARNING)
+    assert compact(writer).compacted == 2
+    assert f"cannot compact {HOME}" in caplog.text and "make room" in caplog.text
+    assert_compacted(disk, 6)
+
+
+@pytest.mark.parametrize(("is_alone", "most"), [(True, 24), (False, 4)])
+def test_all_hours_share_a_grace_unless_batches_must_stay_quick(disk, monkeypatch, is_alone, most):
+    monkeypatch.setattr(compaction, "_PARTITIONS_A_ROUND", 2)
+    monkeypatch.setattr(compaction, "_MOST_REPLACEMENTS", 4)
+    writer = small_files(disk, batches=2, count=12, hours=range(12))
+    compactor = Compactor(writer, Inline(), GRACE, 0, is_alone=is_alone)
+    for retired in (False, True):
+        for _ in range(13):
+            compactor.step()
+        assert sum(each.retired == retired for each in writer.state.replacements.values()) == most
+        writer.clock.now += GRACE
+    for _ in range(13):
+        compactor.step()
+    assert compactor.is_done == is_alone and stored(disk) == list(range(24))
 
 
 def test_the_originals_outlive_a_replacement_that_has_lost_its_file(disk):

@@ -1,0 +1,19 @@
+"""A Spark session for reading many small files by name."""
+
+from collections.abc import Mapping
+
+from pyspark.sql import SparkSession
+
+_OPTIONS = {
+    # Or else more than 32 paths are looked up by a Spark job, with a task for each.
+    "spark.sql.sources.parallelPartitionDiscovery.threshold": str(2**31 - 1),
+    "spark.sql.files.openCostInBytes": str(128 * 2**10),
+}
+
+
+def file_session(spark: SparkSession, options: Mapping[str, str] | None = None) -> SparkSession:
+    """It shares the executors, and has views and options of its own."""
+    session = spark.newSession()
+    for key, value in {**_OPTIONS, **(options or {})}.items():
+        session.conf.set(key, value)
+    return session
