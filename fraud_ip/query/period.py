@@ -57,6 +57,9 @@ class Period:
     def overlaps(self, partition: Partition) -> bool:
         return self._hours[0] <= (partition.dt, partition.hr) <= self._hours[1]
 
+    def overlaps_day(self, dt: str) -> bool:
+        return self._hours[0][0] <= dt <= self._hours[1][0]
+
     @functools.cached_property
     def _hours(self) -> tuple[tuple[str, str], tuple[str, str]]:
         """The day and hour of its first partition, and of its last."""

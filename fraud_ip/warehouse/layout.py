@@ -15,7 +15,7 @@ _writer/                          the lease of the one writer, with its status, 
 
 import re
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta, timezone
 from typing import NamedTuple
 
@@ -32,6 +32,9 @@ SCAN_STATE = "_scan_state"
 INBOX = "_inbox"
 NOTIFIED = "_notified"
 WRITER = "_writer"
+
+#: Whether to list a day's folder, by its `dt`.
+DayTest = Callable[[str], bool]
 
 
 class Partition(NamedTuple):
@@ -69,17 +72,21 @@ class Partition(NamedTuple):
         return int(self.end) // 3600 - 1
 
 
-def partitions(storage: Storage, table: str) -> list[Partition]:
+def _any_day(dt: str) -> bool:
+    return True
+
+
+def partitions(storage: Storage, table: str, has_day: DayTest = _any_day) -> list[Partition]:
     """The partitions in a table's directory, oldest first."""
-    return list(changes(storage, table))
+    return list(changes(storage, table, has_day))
 
 
-def changes(storage: Storage, table: str) -> dict[Partition, float]:
+def changes(storage: Storage, table: str, has_day: DayTest = _any_day) -> dict[Partition, float]:
     """The same, with the time at which each one's folder last gained or lost a file."""
     return {
         Partition.parse(f"{table}/{day.name}/{hour.name}"): hour.modified
         for day in storage.list(table)
-        if re.fullmatch(r"dt=\d{4}-\d\d-\d\d", day.name)
+        if re.fullmatch(r"dt=\d{4}-\d\d-\d\d", day.name) and has_day(day.name[3:])
         for hour in storage.list(f"{table}/{day.name}")
         if re.fullmatch(r"hr=\d\d", hour.name)
     }

@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 
-from fraud_ip.analysis.audit import against_kafka, files, rows
+from fraud_ip.analysis.audit import files, rows
+from fraud_ip.analysis.audit.reader import open_reader
+from fraud_ip.analysis.audit.tallies import take_tallies
 from fraud_ip.errors import FraudIpError, UnavailableError
-from fraud_ip.jvm.gateway import transient_errors
-from fraud_ip.jvm.session import spark_session
+from fraud_ip.query.period import ALL_TIME, Period
 from fraud_ip.settings import Settings
 from fraud_ip.storage import Storage, open_storage
 from fraud_ip.warehouse import coverage
 from fraud_ip.warehouse.commit_log import CommitLog
+from fraud_ip.warehouse.layout import RAW, TABLES
 
 _TRIES = 3
 
@@ -22,12 +24,12 @@ class Audit:
     notes: list[str]
 
 
-def audit(settings: Settings) -> Audit:
-    """Audit the newest commit. A running job may go on meanwhile."""
+def audit(settings: Settings, period: Period = ALL_TIME) -> Audit:
+    """Audit the newest commit, in the hours that overlap a period. A job may go on meanwhile."""
     storage = open_storage(settings.output_path, settings.spark)
     log = CommitLog(storage)
     for _ in range(_TRIES):
-        snapshot = files.take_snapshot(storage)
+        snapshot = files.take_snapshot(storage, period)
         try:
             result = _audit(settings, storage, snapshot)
             if not result.damage or not files.has_removed_files(log, snapshot.commit):
@@ -44,19 +46,25 @@ def audit(settings: Settings) -> Audit:
 
 
 def _audit(settings: Settings, storage: Storage, snapshot: files.Snapshot) -> Audit:
-    spark = spark_session(settings)
     state = snapshot.commit.state
-    tables = rows.Tables(spark, storage, snapshot)
     damage = [*snapshot.damage, *files.check_counts(snapshot)]
     notes = [*snapshot.notes, *(f"recorded gap: {gap}" for gap in state.gaps)]
     if settings.requests_enabled and (runs := coverage.lacking(settings, storage, state)):
         notes.append(coverage.describe(runs))
-    with transient_errors("the audit failed"):
-        damage += rows.check(tables, snapshot)
-        if state.topics and settings.get("broker.list"):
-            against_kafka.check(settings, tables, state, damage, notes)
-        elif state.topics:
-            notes.append("not compared with Kafka, since broker.list is not set")
+    reader = open_reader(settings, storage)
+    tallies = take_tallies(reader, snapshot)
+    damage += rows.check(reader, snapshot, tallies)
+    if state.topics and settings.get("broker.list"):
+        from fraud_ip.analysis.audit import against_kafka  # it needs Spark
+
+        against_kafka.check(settings, storage, snapshot, tallies[RAW], damage, notes)
+    elif state.topics:
+        notes.append("not compared with Kafka, since broker.list is not set")
+    if snapshot.period != ALL_TIME:
+        read = (
+            f"{sum(t.rows for t in tallies[table].of_files)} rows in {table}" for table in TABLES
+        )
+        notes.append(f"read only the hours of the period: {', '.join(read)}")
     stored = (f"{sum(days.values())} rows in {table}" for table, days in state.rows.items())
     notes.append(f"commit {snapshot.commit.number} calls for {', '.join(stored) or 'no rows'}")
     return Audit(damage, notes)

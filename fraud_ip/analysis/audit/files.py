@@ -3,10 +3,11 @@
 import posixpath
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from fraud_ip.errors import FraudIpError
+from fraud_ip.query.period import ALL_TIME, Period
 from fraud_ip.storage import Storage
 from fraud_ip.warehouse import coverage, layout
 from fraud_ip.warehouse.commit import REMOVING, Commit, Move
@@ -27,37 +28,44 @@ class TableFile:
 
 @dataclass
 class Snapshot:
+    """It has the whole days that overlap a period, since the commit log counts rows by day."""
+
     commit: Commit
+    period: Period
     #: The hours for which `requests` is known to lack rows.
     uncovered: set[int]
     files: list[TableFile] = field(default_factory=list)
     damage: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    def files_to_read(self, table: str) -> list[TableFile]:
+        own = (file for file in self.files if file.partition.table == table)
+        return [file for file in own if self.period.overlaps(file.partition)]
 
-def take_snapshot(storage: Storage) -> Snapshot:
+
+def take_snapshot(storage: Storage, period: Period = ALL_TIME) -> Snapshot:
     """The files of the newest commit, as they will be once it is published."""
     log = CommitLog(storage)
     commit = log.newest()
     if commit is None:
         raise FraudIpError(f"{storage.url()} has no commit log; is output.path right?")
-    snapshot = Snapshot(commit, coverage.uncovered_hours(storage, commit.state))
+    snapshot = Snapshot(commit, period, coverage.uncovered_hours(storage, commit.state))
     unpublished = _unpublished(storage, commit)
     if unpublished:
         snapshot.notes.append(f"commit {commit.number} waits for the next writer to publish it")
-    paths = dict(_listed(storage, commit))
-    paths |= {move.target: p for move in unpublished if (p := layout.partition_of(move.target))}
+    paths = dict(_listed(storage, commit, period)) | dict(_targets(unpublished, period))
     staged = {move.target: move.source for move in unpublished}
     newest = log.numbers()[-1]
+    deleted = set(commit.deletes)
     for path, partition in sorted(paths.items()):
         name = posixpath.basename(path)
         is_later = commit.number < (layout.commit_of(name) or 0) <= newest
-        is_deleted = not {path, posixpath.dirname(path)}.isdisjoint(commit.deletes)
+        is_deleted = path in deleted or posixpath.dirname(path) in deleted
         if not is_later and not is_deleted and path.startswith(commit.state.folder(partition)):
             snapshot.files.append(
                 TableFile(partition, staged.get(path, path), layout.rows_in(name))
             )
-    snapshot.damage += _missing(log, commit, set(paths))
+    snapshot.damage += _missing(log, commit, set(paths), period)
     return snapshot
 
 
@@ -82,17 +90,23 @@ def check_counts(snapshot: Snapshot) -> Iterator[str]:
     wanted = Counter({(table, dt): n for table, days in rows.items() for dt, n in days.items()})
     for table, dt in sorted({*found, *wanted}):
         have, want = found[table, dt], wanted[table, dt]
-        if have != want:
+        if have != want and snapshot.period.overlaps_day(dt):
             kind = "missing rows" if have < want else "extra rows"
             yield f"{kind}: {table}/dt={dt} has files for {have} rows, but {want} were committed"
 
 
-def _listed(storage: Storage, commit: Commit) -> Iterator[tuple[str, Partition]]:
+def _listed(storage: Storage, commit: Commit, period: Period) -> Iterator[tuple[str, Partition]]:
     for table in layout.TABLES:
-        for partition in layout.partitions(storage, table):
+        for partition in layout.partitions(storage, table, period.overlaps_day):
             folder = commit.state.folder(partition)
             for entry in layout.data_files(storage, folder):
                 yield f"{folder}/{entry.name}", partition
+
+
+def _targets(moves: Iterable[Move], period: Period) -> Iterator[tuple[str, Partition]]:
+    for move in moves:
+        if (partition := layout.partition_of(move.target)) and period.overlaps_day(partition.dt):
+            yield move.target, partition
 
 
 def _unpublished(storage: Storage, commit: Commit) -> list[Move]:
@@ -106,13 +120,13 @@ def _unpublished(storage: Storage, commit: Commit) -> list[Move]:
     return moves
 
 
-def _missing(log: CommitLog, newest: Commit, present: set[str]) -> Iterator[str]:
+def _missing(log: CommitLog, newest: Commit, present: set[str], period: Period) -> Iterator[str]:
     """Name the missing files, as far back as the log goes and no upkeep has intervened."""
     commit = newest
     while commit.kind not in REMOVING:
-        for move in commit.moves:
-            if layout.partition_of(move.target) and move.target not in present:
-                yield f"missing file: {move.target} of commit {commit.number}"
+        for path, _ in _targets(commit.moves, period):
+            if path not in present:
+                yield f"missing file: {path} of commit {commit.number}"
         try:
             commit = log.read(commit.number - 1)
         except FileNotFoundError:

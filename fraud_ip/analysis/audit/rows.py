@@ -1,158 +1,193 @@
-"""The checks that read the rows, on Spark."""
+"""The checks of the rows. The tallies show which sources are in doubt, and SQL names the rows."""
 
-import posixpath
-from collections.abc import Collection, Iterator, Sequence
-
-from pyspark.sql import DataFrame, SparkSession, Window
-from pyspark.sql import functions as F
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from itertools import islice
 
 from fraud_ip.analysis.audit.files import Snapshot, TableFile
-from fraud_ip.jvm.session import literal_path
-from fraud_ip.storage import Storage
+from fraud_ip.analysis.audit.reader import Reader, Views
+from fraud_ip.analysis.audit.tallies import (
+    FLAGGED,
+    READABLE,
+    SOURCE,
+    Derivation,
+    Source,
+    Tallies,
+)
+from fraud_ip.query.period import ALL_TIME
 from fraud_ip.stream.positions import CUT_OFF
 from fraud_ip.warehouse.commit import State
+from fraud_ip.warehouse.hql import quote
 from fraud_ip.warehouse.layout import FRAUD, RAW, REQUESTS, TABLES
-from fraud_ip.warehouse.tables import DEFINITIONS
 
-SOURCE = ("source_id", "source_partition")
-IDENTITY = (*SOURCE, "source_offset")
 _MOST_NAMED = 20
 
 
-class Tables:
-    """The snapshot's files as DataFrames. An unreadable file gives no rows, and so is found."""
-
-    def __init__(self, spark: SparkSession, storage: Storage, snapshot: Snapshot) -> None:
-        self.spark = spark
-        self._storage = storage
-        self._files = snapshot.files
-        self._opened: dict[tuple[str, tuple[str, ...]], DataFrame] = {}
-
-    def files(self, table: str, after: float = 0) -> list[TableFile]:
-        return [f for f in self._files if f.partition.table == table and f.partition.end > after]
-
-    def read(self, table: str, after: float = 0, but: Collection[int] = ()) -> DataFrame:
-        """A table's hours that end after a time, `but` for some, with each row's `file`."""
-        files = (file for file in self.files(table, after) if file.partition.hour not in but)
-        paths = tuple(literal_path(self._storage.url(file.path)) for file in files)
-        if (table, paths) not in self._opened:  # opening asks the file system about each file
-            reader = self.spark.read.schema(DEFINITIONS[table].sql_schema())
-            reader = reader.options(ignoreCorruptFiles="true", ignoreMissingFiles="true")
-            rows = reader.parquet(*paths).withColumn("file", F.col("_metadata.file_name"))
-            self._opened[table, paths] = rows
-        return self._opened[table, paths]
-
-
-def check(tables: Tables, snapshot: Snapshot) -> Iterator[str]:
+def check(reader: Reader, snapshot: Snapshot, tallies: Mapping[str, Tallies]) -> Iterator[str]:
     state = snapshot.commit.state
     for table in TABLES:
-        yield from _check_files(tables, table)
+        yield from _check_files(snapshot.files_to_read(table), tallies[table])
     for table in (RAW, FRAUD, REQUESTS):
-        counted = _outside_gaps(tables.read(table), state).groupBy(*IDENTITY).count()
-        yield from name_rows(counted.where("count > 1"), state, f"duplicate rows in {table}")
-    yield from _check_positions(_outside_gaps(tables.read(RAW), state), state)
-    yield from _check_flagged(tables, state)
-    yield from _check_requests(tables, snapshot)
+        yield from _check_duplicates(reader, state, table, tallies[table])
+    yield from islice(_check_positions(reader, state, tallies[RAW]), _MOST_NAMED)
+    if RAW not in state.expired and snapshot.period == ALL_TIME:  # or else lines lie elsewhere
+        yield from islice(_check_lines(reader, state, tallies[RAW]), _MOST_NAMED)
+    flagged = ("flagged rows missing from fraudips", "fraudips rows not flagged in iprecords")
+    yield from _check_derived(reader, snapshot, tallies, FLAGGED, flagged)
+    readable = ("rows missing from requests", "requests rows that are not in iprecords")
+    yield from _check_derived(reader, snapshot, tallies, READABLE, readable)
 
 
-def name_rows(rows: DataFrame, state: State, what: str) -> Iterator[str]:
-    """A line for each source partition that has any of these rows."""
-    offset = F.col("source_offset")
-    spans = rows.groupBy(*SOURCE).agg(F.count("*"), F.min(offset), F.max(offset)).orderBy(*SOURCE)
-    for source_id, partition, count, first, last in spans.take(_MOST_NAMED):
-        yield f"{what}: {count} of {_describe(state, source_id, partition)} {first} to {last}"
+def name_rows(
+    reader: Reader,
+    rows: str,
+    sources: Collection[Source],
+    state: State,
+    what: str,
+    views: Views | None = None,
+    **values: str | int | None,
+) -> list[str]:
+    """A line for each of these sources that has any of the rows of a view or a subquery."""
+    spans = reader.query(
+        f"SELECT {SOURCE}, count(*), min(source_offset), max(source_offset) FROM {rows}"
+        f" GROUP BY {SOURCE} ORDER BY {SOURCE}",
+        views or {},
+        **values,
+    )
+    return [
+        f"{what}: {count} of {_describe(state, source)} {first} to {last}"
+        for source_id, partition, count, first, last in spans
+        if (source := Source(source_id, partition)) in sources
+    ][:_MOST_NAMED]
 
 
-def _describe(state: State, source_id: str, partition: int) -> str:
-    if source_id in state.files:
-        return f"{state.files[source_id].name}, lines"
-    name = state.topics[source_id].name if source_id in state.topics else source_id
-    return f"{name} partition {partition}, offsets"
+def _describe(state: State, source: Source) -> str:
+    if source.id in state.files:
+        return f"{state.files[source.id].name}, lines"
+    name = state.topics[source.id].name if source.id in state.topics else source.id
+    return f"{name} partition {source.partition}, offsets"
 
 
-def _outside_gaps(rows: DataFrame, state: State) -> DataFrame:
+def _holding(tallies: Tallies, sources: Iterable[Source]) -> set[TableFile]:
+    return {tally.file for source in sources for tally in tallies.by_source.get(source, ())}
+
+
+def _outside_gaps(state: State) -> str:
     """Where the end of a log was cut off, Kafka gives the same offsets to other records."""
-    for gap in state.gaps:
-        if gap.reason == CUT_OFF and gap.end:
-            is_same = (F.col("source_id") == gap.source_id) & (F.col(SOURCE[1]) == gap.partition)
-            offset = F.col("source_offset")
-            rows = rows.where(~(is_same & (offset >= gap.start) & (offset < gap.end)))
-    return rows
+    tests = (
+        f"NOT (source_id = {quote(gap.source_id)} AND source_partition = {gap.partition}"
+        f" AND source_offset >= {gap.start} AND source_offset < {gap.end})"
+        for gap in state.gaps
+        if gap.reason == CUT_OFF and gap.end
+    )
+    return " AND ".join(["true", *tests])
 
 
-def _check_files(tables: Tables, table: str) -> Iterator[str]:
-    files = tables.files(table)
-    if not files:
-        return
-    counts = {
-        row["file"]: row["count"] for row in tables.read(table).groupBy("file").count().collect()
-    }
+def _check_files(files: Iterable[TableFile], tallies: Tallies) -> Iterator[str]:
+    counts: Counter[str] = Counter()
+    for tally in tallies.of_files:
+        counts[tally.file.path] += tally.rows
     for file in files:
-        found = counts.get(posixpath.basename(file.path), 0)
-        if file.rows is not None and found != file.rows:
-            yield f"damaged file: {file.path} gives {found} rows, not {file.rows}"
+        if file.rows is not None and counts[file.path] != file.rows:
+            yield f"damaged file: {file.path} gives {counts[file.path]} rows, not {file.rows}"
 
 
-def _check_positions(raw: DataFrame, state: State) -> Iterator[str]:
-    """No row lies outside what was committed, and a file's lines have no gap."""
-    spans = _committed_spans(raw.sparkSession, state)
-    joined = raw.select(*IDENTITY).join(F.broadcast(spans), list(SOURCE), "left")
-    is_inside = F.col("source_offset").between(F.col("first"), F.col("next") - 1)
-    outside = joined.where(~F.coalesce(is_inside, F.lit(False)))
-    yield from name_rows(outside, state, "rows that no commit covers")
-    if state.files and RAW not in state.expired:
-        yield from _check_lines(raw, spans.where(F.col("source_id").isin(list(state.files))), state)
+def _check_duplicates(reader: Reader, state: State, table: str, tallies: Tallies) -> Iterator[str]:
+    if sources := tallies.repeating:
+        rows = (
+            f"(SELECT {SOURCE}, source_offset FROM files WHERE {_outside_gaps(state)}"
+            f" GROUP BY {SOURCE}, source_offset HAVING count(*) > 1)"
+        )
+        views = {"files": (table, _holding(tallies, sources))}
+        yield from name_rows(reader, rows, sources, state, f"duplicate rows in {table}", views)
 
 
-def _committed_spans(spark: SparkSession, state: State) -> DataFrame:
-    spans: Sequence[tuple[str, int, int, int]] = [
-        *((source_id, 0, 1, file.lines + 1) for source_id, file in state.files.items()),
-        *(
-            (source_id, number, topic.first[number], offset)
-            for source_id, topic in state.topics.items()
-            for number, offset in topic.next.items()
-        ),
-    ]
-    return spark.createDataFrame(
-        spans, "source_id string, source_partition int, first long, next long"
-    )
+def _committed(state: State, source: Source) -> range:
+    if source.id in state.files and source.partition == 0:
+        return range(1, state.files[source.id].lines + 1)
+    if (topic := state.topics.get(source.id)) and source.partition in topic.next:
+        return range(topic.first[source.partition], topic.next[source.partition])
+    return range(0)
 
 
-def _check_lines(raw: DataFrame, files: DataFrame, state: State) -> Iterator[str]:
+def _check_positions(reader: Reader, state: State, raw: Tallies) -> Iterator[str]:
+    """No row lies outside what was committed."""
+    for source in sorted(raw.by_source, key=str):
+        span, tallies = _committed(state, source), raw.by_source[source]
+        if files := {t.file for t in tallies if t.first not in span or t.last not in span}:
+            rows = (
+                f"files WHERE source_id <=> :id AND {_outside_gaps(state)}"
+                f" AND coalesce(source_offset, -1) NOT BETWEEN {span.start} AND {span.stop - 1}"
+            )
+            what, views = "rows that no commit covers", {"files": (RAW, files)}
+            yield from name_rows(reader, rows, [source], state, what, views, id=source.id)
+
+
+def _check_lines(reader: Reader, state: State, raw: Tallies) -> Iterator[str]:
     """Kafka's offsets may skip, by compaction and transactions. A file's lines never do."""
-    joined = raw.select(*IDENTITY).join(F.broadcast(files), list(SOURCE))
-    lines = joined.where(F.col("source_offset") < F.col("next")).select(*IDENTITY)
-    ends = files.select(*SOURCE, F.col("next").alias("source_offset"))
-    previous = F.lag("source_offset", 1, 0).over(
-        Window.partitionBy(*SOURCE).orderBy("source_offset")
-    )
-    steps = lines.union(ends).withColumn("previous", previous)
-    for gap in steps.where("source_offset > previous + 1").orderBy(*IDENTITY).take(_MOST_NAMED):
-        source = _describe(state, gap.source_id, 0)
-        yield f"gap in iprecords: {source} {gap.previous + 1} to {gap.source_offset - 1}"
+    for source in sorted(Source(source_id, 0) for source_id in state.files):
+        span, tallies = _committed(state, source), raw.by_source.get(source, ())
+        inside = sum(t.rows for t in tallies if t.first in span and t.last in span)
+        if inside == len(span) and source not in raw.repeating:
+            continue
+        gaps = f"""
+            SELECT previous + 1, line - 1 FROM (
+              SELECT line, lag(line, 1, 0) OVER (ORDER BY line) AS previous FROM (
+                SELECT source_offset AS line FROM files WHERE source_id = :id
+                  AND source_partition = 0 AND source_offset < {span.stop}
+                UNION ALL SELECT {span.stop}))
+            WHERE line > previous + 1 ORDER BY line LIMIT {_MOST_NAMED}"""
+        views = {"files": (RAW, _holding(raw, [source]))}
+        for first, last in reader.query(gaps, views, id=source.id):
+            yield f"gap in iprecords: {_describe(state, source)} {first} to {last}"
 
 
-def _check_flagged(tables: Tables, state: State) -> Iterator[str]:
-    """In the hours that both tables still keep, fraudips is the flagged part of iprecords."""
-    after = max(state.expired.get(RAW, 0), state.expired.get(FRAUD, 0))
-    compared = (*IDENTITY, F.xxhash64("record", "client", "event_time", "batch_id"))
-    flagged = tables.read(RAW, after).where("is_fraud").select(*compared)
-    fraud = tables.read(FRAUD, after).select(*compared)
-    yield from name_rows(flagged.subtract(fraud), state, "flagged rows missing from fraudips")
-    yield from name_rows(fraud.subtract(flagged), state, "fraudips rows not flagged in iprecords")
+def _check_derived(
+    reader: Reader,
+    snapshot: Snapshot,
+    tallies: Mapping[str, Tallies],
+    derivation: Derivation,
+    findings: tuple[str, str],
+) -> Iterator[str]:
+    """In the hours that both tables still keep, neither has a row that the other should have.
 
-
-def _check_requests(tables: Tables, snapshot: Snapshot) -> Iterator[str]:
-    """In the hours that both tables still keep, requests has each raw row with a client.
-
-    A rebuild may have found other clients than iprecords has, and some in its rejected rows.
+    `requests` may lack rows in the uncovered hours. And a rebuild may have found other clients
+    than iprecords has, and some in its rejected rows.
     """
-    state = snapshot.commit.state
-    after = max(state.expired.get(RAW, 0), state.expired.get(REQUESTS, 0))
-    compared = (*IDENTITY, "batch_id")
-    readable = tables.read(RAW, after, snapshot.uncovered).where("client IS NOT NULL")
-    requests = tables.read(REQUESTS, after).select(*compared)
-    missing = readable.select(*compared).subtract(requests)
-    yield from name_rows(missing, state, "rows missing from requests")
-    extra = requests.subtract(tables.read(RAW, after).select(*compared))
-    yield from name_rows(extra, state, "requests rows that are not in iprecords")
+    state, table = snapshot.commit.state, derivation.table
+    after = max(state.expired.get(RAW, 0), state.expired.get(table, 0))
+    uncovered = snapshot.uncovered if table == REQUESTS else set()
+
+    def is_kept(file: TableFile) -> bool:
+        return not after or file.partition.end > after
+
+    def is_covered(file: TableFile) -> bool:
+        return is_kept(file) and not (uncovered and file.partition.hour in uncovered)
+
+    raw, derived = tallies[RAW], tallies[table]
+    differing = _checksums(raw, table, is_covered) ^ _checksums(derived, table, is_kept)
+    # Two equal rows cancel each other in a checksum.
+    if not (sources := {*(source for source, _ in differing), *raw.repeating, *derived.repeating}):
+        return
+    compared = f"SELECT {SOURCE}, source_offset, {derivation.digest} AS digest FROM"
+    due, present = f"{compared} raw WHERE {derivation.condition}", f"{compared} derived"
+    allowed = f"{compared} raw" if table == REQUESTS else due
+    for what, rows, is_read in (
+        (findings[0], f"({due} EXCEPT {present})", is_covered),
+        (findings[1], f"({present} EXCEPT {allowed})", is_kept),
+    ):
+        views = {
+            "raw": (RAW, set(filter(is_read, _holding(raw, sources)))),
+            "derived": (table, set(filter(is_kept, _holding(derived, sources)))),
+        }
+        yield from name_rows(reader, rows, sources, state, what, views)
+
+
+def _checksums(
+    tallies: Tallies, table: str, is_wanted: Callable[[TableFile], bool]
+) -> set[tuple[Source, int]]:
+    checksums: dict[Source, int] = defaultdict(int)
+    for tally in tallies.of_files:
+        if is_wanted(tally.file):
+            checksums[tally.source] ^= tally.checksums[table]
+    return {(source, checksum) for source, checksum in checksums.items() if checksum}
