@@ -1,6 +1,6 @@
 """Reads the new lines of a log file, in blocks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +11,8 @@ from fraud_ip.errors import UsageError
 from fraud_ip.logs.files.stream import DamagedLogError, open_file
 from fraud_ip.logs.files.view import FileView, RewrittenError
 from fraud_ip.logs.headers import find_headers, in_force, last_header
-from fraud_ip.scan.content import Content, Extent, count_lines, split_lines
+from fraud_ip.scan.content import Content, Extent, count_lines, head_digest, split_lines
+from fraud_ip.scan.known import Known
 from fraud_ip.scan.recognition import Source, recognise
 from fraud_ip.scan.stored_lines import StoredLines
 from fraud_ip.warehouse.commit import FilePosition
@@ -41,7 +42,7 @@ class Block:
 
 
 def new_blocks(
-    path: Path, known: Mapping[str, FilePosition], stored: StoredLines, share: float = 1
+    path: Path, known: Known, stored: StoredLines[Content], share: float = 1
 ) -> Iterator[Block]:
     """The lines of a file that `known` does not cover. A last line without a newline counts."""
     with open_file(path) as file:  # opened once, since the name may be rotated meanwhile
@@ -50,7 +51,9 @@ def new_blocks(
                 f"{path} is not a regular file; `fraud-ip-producer --ship` reads pipes"
             )
         try:
-            if source := recognise(Content(FileView(file), str(path)), known, stored):
+            content = Content(FileView(file), str(path))
+            if source := recognise(content, known, stored):
+                stored.note(source.id, source.position.lines, content.start.head)
                 yield from _blocks(source, path.name.encode(errors="replace").decode(), share)
         except RewrittenError:
             raise DamagedLogError(
@@ -58,12 +61,12 @@ def new_blocks(
             ) from None
 
 
-def _blocks(source: Source, name: str, share: float) -> Iterator[Block]:
+def _blocks(source: Source[Content], name: str, share: float) -> Iterator[Block]:
     content, position = source.content, source.position
     header = _header_before(content, position.size) if position.may_have_header else ""
     for data, extent, progress in content.runs(Extent(position.size, position.crc), share):
         first_line, lines = position.lines + 1, position.lines + count_lines(data)
-        head, last = content.head_digest(extent.size), last_header(data) or header
+        head, last = head_digest(content.start, extent.size), last_header(data) or header
         position = FilePosition(name, lines, extent.size, head, extent.crc, bool(last))
         yield Block(source.id, data, first_line, position, progress, header)
         header = last

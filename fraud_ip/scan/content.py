@@ -2,8 +2,9 @@
 
 import mmap
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 from fraud_ip.base.arrays import find
 from fraud_ip.errors import FraudIpError
 from fraud_ip.logs.files import holes
-from fraud_ip.logs.files.log_file import LogFile
+from fraud_ip.logs.files.log_file import Fingerprint, LogFile
 from fraud_ip.logs.files.stream import DamagedLogError, LogStream
 
 DIGEST_LENGTH = 20
@@ -31,44 +32,70 @@ class Extent:
         return Extent(self.size + len(data), zlib.crc32(data, self.crc))
 
 
+class Run(NamedTuple):
+    """Whole lines, the extent up to their end, and the bytes taken from the stored file so far."""
+
+    data: bytes
+    extent: Extent
+    progress: int
+
+
 class Content(LogFile):
-    def head_digest(self, size: int) -> str:
-        return self.start.up_to(size)[:DIGEST_LENGTH]
+    def runs(self, start: Extent = Extent(), share: float = 1) -> Iterator[Run]:
+        return read_runs(self.from_start(), self.name, start, share)
 
-    def runs(
-        self, start: Extent = Extent(), share: float = 1
-    ) -> Iterator[tuple[bytes, Extent, int]]:
-        """The lines after `start`, without holes. A last line without a newline counts.
+    def measure(self, sizes: Collection[int]) -> tuple[list[Extent], int]:
+        file = self.from_start()
+        reached = extents(file, sizes)
+        return reached, reached[-1].size + len(file.read(1))
 
-        With each run come the extent up to its end, and the bytes taken from the stored file. A run
-        has about that `share` of a block.
-        """
-        file, extent = self.from_start(), start
-        file.skip(max(start.size - 1, 0))
-        if start.size and file.read(1) != b"\n":  # the rest of a line that was already counted
-            _, extent = self._finish_line(file, b"", extent)
-        buffer = mmap.mmap(-1, int(share * BLOCK_BYTES))  # a small file touches little of it
-        view = memoryview(buffer)
-        while size := file.fill(view):
-            whole = view[: buffer.rfind(b"\n", 0, size) + 1]
-            line, extent = bytes(view[len(whole) : size]), extent.after(whole)
-            if line:
-                try:
-                    line, end = self._finish_line(file, line, extent.after(line))
-                except DamagedLogError:  # the next read raises it again; a cut line is not stored
-                    line = b""
-                extent = end if line else extent
-            if data := b"".join((whole, line)):
-                yield holes.removed(data), extent, file.raw_bytes_read
 
-    def _finish_line(self, file: LogStream, line: bytes, extent: Extent) -> tuple[bytes, Extent]:
-        while not line.endswith(b"\n") and (more := file.readline(_LONGEST_LINE // 16)):
-            line, extent = holes.shrunk(line + more), extent.after(more)
-            if len(line) > _LONGEST_LINE:
-                raise FraudIpError(
-                    f"{self.name} has a line of over {_LONGEST_LINE >> 20} MiB; is it a log?"
-                )
-        return holes.removed(line), extent
+def head_digest(start: Fingerprint, size: int) -> str:
+    return start.up_to(size)[:DIGEST_LENGTH]
+
+
+def extents(file: LogStream, sizes: Collection[int], extent: Extent = Extent()) -> list[Extent]:
+    """The extent at each size, as far as the content goes. The stream is at `extent`."""
+    reached = []
+    for end in sorted(sizes):
+        while data := file.read(min(end - extent.size, 2**20)):
+            extent = extent.after(data)
+        reached.append(extent)
+    return reached
+
+
+def read_runs(
+    file: LogStream, name: str, start: Extent = Extent(), share: float = 1
+) -> Iterator[Run]:
+    """The lines after `start`, without holes. A last line without a newline counts.
+
+    A run has about that `share` of a block.
+    """
+    extent = start
+    file.skip(max(start.size - 1, 0))
+    if start.size and file.read(1) != b"\n":  # the rest of a line that was already counted
+        _, extent = _finish_line(file, name, b"", extent)
+    buffer = mmap.mmap(-1, int(share * BLOCK_BYTES))  # a small file touches little of it
+    view = memoryview(buffer)
+    while size := file.fill(view):
+        whole = view[: buffer.rfind(b"\n", 0, size) + 1]
+        line, extent = bytes(view[len(whole) : size]), extent.after(whole)
+        if line:
+            try:
+                line, end = _finish_line(file, name, line, extent.after(line))
+            except DamagedLogError:  # the next read raises it again; a cut line is not stored
+                line = b""
+            extent = end if line else extent
+        if data := b"".join((whole, line)):
+            yield Run(holes.removed(data), extent, file.raw_bytes_read)
+
+
+def _finish_line(file: LogStream, name: str, line: bytes, extent: Extent) -> tuple[bytes, Extent]:
+    while not line.endswith(b"\n") and (more := file.readline(_LONGEST_LINE // 16)):
+        line, extent = holes.shrunk(line + more), extent.after(more)
+        if len(line) > _LONGEST_LINE:
+            raise FraudIpError(f"{name} has a line of over {_LONGEST_LINE >> 20} MiB; is it a log?")
+    return holes.removed(line), extent
 
 
 def count_lines(data: bytes) -> int:

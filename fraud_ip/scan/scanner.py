@@ -24,9 +24,10 @@ from fraud_ip.ingest.notifier import notifying
 from fraud_ip.ingest.staging import Label, Staged
 from fraud_ip.logs.files.stream import DamagedLogError, open_log
 from fraud_ip.scan.blocks import Block, new_blocks
-from fraud_ip.scan.stored_lines import StoredLines
+from fraud_ip.scan.known import Known
+from fraud_ip.scan.local_lines import LocalLines
 from fraud_ip.settings import Settings
-from fraud_ip.warehouse import parquet
+from fraud_ip.warehouse import layered, parquet
 from fraud_ip.warehouse.commit import Counts, State
 from fraud_ip.warehouse.inbox_writer import InboxWriter, commit_overrides, open_committer
 from fraud_ip.warehouse.writer import Writer
@@ -64,8 +65,9 @@ def scan(
     ):
         if isinstance(writer, InboxWriter) or writer.state.scan_windows:  # so that it can resume
             intake.keep_windows_apart()
-        stored = StoredLines(writer, intake.parser)
-        scanner = _Scanner(intake, writer, stored, threads, stop, time.time_ns() // 1000)
+        stored = LocalLines(writer, intake.parser)
+        known = Known(writer.state.files)
+        scanner = _Scanner(intake, writer, known, stored, threads, stop, time.time_ns() // 1000)
         for index, path in enumerate(paths):
             more_files = index + 1 < len(paths)
             for size in scanner.scan(path, [_FILES_TO_COME] * more_files):
@@ -98,7 +100,8 @@ def _alerting(
 class _Scanner:
     _intake: Intake
     _writer: Writer | InboxWriter
-    _stored: StoredLines
+    _known: Known
+    _stored: LocalLines
     _threads: ThreadPoolExecutor
     _stop: threading.Event
     _started: int
@@ -109,7 +112,7 @@ class _Scanner:
         damage: list[DamagedLogError] = []
         is_sent = isinstance(self._writer, InboxWriter)
         share, most_files = (_SHARE_OF_A_BLOCK, _FILES_A_CHANGE) if is_sent else (1, math.inf)
-        blocks = new_blocks(path, self._writer.state.files, self._stored, share)
+        blocks = new_blocks(path, self._known, self._stored, share)
         blocks = _until_damage(blocks, damage)
         following = next(blocks, None)
         while following and not self._stop.is_set():
@@ -128,9 +131,10 @@ class _Scanner:
                 staged |= future.result()
             following = next(blocks, None)
             state = self._writer.state
-            state = replace(state, files={**state.files, block.source_id: block.position})
+            files = layered.updated(state.files, {block.source_id: block.position})
+            self._known.note(block.source_id, block.position)
             unfinished = [(block.source_id, 0)] if following else []
-            self.commit(batch, staged, state, [*behind, *unfinished])
+            self.commit(batch, staged, replace(state, files=files), [*behind, *unfinished])
         if following:
             raise FraudIpError(f"stopped in {path}; scan it again to go on from there")
         if damage:

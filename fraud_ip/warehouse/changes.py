@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from fraud_ip.errors import FraudIpError
-from fraud_ip.warehouse import coverage, layout, parquet, stored_rows
+from fraud_ip.warehouse import coverage, layered, layout, parquet, stored_rows
 from fraud_ip.warehouse.commit import Counts, FilePosition, Move, State
 from fraud_ip.warehouse.layout import OVERRIDES, RAW, REQUESTS, Partition
 from fraud_ip.warehouse.overrides import Override
@@ -49,7 +49,8 @@ class ScannedLines:
         state = writer.state
         if scan_digest(state) != self.basis:
             raise ConflictError("another scan has added lines meanwhile; scan again")
-        state = replace(state, files={**state.files, **self.positions}, scan_windows=self.windows)
+        files = layered.updated(state.files, self.positions)
+        state = replace(state, files=files, scan_windows=self.windows)
         writer.add_rows(
             "scan",
             coverage.with_coverage(writer.storage, state, self.uncovered),
@@ -118,7 +119,9 @@ def commit_change(writer: Writer, change: Change, extra: Extra) -> None:
 
 
 def scan_digest(state: State) -> str:
-    """Changes with every commit of a scan."""
+    """Changes with every commit of a scan. Before they were counted, it was of every position."""
+    if state.scans:
+        return str(state.scans)
     positions = sorted((source, at.size, at.crc) for source, at in state.files.items())
     return hashlib.sha256(ascii((positions, state.scan_windows)).encode()).hexdigest()
 

@@ -1,29 +1,17 @@
-"""One entry of the commit log, and its JSON form (format 3).
+"""One entry of the commit log.
 
-A commit says what changes (`moves`, `deletes`, `counts`) and carries the whole `state` after it, so
-the newest commit is all that a start needs. The JSON mirrors the classes below, field for field,
-except that `State.replacements` is stored under the key `stand_ins`.
-
-Format 1 had no `requests` table, and format 2 no inbox. The fields that they lack have defaults
-that say so.
+A commit says what changes (`moves`, `deletes`, `counts`) and has the whole `state` after it, so the
+newest commit is all that a start needs. `commit_json.py` has its stored form.
 """
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
 from fraud_ip.warehouse.layout import Partition
 
-FORMAT = 3
 #: The kinds of commit that add rows, and those that take files out of the tables.
 ADDING = ("batch", "scan", "override")
 REMOVING = ("compaction", "expiry", "rebuild")
-_REPLACEMENTS_KEY = "stand_ins"
-
-
-class NewerFormatError(ValueError):
-    """The data was written by a later release."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +85,11 @@ class Replacement:
 
 @dataclass(frozen=True)
 class State:
-    """Everything that must survive a crash."""
+    """Everything that must survive a crash.
+
+    Change `files`, `rows` and `replacements` with `layered.updated`. Any other mapping does too,
+    but its commit then has to compare all of it.
+    """
 
     #: By source id.
     topics: Mapping[str, TopicPosition] = field(default_factory=dict)
@@ -121,6 +113,8 @@ class State:
     scan_windows: str | None = None
     #: When records from Kafka were last committed.
     last_intake: float | None = None
+    #: How many commits scans have made. Formats 1 to 3 did not count them.
+    scans: int = 0
 
     def folder(self, partition: Partition) -> str:
         """Where a partition's rows are read and written now."""
@@ -146,43 +140,3 @@ class Commit:
     counts: Counts = Counts()
     #: The versions of the lookup and its lists that judged the rows.
     versions: Mapping[str, str] = field(default_factory=dict)
-
-    def to_json(self) -> bytes:
-        raw = asdict(self)
-        raw["state"][_REPLACEMENTS_KEY] = raw["state"].pop("replacements")
-        return json.dumps({"format": FORMAT, **raw}, separators=(",", ":")).encode()
-
-    @classmethod
-    def from_json(cls, data: bytes) -> "Commit":
-        """Raises NewerFormatError, or ValueError for anything else that is not a commit."""
-        try:
-            raw = json.loads(data)
-            if (version := raw.pop("format")) > FORMAT:
-                raise NewerFormatError(f"format {version}")
-            nested = {
-                "state": _state(raw["state"]),
-                "moves": tuple(Move(**move) for move in raw["moves"]),
-                "deletes": tuple(raw["deletes"]),
-                "counts": Counts(**raw["counts"]),
-            }
-            return cls(**raw | nested)
-        except (KeyError, TypeError, AttributeError) as error:
-            raise ValueError(f"bad field {error}") from error
-
-
-def _state(raw: dict[str, Any]) -> State:
-    copies, runs = raw.pop(_REPLACEMENTS_KEY), raw.get("without_requests")
-    nested: dict[str, Any] = {
-        "topics": {source: _topic(**topic) for source, topic in raw["topics"].items()},
-        "files": {source: FilePosition(**file) for source, file in raw["files"].items()},
-        "gaps": tuple(Gap(**gap) for gap in raw["gaps"]),
-        "totals": Counts(**raw["totals"]),
-        "without_requests": None if runs is None else tuple(map(tuple, runs)),
-        "replacements": {home: Replacement(**copy) for home, copy in copies.items()},
-    }
-    return State(**raw | nested)
-
-
-def _topic(name: str, cluster: str, **offsets: dict[str, int]) -> TopicPosition:
-    numbered = {key: {int(p): offset for p, offset in by.items()} for key, by in offsets.items()}
-    return TopicPosition(name, cluster, **numbered)

@@ -4,7 +4,9 @@ They were stored by an earlier release, or with `requests.enabled=false`. The co
 as runs of hours since the epoch, and `tables rebuild` clears them.
 """
 
+import bisect
 import logging
+import math
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -27,12 +29,20 @@ def uncovered_hours(storage: Storage, state: State) -> set[int]:
     return {hour for first, end in state.without_requests for hour in range(first, end)}
 
 
+def uncovered_among(storage: Storage, state: State, hours: set[int]) -> set[int]:
+    if (runs := state.without_requests) is None:
+        return hours & uncovered_hours(storage, state)
+    after = ((hour, bisect.bisect(runs, (hour, math.inf))) for hour in hours)
+    return {hour for hour, index in after if index and hour < runs[index - 1][1]}
+
+
 def with_coverage(
     storage: Storage, state: State, lost: Iterable[int] = (), gained: Iterable[int] = ()
 ) -> State:
     """The state in which some more hours lack requests, and some no longer do."""
     lost, gained = set(lost), set(gained)
-    if state.without_requests is not None and not lost and not gained:
+    is_listed = state.without_requests is not None
+    if is_listed and uncovered_among(storage, state, lost | gained) == lost - gained:
         return state
     return replace(state, without_requests=_runs((uncovered_hours(storage, state) | lost) - gained))
 

@@ -12,7 +12,7 @@ from fraud_ip.base.standing_warning import StandingWarning
 from fraud_ip.errors import FraudIpError
 from fraud_ip.settings import Settings
 from fraud_ip.storage import Storage, open_storage
-from fraud_ip.warehouse import coverage, inbox, layout
+from fraud_ip.warehouse import coverage, inbox, layered, layout
 from fraud_ip.warehouse.changes import (
     Change,
     ConflictError,
@@ -77,6 +77,7 @@ class InboxWriter:
         self.storage = storage
         self.clock: Callable[[], float] = time.time
         self._settings, self._epoch, self._stop = settings, epoch, stop
+        self._log = CommitLog(storage)
         self._staging: str | None = None
         for change_id in inbox.waiting(storage):  # a killed sender's, which this one must follow
             if not change_id.startswith(inbox.OVERRIDE):
@@ -106,11 +107,12 @@ class InboxWriter:
         versions: Mapping[str, str] | None = None,
     ) -> None:
         """As `Writer.add_rows`, for a scan."""
-        moved = {key: at for key, at in state.files.items() if self.state.files.get(key) != at}
+        before = self.state
+        moved = {key: at for key, at in layered.changes(before.files, state.files).items() if at}
         hours = {file.partition.hour for file in files if file.partition.table == layout.RAW}
         self.send(
             ScannedLines(
-                scan_digest(self.state),
+                scan_digest(before),
                 moved,
                 files,
                 counts,
@@ -118,11 +120,16 @@ class InboxWriter:
                 list(moves),
                 list(deletes),
                 versions or {},
-                sorted(hours & coverage.uncovered_hours(self.storage, state)),
+                sorted(coverage.uncovered_among(self.storage, state, hours)),
             )
         )
-        # Not the newest ones: if another scan has come between, the next change must be refused.
-        self.state = replace(self.state, files=state.files, scan_windows=state.scan_windows)
+        if self.state.scans != before.scans + 1:
+            # Another scan has come between, so the next change must be refused. Or else the job is
+            # of a release that does not count scans.
+            scans = self.state.scans and before.scans + 1
+            self.state = replace(
+                self.state, files=dict(state.files), scan_windows=state.scan_windows, scans=scans
+            )
 
     def send(self, change: Change) -> None:
         """Have a change committed, with the files in the newest staging folder."""
@@ -142,7 +149,7 @@ class InboxWriter:
             raise FraudIpError("stopped; the job commits what was sent. Run it again to go on")
 
     def _catch_up(self) -> None:
-        newest = CommitLog(self.storage).newest()
+        newest = self._log.newest()
         self.state = newest.state if newest else State()
         self.next_number = newest.number + 1 if newest else 0
 

@@ -3,6 +3,7 @@
 iprecords/ requests/              dt=2024-03-05/hr=10/<commit>-<tag>-<rows>.parquet
 fraudips/ offenders/ overrides/   the same
 _commits/<n>.json                 the commit log
+_commits/<n>-<tag>.checkpoint     what the commits from n on do not repeat
 _staging/<n>-<attempt>/           files that commit n may publish
 _compacted/<n>-<tag>/             a partition's replacement while it is being compacted
 _outbox/<n>-<table>/              committed rows whose alerts are still to be sent

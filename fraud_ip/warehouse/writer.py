@@ -10,14 +10,14 @@ harmless however late it comes. The metastore's cannot be, and are put right aft
 import contextlib
 import posixpath
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol
 
 from fraud_ip.errors import FraudIpError
 from fraud_ip.storage import Storage
-from fraud_ip.warehouse import layout, removal, reserve
+from fraud_ip.warehouse import layered, layout, removal, reserve
 from fraud_ip.warehouse.commit import Commit, Counts, Move, State
 from fraud_ip.warehouse.commit_log import CommitLog, OtherWriterError
 from fraud_ip.warehouse.layout import Partition
@@ -200,7 +200,7 @@ class Writer:
             self.next_number,
             kind,
             self.clock(),
-            replace(state, drops=state.drops + 1) if dropped else state,
+            replace(state, drops=state.drops + bool(dropped), scans=state.scans + (kind == "scan")),
             tuple(moves),
             tuple(deletes),
             counts,
@@ -208,9 +208,10 @@ class Writer:
         )
         self._in_doubt = commit
         if kind in _MAKING_ROOM:
-            reserve.drawing_on(self.storage, lambda: self._log.append(commit))
+            append = partial(self._log.append, commit, may_checkpoint=False)  # one can be large
+            commit = reserve.drawing_on(self.storage, append)
         else:
-            self._log.append(commit)
+            commit = self._log.append(commit)
         self._head, self._in_doubt, self._staging = commit, None, []
         if self._registry and dropped:
             with self._telling_metastore():
@@ -306,9 +307,10 @@ def _identity(commit: Commit | None) -> object:
 
 def with_rows(
     rows: Mapping[str, Mapping[str, int]], changes: Iterable[tuple[Partition, int]]
-) -> dict[str, dict[str, int]]:
+) -> dict[str, Mapping[str, int]]:
     """The rows of each table and day, after adding each partition's change."""
-    totals = {table: Counter(rows.get(table, {})) for table in layout.TABLES}
-    for partition, change in changes:
-        totals[partition.table][partition.dt] += change
-    return {table: {dt: n for dt, n in days.items() if n} for table, days in totals.items()}
+    changed: dict[str, dict[str, int | None]] = {table: {} for table in layout.TABLES}
+    for (table, dt, _), change in changes:
+        before = changed[table].get(dt, rows.get(table, {}).get(dt))
+        changed[table][dt] = ((before or 0) + change) or None
+    return {table: layered.updated(rows.get(table, {}), days) for table, days in changed.items()}

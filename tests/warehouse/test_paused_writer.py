@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from fraud_ip.storage import LocalStorage
-from fraud_ip.warehouse import layout
+from fraud_ip.warehouse import commit_json, layout
 from fraud_ip.warehouse.commit import Commit
 from fraud_ip.warehouse.commit_log import CommitLog, OtherWriterError
 from fraud_ip.warehouse.layout import RAW, Partition
@@ -185,7 +185,7 @@ def test_every_commit_names_only_files(disk):
 
     def check(point, path, *data):
         if point == "before create":
-            commit = Commit.from_json(data[0])
+            commit = commit_json.decode(data[0], load=None)[0]
             assert not any(disk.stat(named).is_dir for named in commit.deletes)
             kinds.update([commit.kind] if commit.deletes else [])
 

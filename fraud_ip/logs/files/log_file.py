@@ -5,6 +5,7 @@ mistaken for it. `scan` and the producer both store the digests made here, cut t
 """
 
 import hashlib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -30,6 +31,15 @@ class Fingerprint:
     def up_to(self, size: int) -> str:
         """The digest of the log as it was when it had so many bytes."""
         return digest(holes.label(self.hole) + self.head[:size])
+
+    def up_to_each(self, sizes: Iterable[int]) -> Iterator[str]:
+        """The same for many sizes, in one pass."""
+        hashed, start = hashlib.sha256(holes.label(self.hole)), 0
+        for end in sorted(sizes):
+            hashed.update(self.head[start:end])
+            yield hashed.hexdigest()
+            if (start := end) >= len(self.head):
+                return
 
     def first_line(self) -> str:
         return self.up_to(len(self.head.partition(b"\n")[0].removesuffix(b"\r")))

@@ -1,0 +1,45 @@
+"""The sources that have been scanned, found by how a file starts and not by looking at each."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from fraud_ip.logs.files.log_file import HEAD_BYTES, Fingerprint
+from fraud_ip.scan.content import DIGEST_LENGTH
+from fraud_ip.warehouse.commit import FilePosition
+
+
+class Known:
+    def __init__(self, positions: Mapping[str, FilePosition]) -> None:
+        self.positions: dict[str, FilePosition] = {}
+        #: By the size of their leading hole: the most bytes that were read of a source.
+        self.longest: dict[int, int] = defaultdict(int)
+        self._ranks: dict[str, int] = {}
+        self._by_head: dict[str, set[str]] = defaultdict(set)
+        self._head_sizes: set[int] = set()
+        for source_id, position in positions.items():
+            self.note(source_id, position)
+
+    def note(self, source_id: str, position: FilePosition) -> None:
+        if was := self.positions.get(source_id):
+            self._by_head[was.head].discard(source_id)
+        self.positions[source_id] = position
+        self._ranks.setdefault(source_id, len(self._ranks))
+        self._by_head[position.head].add(source_id)
+        self._head_sizes.add(min(position.size, HEAD_BYTES))
+        hole = hole_of(source_id)
+        self.longest[hole] = max(self.longest[hole], position.size)
+
+    def with_head_of(self, start: Fingerprint) -> set[str]:
+        """The sources whose first bytes, or all of them if they are few, are also these."""
+        digests = (each[:DIGEST_LENGTH] for each in start.up_to_each(self._head_sizes))
+        return {source_id for head in digests for source_id in self._by_head.get(head, ())}
+
+    def among(self, source_ids: Iterable[str], hole: int, longer_than: int) -> list[str]:
+        """Those with such a hole and size, oldest first."""
+        own = (key for key in source_ids if key in self.positions and hole_of(key) == hole)
+        longer = (key for key in own if self.positions[key].size > longer_than)
+        return sorted(longer, key=self._ranks.__getitem__)
+
+
+def hole_of(source_id: str) -> int:
+    return int(source_id.partition("+")[2] or 0)
