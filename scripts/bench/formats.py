@@ -6,43 +6,15 @@ import shutil
 import subprocess
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from bench import runs
 from bench.rig import Rig
-from fraud_ip.scan.content import split_lines
+from bench.shapes import PROXY, SHAPES, reshaped
 from fraud_ip.warehouse.layout import FRAUD, RAW, REQUESTS
 
-_PROXY = "10.0.0.1"
 _LEAST_ROUNDS = 5
-_COMBINED = (
-    r'^(?P<client>\S+) - - \[(?P<time>[^]]+)\] "(?P<request>[^"]*)" (?P<status>\d+) (?P<size>\d+)'
-    r' "(?P<referrer>[^"]*)" "(?P<agent>[^"]*)"$'
-)
-_FILEBEAT = (
-    '{"@timestamp":"2024-03-05T10:00:01.250Z","@metadata":{"beat":"filebeat","type":"_doc",'
-    '"version":"8.12.2"},"log":{"offset":<offset>,"file":{"path":"/var/log/nginx/access.log"}},'
-    '"message":"<escaped>","input":{"type":"filestream"},"ecs":{"version":"8.0.0"},'
-    '"host":{"name":"web1"},"agent":{"ephemeral_id":"0a1b2c3d-0a1b-0a1b-0a1b-0a1b2c3d4e5f",'
-    '"id":"5f4e3d2c-0a1b-0a1b-0a1b-0a1b2c3d4e5f","name":"web1","type":"filebeat",'
-    '"version":"8.12.2"}}'
-)
-_SHAPES = {
-    "combined": "<line>",
-    "proxy": f'{_PROXY} - - [<time>] "<request>" <status> <size> "<referrer>" "<agent>" "<client>"',
-    "syslog": "Mar  5 10:00:01 web1 nginx: <line>",
-    "json": (
-        '{"time_local":"<time>","remote_addr":"<client>","remote_user":"","request":"<request>",'
-        '"status":<status>,"body_bytes_sent":<size>,"http_referer":"<referrer>",'
-        '"http_user_agent":"<agent>"}'
-    ),
-    "filebeat": _FILEBEAT,
-}
 # Runs in this checkout and in the baseline, which may read a line's request in a second call.
 _READ = """
 import itertools, sys, time, pyarrow as pa
@@ -58,23 +30,6 @@ print(min(once() for _ in range(15)))
 """
 
 
-def write_shapes(combined: Path) -> Iterator[tuple[str, Path]]:
-    """The log again in each shape."""
-    lines = split_lines(combined.read_bytes()).cast(pa.string())
-    found = pc.extract_regex(lines, _COMBINED)
-    parts = {field.name: found.field(field.name) for field in found.type} | {
-        "line": lines,
-        "escaped": pc.replace_substring(lines, '"', '\\"'),
-        "offset": pc.cumulative_sum(pc.binary_length(lines).cast(pa.int64())).cast(pa.string()),
-    }
-    for name, shape in _SHAPES.items():
-        pieces = f"{shape}\n".replace(">", "<").split("<")
-        text = pc.binary_join_element_wise(*(parts.get(piece, piece) for piece in pieces), "")
-        path = combined.with_name(f"{name}.shape")
-        path.write_bytes(text.buffers()[2][: pc.sum(pc.binary_length(text)).as_py()])
-        yield name, path
-
-
 @dataclass(frozen=True)
 class _Job:
     log: Path
@@ -88,8 +43,7 @@ def formats(rig: Rig) -> dict[str, object]:
     log = rig.repeat_log("formats", min(rig.lines // 4, 1_000_000))
     (empty := rig.folder / "empty.log").touch()
     jobs = {
-        name: _Job(path, proxies=_PROXY * (name == "proxy"))
-        for name, path in write_shapes(log.path)
+        name: _Job(reshaped(log, name).path, proxies=PROXY * (name == "proxy")) for name in SHAPES
     }
     jobs["combined_without_requests"] = _Job(log.path, has_requests=False)
     if rig.baseline:

@@ -20,6 +20,7 @@ from bench.console import console
 from bench.formats import formats
 from bench.list_cost import list_cost
 from bench.rig import Rig, Topic
+from bench.shapes import reshaped
 from fraud_ip.errors import FraudIpError
 from fraud_ip.kafka.publisher import Publisher
 from fraud_ip.settings import load_settings
@@ -49,9 +50,10 @@ def _in_turn(rig: Rig, jobs: Mapping[str, Callable[[], runs.Run]]) -> dict[str, 
     }
 
 
-def _compare(rig: Rig, topic: Topic) -> Figures:
+def _compare(rig: Rig, topic: Topic, **others: Callable[[], runs.Run]) -> Figures:
     rivals = {name: partial(rig.run_rival, name, topic) for name in _RIVALS}
-    results = _in_turn(rig, {"fraud-ip": partial(rig.run_product, topic, rig.listed), **rivals})
+    product = partial(rig.run_product, topic, rig.listed)
+    results = _in_turn(rig, {"fraud-ip": product, **rivals, **others})
     rates = {name: run.median_rate for name, run in results.items()}
     return {
         "records_per_second": rates,
@@ -61,7 +63,19 @@ def _compare(rig: Rig, topic: Topic) -> Figures:
 
 
 def random(rig: Rig) -> Figures:
-    return _compare(rig, rig.random_topic)
+    attacked = rig.topic("attacked", rig.attacked_log("attacked", rig.lines))
+    wrapped = rig.topic("filebeat", reshaped(rig.random_topic.log, "filebeat"))
+    wrapped.log.path.unlink()  # the largest file of all
+    others: dict[str, Callable[[], runs.Run]] = {
+        "fraud-ip-full": partial(rig.run_with_everything, attacked),
+        "fraud-ip-filebeat": partial(rig.run_product, wrapped, rig.listed),
+    }
+    figures = _compare(rig, rig.random_topic, **others)
+    rates = figures["records_per_second"]
+    return figures | {
+        "full_to_copy": _ratio(rates["fraud-ip-full"], rates["copy"]),
+        "filebeat_to_plain": _ratio(rates["fraud-ip-filebeat"], rates["fraud-ip"]),
+    }
 
 
 def repeat(rig: Rig) -> Figures:
@@ -117,22 +131,28 @@ def hbase(rig: Rig) -> Figures:
 
 
 def latency(rig: Rig) -> Figures:
-    """From a record's Kafka timestamp to the end of its batch, when it can be queried."""
-    lines = rig.random_log("live", _LIVE_RATE * (_LIVE_WARM_UP + _LIVE_SECONDS))
+    """With everything on: from a record's Kafka timestamp to the end of its batch."""
+    lines = rig.attacked_log("live", _LIVE_RATE * (_LIVE_WARM_UP + _LIVE_SECONDS))
     rig.empty_topic("live")
-    arguments = [f"--list={rig.listed.path}", "--set=batch.interval=1s"]
+    arguments = [
+        f"--list={rig.listed.path}",
+        "--set=batch.interval=1s",
+        *runs.flags(rig.everything),
+    ]
     with runs.started(rig.stream_command("live", arguments)) as (job, run):
         _await(lambda: any("reading live" in line for line in run.output))
         began = _send_steadily(rig, lines.path.read_bytes().splitlines())
         _await(lambda: sum(batch.records for batch in run.batches) >= len(lines))
         job.terminate()
     runs.check_rows("fraud-ip", rig.output, Topic("live", lines).right_counts(rig.listed))
+    rig.check_everything(lines)
     rows = pq.read_table(rig.output / RAW, columns=["received_at", "batch_id"])
     sent = rows["received_at"].cast(pa.int64()).to_numpy() / 1e9
     ended = {batch.number: batch.ended for batch in run.batches}
     waits = np.array([ended[number] for number in rows["batch_id"].to_pylist()]) - sent
     median, p99, most = np.percentile(waits[sent > began + _LIVE_WARM_UP], [50, 99, 100]).round(2)
     figures = {"median_seconds": median, "p99_seconds": p99, "most_seconds": most}
+    figures["first_batch_seconds"] = round(run.batches[0].ended - began, 2)
     return {"latency": {"sent_per_second": round(len(sent) / np.ptp(sent)), **figures}}
 
 

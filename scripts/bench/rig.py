@@ -8,14 +8,18 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 from servers.cluster import Cluster
 
 from bench import runs, workload
+from bench.geo import NETWORKS, GeoDatabase, write_geo
 from bench.workload import BlockList, Log
-from fraud_ip.warehouse.layout import FRAUD, RAW, REQUESTS
+from fraud_ip.errors import FraudIpError
+from fraud_ip.warehouse.layout import FRAUD, OFFENDERS, RAW, REQUESTS
 
 log = logging.getLogger(__name__)
 _PARTITIONS = 2
+_UNWRITTEN = {"copy": (FRAUD, REQUESTS), "textbook": (REQUESTS,)}
 
 
 @dataclass(frozen=True)
@@ -27,8 +31,8 @@ class Topic:
     times: int = 1
 
     def right_counts(self, listed: BlockList) -> dict[str, int]:
-        """Those of the tables that the rivals write too."""
-        return {RAW: len(self.log) * self.times, FRAUD: listed.hits(self.log) * self.times}
+        lines, hits = len(self.log) * self.times, listed.hits(self.log) * self.times
+        return {RAW: lines, FRAUD: hits, REQUESTS: lines}
 
 
 class Rig:
@@ -57,9 +61,23 @@ class Rig:
         addresses = workload.distinct_addresses(self.random("list"), self.entries)
         return workload.write_list(self.folder / "listed.txt", addresses)
 
+    @cached_property
+    def geo(self) -> GeoDatabase:
+        return write_geo(self.folder / "geo.mmdb", self.random("geo"), min(self.entries, NETWORKS))
+
+    @cached_property
+    def everything(self) -> dict[str, str]:
+        """The settings that turn on the web pack and the geo database."""
+        (rules := self.folder / "everything.yaml").write_text("packs: [web]\n")
+        return {"rules.file": str(rules), "geo.databases": str(self.geo.path)}
+
     def random_log(self, name: str, lines: int) -> Log:
         clients = workload.random_clients(self.random(name), lines, self.listed.networks)
         return workload.write_log(self.folder / f"{name}.log", self.random(name), clients)
+
+    def attacked_log(self, name: str, lines: int) -> Log:
+        clients = workload.random_clients(self.random(name), lines, self.listed.networks)
+        return workload.write_attacked_log(self.folder / f"{name}.log", self.random(name), clients)
 
     def repeat_log(self, name: str, lines: int) -> Log:
         clients = workload.repeat_visitors(self.random(name), lines, self.listed.networks)
@@ -113,12 +131,27 @@ class Rig:
         run = timer(
             self.stream_command(topic.name, [*arguments, "--until-caught-up"], **settings or {})
         )
-        counts = topic.right_counts(listed)
-        runs.check_rows("fraud-ip", self.output, counts | {REQUESTS: counts[RAW]})
+        runs.check_rows("fraud-ip", self.output, topic.right_counts(listed))
         return run
+
+    def run_with_everything(self, topic: Topic) -> runs.Run:
+        run = self.run_product(topic, self.listed, settings=self.everything)
+        self.check_everything(topic.log)
+        return run
+
+    def check_everything(self, lines: Log) -> None:
+        """Every attacker and nobody else is blocked, and the right requests have a country."""
+        offences = pq.read_table(self.output / OFFENDERS).to_pylist()
+        blocked = {row["client"] for row in offences if row["action"] == "block"}
+        if blocked != lines.attackers:
+            missed, wronged = lines.attackers - blocked, blocked - lines.attackers
+            raise FraudIpError(f"missed {len(missed)} attackers, and blocked {len(wronged)} others")
+        countries = pq.read_table(self.output / REQUESTS, columns=["country"])["country"]
+        if (found := len(countries.drop_null())) != (wanted := self.geo.located(lines)):
+            raise FraudIpError(f"{found} requests have a country, not {wanted}")
 
     def run_rival(self, name: str, topic: Topic) -> runs.Run:
         run = runs.timed(runs.rival_command(name, str(self.listed.path), self.settings(topic.name)))
-        counts = topic.right_counts(self.listed) | ({FRAUD: 0} if name == "copy" else {})
+        counts = topic.right_counts(self.listed) | dict.fromkeys(_UNWRITTEN.get(name, ()), 0)
         runs.check_rows(name, self.output, counts)
         return run

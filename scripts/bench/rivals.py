@@ -29,6 +29,7 @@ from fraud_ip.stream.positions import next_ranges
 _HEAD = r"^(\S+) \S+ \S+ \[([^\]]+)\]"
 _REQUEST = _HEAD + r' "(\S+) (\S+) ([^"]*)" (\d{3}) (\S+) "([^"]*)" "([^"]*)"'
 _FIELDS = ("method", "path", "protocol", "status", "bytes_sent", "referrer", "user_agent")
+_ORIGIN = ("timestamp", "topic", "partition", "offset")
 
 
 @dataclass(frozen=True)
@@ -114,27 +115,28 @@ def textbook(job: Job) -> None:
 
 
 def structured(job: Job) -> None:
-    """Structured Streaming: client and time from each line, all fields from the flagged ones."""
+    """Structured Streaming, with `regexp_extract` and a join, into the product's three tables."""
     out = job.settings.output_path
     listed = job.spark.read.text(job.file).select(F.col("value").alias("client")).cache()
-    listed = listed.withColumn("is_fraud", F.lit(True))
+    listed = listed.withColumn("list_name", F.lit("listed"))
 
     def write(messages: DataFrame, number: int) -> None:
-        stamp = F.regexp_extract("record", _HEAD, 2)
-        lines = messages.select(_record(), "timestamp", "topic", "partition", "offset").withColumns(
-            {
-                "client": F.regexp_extract("record", _HEAD, 1),
-                "event_time": F.try_to_timestamp(stamp, F.lit("dd/MMM/yyyy:HH:mm:ss Z")),
-            }
-        )
+        lines = messages.select(_record(), *_ORIGIN).withColumn("batch_id", F.lit(number))
+        client, stamp = (F.regexp_extract("record", _HEAD, n) for n in (1, 2))
+        time = F.try_to_timestamp(stamp, F.lit("dd/MMM/yyyy:HH:mm:ss Z"))
+        texts = (F.regexp_extract("record", _REQUEST, n) for n in range(3, 3 + len(_FIELDS)))
+        fields = {"client": client, "event_time": time, **dict(zip(_FIELDS, texts, strict=True))}
         hours = {"dt": F.to_date("event_time"), "hr": F.hour("event_time")}
-        rows = lines.withColumns(hours).join(F.broadcast(listed), "client", "left").persist()
-        rows.write.partitionBy("dt", "hr").parquet(f"{out}/iprecords/{number}")
-        fields = {
-            name: F.regexp_extract("record", _REQUEST, n) for n, name in enumerate(_FIELDS, 3)
+        rows = lines.withColumns(fields).withColumns(hours)
+        rows = rows.join(F.broadcast(listed), "client", "left")
+        rows = rows.withColumn("is_fraud", F.col("list_name").isNotNull()).persist()
+        tables = {
+            "iprecords": rows.drop(*_FIELDS, "list_name"),
+            "fraudips": rows.where("is_fraud"),
+            "requests": rows.drop("record"),
         }
-        fraud = rows.where("is_fraud").withColumns(fields)
-        fraud.write.partitionBy("dt", "hr").parquet(f"{out}/fraudips/{number}")
+        for name, table in tables.items():
+            table.write.partitionBy("dt", "hr").parquet(f"{out}/{name}/{number}")
         _report(number, rows.count())
         rows.unpersist()
 
