@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fraud_ip.addresses import parse_ipv4, parse_ipv6
+from fraud_ip.addresses.sorted_keys import SortedKeys
 from fraud_ip.base.arrays import Integers
 
 GEO_SCHEMA = pa.schema({"country": pa.string(), "asn": pa.int64(), "as_name": pa.string()})
@@ -19,11 +20,11 @@ GEO_SCHEMA = pa.schema({"country": pa.string(), "asn": pa.int64(), "as_name": pa
 class Intervals:
     """All addresses of a family, cut into runs. Each has its first address and its record."""
 
-    starts: NDArray[Any]
+    starts: SortedKeys
     records: Integers
 
     def find(self, addresses: NDArray[Any]) -> Integers:
-        found: Integers = self.records[self.starts.searchsorted(addresses, side="right") - 1]
+        found: Integers = self.records.take(self.starts.floor(addresses))
         return found
 
 

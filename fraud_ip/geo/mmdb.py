@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fraud_ip.addresses.sorted_keys import SortedKeys
 from fraud_ip.base.arrays import Integers
 from fraud_ip.geo.index import GEO_SCHEMA, Database, Intervals
 
@@ -69,7 +70,7 @@ def _database(reader: maxminddb.Reader, data: bytes) -> Database:
         )
         records = np.array([numbers.setdefault(r, len(numbers)) for r in found], np.int32)[places]
         changes = np.diff(records, prepend=-1) != 0
-        return Intervals(starts[changes], records[changes])
+        return Intervals(SortedKeys(starts[changes]), records[changes])
 
     four, six = _walk(tree, ipv4_root, 32), _walk(tree, ipv6_root, 128)
     starts, keys = (four.starts[:, 0] >> 32).astype(np.uint32), six.starts.astype(">u8")

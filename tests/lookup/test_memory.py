@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 
 from fraud_ip.addresses import format_ipv4
+from fraud_ip.addresses.sorted_keys import SortedKeys
 from fraud_ip.lookup import DEMO_LIST_NAME, Verdict, lookup_of, open_lookup
-from fraud_ip.lookup.range_index import SortedKeys
 from fraud_ip.settings import load_settings
 
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from fraud_ip.addresses.sorted_keys import SortedKeys
 from fraud_ip.base.arrays import Integers, Mask
 from fraud_ip.lists.ranges import Keys
-from fraud_ip.lookup.range_index import SortedKeys
 
 _LARGEST_RECENT = 2**15
 
