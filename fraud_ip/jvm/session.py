@@ -37,6 +37,10 @@ _DEFAULTS = {
     "spark.sql.files.maxPartitionBytes": "32m",
     "spark.sql.adaptive.advisoryPartitionSizeInBytes": "32m",
     "spark.buffer.size": str(2**20),  # between the JVM and a Python worker
+    # A worker needs as much again in the next batch, and new pages would take a fifth of its time.
+    "spark.executorEnv.MIMALLOC_PURGE_DELAY": "10000",
+    "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
     "spark.python.task.killTimeout": "5s",
     "spark.ui.showConsoleProgress": "false",
     "spark.ui.retainedJobs": "100",
