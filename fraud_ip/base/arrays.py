@@ -183,7 +183,7 @@ def gathered_batches(
         held.append(batch)
         held_rows, held_size = held_rows + len(batch), held_size + batch.get_total_buffer_size()
         if held_rows >= rows or held_size >= size:
-            yield pa.concat_batches(held)
+            yield pa.concat_batches(held) if len(held) > 1 else batch
             held, held_rows, held_size = [], 0, 0
     if held:
         yield pa.concat_batches(held)

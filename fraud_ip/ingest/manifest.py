@@ -1,7 +1,6 @@
 """A task's last file, from which the driver learns what its other files are.
 
-It is JSON: a label and a size for each file, and the length of the task's longest message. If that
-is over the limit, the task has given up there, and its files are of no use.
+It is JSON: a label and a size for each file, and the length of the task's longest message.
 """
 
 import json

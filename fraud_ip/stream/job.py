@@ -143,6 +143,7 @@ class _Job:
             open_upkeep(self._settings, self._writer, merger) as upkeep,
         ):
             with self._deadline():
+                self._warm_up()
                 self._between_batches(upkeep)
             if self._is_caught_up():
                 return
@@ -156,6 +157,12 @@ class _Job:
                     self._work_through(tick, upkeep)
                     if self._is_caught_up():
                         return
+
+    def _warm_up(self) -> None:
+        """A first batch takes seconds longer than the others. Spend them while nothing waits."""
+        if self._goal is None and not self._stager.is_warm and not self._lag(self._offsets()):
+            self._stager.warm_up(self._intake.begin(self._writer))
+            self._writer.discard_staging()
 
     def _work_through(self, tick: Tick, upkeep: Upkeep) -> None:
         """Commit up to a tick's offsets.

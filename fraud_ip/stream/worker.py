@@ -15,8 +15,9 @@ from fraud_ip.ingest import staging
 from fraud_ip.ingest.tasks import as_lines, freeze_heap
 from fraud_ip.lookup import Lookup
 from fraud_ip.lookup.tags import Tags
+from fraud_ip.stream.fragments import reassembled
 
-_ROWS, _BYTES = 10_000, 8 * 2**20  # either is enough to make up for a call's fixed cost
+_ROWS, _BYTES = 8000, 8 * 2**20  # either is enough to make up for a call's fixed cost
 
 
 @dataclass(frozen=True)
@@ -29,23 +30,19 @@ class Task:
     geo: "Broadcast[Geo]"
     alerting: bool
     topic_ids: Mapping[str, str]
-    limit: int
 
     def __call__(self, records: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         longest = 0
 
-        def within_limit() -> Iterator[pa.RecordBatch]:
+        def measured(batch: pa.RecordBatch) -> pa.RecordBatch:
             nonlocal longest
-            for batch in records:  # to the end, for the JVM fails if nobody reads
-                longest = max(longest, pc.max(batch["length"]).as_py() or 0)
-                if longest <= self.limit:
-                    yield batch
+            longest = max(longest, pc.max(pc.binary_length(batch["value"])).as_py() or 0)
+            return batch
 
         try:
             known = Reference(self.lookup.value, self.tags.value, self.geo.value)
-            # Spark sends few rows at a time, since each might be as long as the limit.
-            messages = map(self._messages, gathered_batches(within_limit(), _ROWS, _BYTES))
-            detections = self.detector.run(known, messages)
+            whole = gathered_batches(map(measured, reassembled(records)), _ROWS, _BYTES)
+            detections = self.detector.run(known, map(self._messages, whole))
             yield from as_lines(staging.encode(detections, self.alerting), lambda: longest)
         except (OSError, UnavailableError) as error:  # the driver retries only this name
             raise UnavailableError(str(error)) from None

@@ -6,12 +6,16 @@ import re
 import threading
 import time
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
+from unittest.mock import Mock
 
 from kafka import KafkaProducer
 from trials.count import messages
 
 from fraud_ip.ingest.rebuild import rebuild
 from fraud_ip.scan.scanner import scan
+from fraud_ip.stream import stager
+from fraud_ip.stream.fragments import FRAGMENT_BYTES, FRAGMENTS_AT_A_TIME
 from tests.support import product
 from tests.support.mmdb import write_mmdb
 from tests.support.pipeline import BAD, GOOD, Pipeline
@@ -58,13 +62,31 @@ def test_a_starting_time_skips_what_came_before_it(pipeline):
     pipeline.assert_exactly_once()
 
 
-def test_a_long_message_has_one_batch_read_again_and_is_stored_whole(pipeline, caplog):
-    long = log_line(f"{BAD}1", path="/" + "a" * 9000).encode()
-    pipeline.send([long, *pipeline.lines(26_000), long], partition=0)
-    with caplog.at_level(logging.INFO, "fraud_ip"):
-        assert pipeline.catch_up({"batch.max.records": 25_000}).faults == 0
+def test_long_messages_are_stored_whole_and_their_batch_is_read_once(pipeline, monkeypatch):
+    reads = Mock(wraps=stager.read_ranges)
+    monkeypatch.setattr(stager, "read_ranges", reads)
+    line = log_line(f"{BAD}1", path="/" + "é" * 9000).encode()
+    edges = [line[: n * FRAGMENT_BYTES + off] for n in (1, 2) for off in (-1, 0, 1)]
+    # The first long one lies across the end of what Spark sends at a time.
+    pipeline.send([*pipeline.lines(FRAGMENTS_AT_A_TIME - 3), line, None, *edges], partition=0)
+    assert pipeline.catch_up().faults == 0
     pipeline.assert_exactly_once()
-    assert caplog.text.count("reading the batch again") == 1
+    assert reads.call_count == sum(commit.kind == "batch" for commit in pipeline.commits())
+
+
+def test_an_idle_start_warms_a_worker_up_and_leaves_nothing_behind(pipeline, monkeypatch):
+    def spy(self, batch):
+        warm_up(self, batch)
+        staged.extend(output.glob("_staging/*/*/*"))
+
+    staged, warm_up, output = [], stager.Stager.warm_up, Path(pipeline.settings().output_path)
+    monkeypatch.setattr(stager.Stager, "warm_up", spy)
+    with pipeline.running() as job:
+        job.wait(lambda: job.progress.lag == 0)
+        assert staged and not any(output.glob("_staging/*"))
+        pipeline.send(10)
+        job.catch_up()
+    pipeline.assert_exactly_once()
 
 
 def test_bad_messages_are_stored_with_their_error(pipeline):

@@ -4,11 +4,15 @@ import random
 import signal
 from contextlib import closing
 
+import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from kafka import KafkaProducer
 
 from fraud_ip.kafka.cluster import Cluster
 from fraud_ip.stream import stager
+from fraud_ip.stream.fragments import reassembled
 from tests.cluster.shell import Shell
 from tests.support.pipeline import BAD, GOOD
 from tests.support.product import log_line
@@ -25,6 +29,21 @@ def send_long_lines(pipeline):
             producer.send(pipeline.topic, log_line(f"{BAD}{n % 250}", path=f"/{path}").encode())
 
 
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.none() | st.binary(max_size=20)), st.integers(1, 9))
+def test_fragments_give_their_messages_again_wherever_a_batch_ends(messages, rows_at_a_time):
+    fragments = [
+        {"value": value and value[at : at + 3], "has_more": at + 3 < size, "offset": offset}
+        for offset, value in enumerate(messages)
+        for size in [len(value or b"")]
+        for at in range(0, size or 1, 3)
+    ]
+    schema = pa.schema({"value": pa.binary(), "has_more": pa.bool_(), "offset": pa.int64()})
+    batches = pa.Table.from_pylist(fragments, schema).to_batches(rows_at_a_time)
+    rows = [row for batch in reassembled(batches) for row in batch.to_pylist()]
+    assert [(row["offset"], row["value"]) for row in rows] == list(enumerate(messages))
+
+
 def test_polls_are_small_after_a_start_and_a_long_message_and_large_otherwise(
     pipeline, monkeypatch
 ):
@@ -38,7 +57,7 @@ def test_polls_are_small_after_a_start_and_a_long_message_and_large_otherwise(
     pipeline.send([*pipeline.lines(20), long, *pipeline.lines(19)], partition=0)
     assert pipeline.catch_up({"batch.max.records": 10}).faults == 0
     pipeline.assert_exactly_once()
-    assert [records // polls[0] for records in polls] == [1, 8, 8, 2, 2]
+    assert [records // polls[0] for records in polls] == [1, 8, 8, 2]
 
 
 @pytest.mark.cluster
