@@ -1,4 +1,4 @@
-"""Flag block-listed clients in access logs, and keep every record exactly once.
+"""Find attackers in access logs, block them, and keep every record exactly once.
 
 The names here are the Python API. Each is imported on first use, so a program that only asks a
 lookup never loads Spark.

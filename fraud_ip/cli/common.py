@@ -29,9 +29,18 @@ def with_settings(command: Command) -> Command:
     @click.option("-c", "--config", metavar="FILE", help="The properties file.")
     @click.option("--set", "pairs", metavar="KEY=VALUE", multiple=True, help="Override a setting.")
     @click.option(
-        "--list", "block", metavar="FILE", multiple=True, help="A block list, for the rules' lists."
+        "--list",
+        "block",
+        metavar="FILE",
+        multiple=True,
+        help="Use this block list instead of the rules file's lists.",
     )
-    @click.option("--allow", metavar="FILE", multiple=True, help="An allow list, likewise.")
+    @click.option(
+        "--allow",
+        metavar="FILE",
+        multiple=True,
+        help="Use this allow list instead of the rules file's.",
+    )
     @functools.wraps(command)
     def configured(
         config: str | None,

@@ -45,7 +45,7 @@ class _Commands(click.Group):
 @click.group("fraud-ip", cls=_Commands, context_settings=CONTEXT)
 @click.version_option(package_name="fraud-ip")
 def fraud_ip() -> None:
-    """Flag block-listed clients in access logs, and keep every record in Hive tables."""
+    """Find attackers in access logs, block them, and keep every request in Hive tables."""
 
 
 def main() -> NoReturn:
