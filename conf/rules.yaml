@@ -1,4 +1,4 @@
-# What counts as fraud. docs/lists.md and docs/thresholds.md describe every key.
+# What counts as fraud. docs/lists.md and docs/rules.md describe every key.
 # A running job picks up each edit.
 #
 # FOR DEMONSTRATION ONLY. These 16 networks are an arbitrary sixteenth of IPv4, so that random
@@ -36,7 +36,7 @@ block:
 #   private: {builtin: private}
 #   partners: {path: partners.txt}
 
-# Rules against probes, exploits, password guessing and more: docs/web-pack.md.
+# Rules against probes, exploits, password guessing and more: docs/rules.md.
 # packs: [web]
 
 # thresholds:

@@ -1,4 +1,4 @@
-"""Decides which clients are fraud. docs/lookups.md describes the interface."""
+"""Decides which clients are fraud. docs/python.md describes the interface."""
 
 from fraud_ip.lists.spec import DEMO_LIST_NAME
 from fraud_ip.lookup.interface import ListInfo, Lookup, Verdict, Verdicts

@@ -1,4 +1,4 @@
-"""One list of the rules file. docs/lists.md and docs/feeds.md describe its keys."""
+"""One list of the rules file. docs/lists.md describes its keys."""
 
 import posixpath
 import re

@@ -1,4 +1,4 @@
-"""The language of the rules file. docs/lists.md and docs/thresholds.md describe it for users.
+"""The language of the rules file. docs/lists.md and docs/rules.md describe it for users.
 
 packs: [web]
 paths: {login: /account/login}

@@ -1,4 +1,4 @@
-"""One threshold of the rules file. docs/thresholds.md describes its keys."""
+"""One threshold of the rules file. docs/rules.md describes its keys."""
 
 import re
 from collections.abc import Mapping

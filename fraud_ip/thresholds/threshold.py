@@ -1,4 +1,4 @@
-"""What the rules say about one threshold. docs/thresholds.md has the meaning of each part."""
+"""What the rules say about one threshold. docs/rules.md has the meaning of each part."""
 
 import hashlib
 from dataclasses import dataclass

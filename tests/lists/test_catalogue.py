@@ -11,7 +11,7 @@ from fraud_ip.lists.loading import load_lists
 from fraud_ip.lists.spec import ListSpec
 from fraud_ip.settings import load_settings
 
-MANUAL = Path(__file__).parents[2] / "docs" / "feeds.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "lists.md"
 
 HOSTS = ["192.0.2.7", "198.51.100.23", "203.0.113.200"]
 HOSTS_V6 = ["2001:db8:1::7", "2001:db8:2::a1"]

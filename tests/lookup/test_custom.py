@@ -17,7 +17,7 @@ from fraud_ip.lookup.custom import CustomLookup
 from fraud_ip.settings import load_settings
 
 CLIENTS = pa.array(["192.0.2.1", "192.0.2.2"])
-DOCS = Path(__file__).resolve().parents[2] / "docs" / "lookups.md"
+DOCS = Path(__file__).resolve().parents[2] / "docs" / "python.md"
 
 
 class Answering:
@@ -36,7 +36,7 @@ def wrapped(answer):
 
 def test_the_example_in_the_docs_runs_here_and_in_a_fresh_worker(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    blocks = dict(re.findall(r"```(python|properties)\n(.*?)```", DOCS.read_text(), re.S)[:2])
+    blocks = dict(re.findall(r"```(python|properties)\n(.*?)```", DOCS.read_text(), re.S)[-2:])
     (tmp_path / "suffixes.py").write_text(blocks["python"])
     (tmp_path / "own.properties").write_text(blocks["properties"])
     lookup = open_lookup(load_settings(tmp_path / "own.properties"))

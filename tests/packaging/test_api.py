@@ -14,7 +14,7 @@ PAGE = (ROOT / "docs" / "python.md").read_text()
 def test_the_documented_example_runs(tmp_path):
     (tmp_path / "blocklist.txt").write_text("203.0.113.0/24\n")
     (tmp_path / "access.log").write_text(f"{log_line('203.0.113.7')}\n{log_line('192.0.2.1')}\n")
-    (example,) = re.findall(r"(?s)```python\n(.*?)```", PAGE)
+    example = re.findall(r"(?s)```python\n(.*?)```", PAGE)[0]
     done = subprocess.run(
         [sys.executable, "-c", example], cwd=tmp_path, capture_output=True, text=True
     )

@@ -60,7 +60,7 @@ def test_a_rule_fires_on_its_samples_and_only_on_those_that_it_should(fired, nam
 
 
 def test_the_docs_give_each_rules_action_limit_and_sentences():
-    page = (ROOT / "docs" / "web-pack.md").read_text()
+    page = (ROOT / "docs" / "rules.md").read_text()
     for rule in parse_rules(WITH_CRAWLERS, "/rules.yaml").thresholds:
         keys = PACK["thresholds"][rule.name.removeprefix("web.")]
         limit = f"{keys['count']} in {keys['within']}" if "within" in keys else "1"

@@ -1,4 +1,4 @@
-"""One self-contained HTML page on a period. See docs/acting.md."""
+"""One self-contained HTML page on a period. See docs/tables.md."""
 
 import time
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What is stored in HBase, format 1. docs/lookups.md shows it with examples.
+"""What is stored in HBase, format 1.
 
 Each load of a list is a *generation*, with a random id. Its entries are cells in family `e`:
 
@@ -17,6 +17,9 @@ read and changed atomically:
     c:<generation>:updated          when it was loaded or last edited
     c:<generation>:edited           a random mark of the last edit, if there was one
     c:<generation>:IPV4/<length>    a prefix length in use; likewise IPV6
+
+A replaced generation stays readable for `batch.timeout` plus `retry.timeout`, and one whose load
+died for a day. The next load or drop after that deletes it.
 
 A generation is marked `expired` before any of its cells is deleted, and readers look at the mark
 after they have read cells. So a reader sees a whole list, or fails.

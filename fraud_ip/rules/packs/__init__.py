@@ -2,7 +2,7 @@
 
 A pack has default `paths`, `filters` that its rules share as YAML anchors, and `thresholds`. Each
 of those also says what it `catches` and is `fooled_by`, and has sample lines on which it `fires`
-and stays `quiet`. The samples are its tests, and docs/web-pack.md has the sentences.
+and stays `quiet`. The samples are its tests, and docs/rules.md has the sentences.
 """
 
 import functools

@@ -1,4 +1,4 @@
-# The web pack. docs/web-pack.md says how to use and tune it.
+# The web pack. docs/rules.md says how to use and tune it.
 #
 # A page or a message elsewhere can make a browser, a crawler or a link preview request any URL of
 # ours, with or without a referrer. It cannot change their User-Agent. So a single request blocks
