@@ -15,6 +15,8 @@ from fraud_ip.warehouse.layout import OVERRIDES, RAW, REQUESTS, Partition
 from fraud_ip.warehouse.overrides import Override
 from fraud_ip.warehouse.writer import StagedFile, Writer, with_rows
 
+OVERTAKEN = "another scan has added lines meanwhile; scan again"
+
 
 class RefusedError(FraudIpError):
     """A change is left out whole."""
@@ -48,7 +50,7 @@ class ScannedLines:
     def commit(self, writer: Writer, extra: Extra) -> None:
         state = writer.state
         if scan_digest(state) != self.basis:
-            raise ConflictError("another scan has added lines meanwhile; scan again")
+            raise ConflictError(OVERTAKEN)
         files = layered.updated(state.files, self.positions)
         state = replace(state, files=files, scan_windows=self.windows)
         writer.add_rows(

@@ -14,6 +14,7 @@ from fraud_ip.settings import Settings
 from fraud_ip.storage import Storage, open_storage
 from fraud_ip.warehouse import coverage, inbox, layered, layout
 from fraud_ip.warehouse.changes import (
+    OVERTAKEN,
     Change,
     ConflictError,
     RefusedError,
@@ -79,6 +80,7 @@ class InboxWriter:
         self._settings, self._epoch, self._stop = settings, epoch, stop
         self._log = CommitLog(storage)
         self._staging: str | None = None
+        self._is_overtaken = False  # by another scan, which wrote while the job was away
         for change_id in inbox.waiting(storage):  # a killed sender's, which this one must follow
             if not change_id.startswith(inbox.OVERRIDE):
                 with contextlib.suppress(RefusedError):
@@ -86,6 +88,8 @@ class InboxWriter:
         self._catch_up()
 
     def new_staging(self) -> str:
+        if self._is_overtaken:
+            raise ConflictError(OVERTAKEN)
         self.discard_staging()
         self._staging = f"{self._epoch}-{layout.tag()}"
         return inbox.path(self._staging)
@@ -123,12 +127,10 @@ class InboxWriter:
                 sorted(coverage.uncovered_among(self.storage, state, hours)),
             )
         )
-        if self.state.scans != before.scans + 1:
-            # Another scan has come between, so the next change must be refused. Or else the job is
-            # of a release that does not count scans.
-            scans = self.state.scans and before.scans + 1
+        self._is_overtaken = self.state.scans > before.scans + 1
+        if not self.state.scans:  # the job's release does not count them, and compares positions
             self.state = replace(
-                self.state, files=dict(state.files), scan_windows=state.scan_windows, scans=scans
+                self.state, files=dict(state.files), scan_windows=state.scan_windows
             )
 
     def send(self, change: Change) -> None:

@@ -10,6 +10,7 @@ import json
 import shutil
 import threading
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -20,6 +21,7 @@ from fraud_ip.ingest import rebuild as rebuilding
 from fraud_ip.storage import LocalStorage
 from fraud_ip.warehouse import inbox, inbox_writer, lease
 from fraud_ip.warehouse.changes import ConflictError, RebuiltHours
+from fraud_ip.warehouse.commit_log import CommitLog
 from fraud_ip.warehouse.compaction import Compactor
 from fraud_ip.warehouse.inbox_reader import InboxReader
 from fraud_ip.warehouse.opening import open_writer
@@ -168,6 +170,33 @@ def test_a_scan_that_another_has_overtaken_is_refused_whole(site, job, monkeypat
         with pytest.raises(ConflictError, match="another scan has added lines"):
             site.scan(LOG)
     assert (site.text(), job.damage()) == (LOG, [])
+
+
+def test_a_scan_is_refused_if_another_came_between_two_of_its_changes(site, job, monkeypatch):
+    take_receipt, others = inbox.take_receipt, [lines(0, 30)]
+
+    def then_another_scan(*arguments):
+        if (receipt := take_receipt(*arguments)) and others:
+            running.close()
+            monkeypatch.setattr(job, "step", lambda: None)
+            site.scan(others.pop(), "copy.log")
+        return receipt
+
+    monkeypatch.setattr(inbox, "take_receipt", then_another_scan)
+    with contextlib.ExitStack() as running, pytest.raises(ConflictError, match="another scan"):
+        running.enter_context(job.running())
+        site.scan(lines(0, 30))
+    assert (site.text(), job.damage()) == (lines(0, 30), [])
+
+
+def test_a_job_of_a_release_that_does_not_count_scans_takes_every_change(site, job, monkeypatch):
+    def append(log, commit, append=CommitLog.append):
+        return append(log, replace(commit, state=replace(commit.state, scans=0)))
+
+    monkeypatch.setattr(CommitLog, "append", append)
+    with job.running():
+        site.scan(lines(0, 30))
+    assert site.text() == lines(0, 30) and job.writer.next_number > 2
 
 
 @pytest.mark.parametrize("is_compacted", [False, True])
