@@ -14,6 +14,7 @@ setup(
             "*.hql",
             "queries/*.hql",
             "locks/*",
+            "*.java",
             "*.lock",
             "*.log",
             "*.properties",

@@ -1,7 +1,6 @@
 """`fraud-ip scan`."""
 
 import sys
-from pathlib import Path
 
 import click
 
@@ -17,28 +16,28 @@ _ADVICE = """
 
 
 @click.command("scan")
-@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=Path)
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @with_settings
-def command(settings: Settings, files: tuple[Path, ...]) -> None:
+def command(settings: Settings, paths: tuple[str, ...]) -> None:
     """Add log files, plain or compressed, to the tables without Kafka.
 
-    Scanning a file again adds only its new lines, also after it was rotated or gzipped. It may
-    run beside the job.
+    A PATH is a file or a folder, on this machine or as hdfs://..., which Spark reads. Scanning a
+    file again adds only its new lines, also after it was rotated or gzipped. It may run beside
+    the job.
     """
     from rich.console import Console
     from rich.markup import escape
     from rich.progress import Progress
 
+    from fraud_ip.scan.inputs import Input, find_inputs, size_of
     from fraud_ip.scan.scanner import scan
 
+    files = find_inputs(settings, paths)
     with Progress(console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("starting", total=None)
 
-        def show(path: Path, size: int) -> None:
-            name, total = (
-                printable(path.name),
-                max(size, path.stat().st_size if path.exists() else 0),
-            )
+        def show(file: Input, size: int) -> None:
+            name, total = printable(file.name), max(size, size_of(file))
             bar.update(task, description=escape(name), completed=size, total=total)
             if not sys.stderr.isatty() and size < total:
                 click.echo(f"{name}: {size / total:.0%}", err=True)
@@ -48,14 +47,14 @@ def command(settings: Settings, files: tuple[Path, ...]) -> None:
     more = (f", {n} {name.replace('_', ' ')}" for name in rare if (n := getattr(counts, name)))
     click.echo(f"{counts}, {counts.rejected} rejected{''.join(more)}")
     if not counts.records:
-        _say_why_nothing_is_new([path for path in files if path.exists() and path.stat().st_size])
+        _say_why_nothing_is_new([str(file) for file in files if size_of(file)])
 
 
-def _say_why_nothing_is_new(filled: list[Path]) -> None:
+def _say_why_nothing_is_new(filled: list[str]) -> None:
     if not filled:
         click.echo("nothing to read: every file is empty", err=True)
         return
-    named = f"{printable(str(filled[0]))} was" if len(filled) == 1 else "these files were"
+    named = f"{printable(filled[0])} was" if len(filled) == 1 else "these files were"
     click.echo(
         f"nothing new: {named} read before, and each line is stored once.{_ADVICE}", err=True
     )

@@ -7,6 +7,8 @@ import shutil
 import signal
 import tempfile
 import threading
+from collections.abc import Sequence
+from pathlib import Path
 
 from pyspark import SparkConf
 from pyspark.sql import SparkSession
@@ -116,9 +118,12 @@ def _catalog_options(settings: Settings) -> dict[str, str]:
 
 def load_kafka_connectors(spark: SparkSession) -> None:
     """Give the driver and executors Spark's Kafka connectors, unless they came with the job."""
-    if gateway.has_class(_KAFKA_SOURCE):
-        return
-    jars = connector_jars()
+    if not gateway.has_class(_KAFKA_SOURCE):
+        share_jars(spark, connector_jars())
+
+
+def share_jars(spark: SparkSession, jars: Sequence[Path]) -> None:
+    """Put jars on the class paths of the driver and the executors."""
     gateway.add_jars(jars)
     if not re.fullmatch(r"local(\[.*\])?", spark.sparkContext.master or ""):
         for jar in jars:

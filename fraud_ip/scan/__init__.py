@@ -1,1 +1,1 @@
-"""Detection over log files, with no Kafka and, on a local disk, no JVM."""
+"""Detection over log files, with no Kafka and, for files and tables on a local disk, no JVM."""

@@ -4,15 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-
 from fraud_ip.errors import UsageError
 from fraud_ip.logs.files.stream import DamagedLogError, open_file
 from fraud_ip.logs.files.view import FileView, RewrittenError
-from fraud_ip.logs.headers import find_headers, in_force, last_header
-from fraud_ip.scan.content import Content, Extent, count_lines, head_digest, split_lines
+from fraud_ip.logs.headers import last_header
+from fraud_ip.scan.content import Content, Extent, count_lines, head_digest
 from fraud_ip.scan.known import Known
+from fraud_ip.scan.lines import Lines
 from fraud_ip.scan.recognition import Source, recognise
 from fraud_ip.scan.stored_lines import StoredLines
 from fraud_ip.warehouse.commit import FilePosition
@@ -22,23 +20,10 @@ from fraud_ip.warehouse.commit import FilePosition
 class Block:
     """Whole lines of a file, and the file's position after them."""
 
-    source_id: str
-    data: bytes
-    first_line: int
+    lines: Lines
     position: FilePosition
     #: Bytes of the stored file that have been read so far.
     progress: int
-    #: The last W3C `#Fields` line above it, or empty.
-    header: str
-
-    def lines(self) -> pa.BinaryArray:
-        """The lines without their endings."""
-        return split_lines(self.data)
-
-    def headers(self, lines: pa.BinaryArray) -> pa.DictionaryArray:
-        """The W3C `#Fields` line above each of its lines, or an empty text."""
-        rows, texts = find_headers(lines)
-        return in_force(np.arange(len(lines)), rows, [self.header, *texts])
 
 
 def new_blocks(
@@ -68,7 +53,7 @@ def _blocks(source: Source[Content], name: str, share: float) -> Iterator[Block]
         first_line, lines = position.lines + 1, position.lines + count_lines(data)
         head, last = head_digest(content.start, extent.size), last_header(data) or header
         position = FilePosition(name, lines, extent.size, head, extent.crc, bool(last))
-        yield Block(source.id, data, first_line, position, progress, header)
+        yield Block(Lines(source.id, name, data, first_line, header), position, progress)
         header = last
 
 

@@ -13,7 +13,8 @@ from fraud_ip.logs.files import holes
 from fraud_ip.logs.parser import LogParser
 from fraud_ip.scan.content import Content, split_lines
 from fraud_ip.scan.first_lines import FirstLine
-from fraud_ip.scan.stored_lines import FIRST_LINES, NO_HOUR, StoredLines, own_hours, unsure_lines
+from fraud_ip.scan.lines import NO_HOUR, own_hours
+from fraud_ip.scan.stored_lines import FIRST_LINES, StoredLines
 from fraud_ip.warehouse import stored_rows
 from fraud_ip.warehouse.layout import RAW
 from fraud_ip.warehouse.writer import Committer
@@ -41,7 +42,7 @@ class LocalLines(StoredLines[Content]):
             missing = np.ones(len(lines), bool)
             for numbers, stored in self._search(source_id, first, hours, missing):
                 cut = 0 if run.endswith(b"\n") else first + len(lines) - 1
-                unsure = unsure_lines(lines.take(numbers - first), stored, numbers == cut)
+                unsure = _unsure_lines(lines.take(numbers - first), stored, numbers == cut)
                 if unsure is None:
                     return None
                 unknown += unsure
@@ -106,3 +107,18 @@ class LocalLines(StoredLines[Content]):
 
 def _texts(rows: pa.Table) -> pa.BinaryArray:
     return stored_rows.messages(rows).fill_null(b"").combine_chunks()
+
+
+def _unsure_lines(
+    lines: pa.BinaryArray, stored: pa.BinaryArray, is_cut: NDArray[np.bool_]
+) -> int | None:
+    """None if the lines differ; else how many were stored half written, and may be the same."""
+    unsure = 0
+    for row in np.flatnonzero(pc.not_equal(lines, stored).to_numpy(zero_copy_only=False)):
+        line, was = lines[row].as_py(), holes.removed(stored[row].as_py())
+        if line == was or (is_cut[row] and was.startswith(line)):
+            continue
+        if not (was and line.startswith(was)):
+            return None
+        unsure += 1
+    return unsure

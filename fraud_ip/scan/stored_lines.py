@@ -10,16 +10,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Generic, TypeVar
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from fraud_ip.detect.filing import HOUR, filing_hours, microseconds
 from fraud_ip.logs.files import holes
 from fraud_ip.logs.parser import LogParser
 from fraud_ip.scan.content import split_lines
 from fraud_ip.scan.first_lines import FirstLine, FirstLines
+from fraud_ip.scan.lines import NO_HOUR, own_hours
 from fraud_ip.warehouse import layout, stored_rows
 from fraud_ip.warehouse.layout import RAW, Partition
 from fraud_ip.warehouse.writer import Committer
@@ -28,7 +25,6 @@ C = TypeVar("C")
 
 #: Enough to get past a header, which has no time to tell its partition.
 FIRST_LINES = 16
-NO_HOUR = -1
 #: How many of the newest files are searched for rows whose hour is unknown.
 _MOST_GUESSED_FILES = 200
 _MOST_NOTED = 4096
@@ -106,28 +102,6 @@ class StoredLines(ABC, Generic[C]):
     def _files(self, partitions: Iterable[Partition]) -> Iterator[str]:
         for partition in partitions:
             yield from stored_rows.files_of(self._writer.storage, self._writer.state, partition)
-
-
-def own_hours(parser: LogParser, lines: pa.BinaryArray, now: float) -> NDArray[np.int64]:
-    """Each line's partition in hours since the epoch, where its own time decides that."""
-    times = parser.read(lines)["event_time"]
-    hours = filing_hours(times, np.full(len(lines), int(now * 10**6)))
-    return np.where(hours == microseconds(times) // HOUR, hours, NO_HOUR)
-
-
-def unsure_lines(
-    lines: pa.BinaryArray, stored: pa.BinaryArray, is_cut: NDArray[np.bool_]
-) -> int | None:
-    """None if the lines differ; else how many were stored half written, and may be the same."""
-    unsure = 0
-    for row in np.flatnonzero(pc.not_equal(lines, stored).to_numpy(zero_copy_only=False)):
-        line, was = lines[row].as_py(), holes.removed(stored[row].as_py())
-        if line == was or (is_cut[row] and was.startswith(line)):
-            continue
-        if not (was and line.startswith(was)):
-            return None
-        unsure += 1
-    return unsure
 
 
 def _lines_in(head: bytes) -> pa.BinaryArray:

@@ -7,10 +7,11 @@ from fraud_ip.errors import UsageError
 from fraud_ip.storage.base import Entry, Storage
 from fraud_ip.storage.local import LocalStorage
 
-__all__ = ["Entry", "LocalStorage", "Storage", "local_path", "open_storage"]
+__all__ = ["HADOOP_SCHEMES", "Entry", "LocalStorage", "Storage", "local_path", "open_storage"]
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/")
-_ATOMIC_RENAME = ("hdfs", "viewfs")
+#: They rename atomically, without overwriting.
+HADOOP_SCHEMES = ("hdfs", "viewfs")
 
 
 def local_path(location: str) -> str | None:
@@ -25,7 +26,7 @@ def open_storage(location: str, spark_options: Mapping[str, str] | None = None) 
     if (path := local_path(location)) is not None:
         return LocalStorage(path)
     scheme = location.partition(":")[0].lower()
-    if scheme not in _ATOMIC_RENAME:
+    if scheme not in HADOOP_SCHEMES:
         raise UsageError(
             f"{location}: {scheme} is not known to rename atomically without overwriting, which"
             " exactly-once commits need; use a local path or hdfs://"

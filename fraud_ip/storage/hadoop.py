@@ -33,15 +33,19 @@ _ERROR_NUMBERS = {
 _INLINE_BYTES = 256 * 1024  # Py4J passes bytes slowly, so larger files go by a local copy
 
 
+def hadoop_configuration(spark_options: Mapping[str, str]) -> Any:
+    java = gateway.jvm(spark_options)
+    conf = java.org.apache.spark.SparkConf()
+    for key, value in _DEFAULTS.items():
+        conf.setIfMissing(key, value)
+    for key, value in spark_options.items():
+        conf.set(key, value)
+    return java.org.apache.spark.deploy.SparkHadoopUtil.get().newConfiguration(conf)
+
+
 class HadoopStorage(Storage):
     def __init__(self, root: str, spark_options: Mapping[str, str]) -> None:
-        java = gateway.jvm(spark_options)
-        conf = java.org.apache.spark.SparkConf()
-        for key, value in _DEFAULTS.items():
-            conf.setIfMissing(key, value)
-        for key, value in spark_options.items():
-            conf.set(key, value)
-        hadoop_conf = java.org.apache.spark.deploy.SparkHadoopUtil.get().newConfiguration(conf)
+        java, hadoop_conf = gateway.jvm(spark_options), hadoop_configuration(spark_options)
         package = java.org.apache.hadoop.fs
         self._new_path = package.Path
         self._new_file = java.java.io.File

@@ -7,6 +7,7 @@ import uuid
 from datetime import datetime, timezone
 
 from tests.analysis.scans import line_at
+from tests.cluster.hadoop import upload
 from tests.cluster.shell import Shell
 from tests.support.pipeline import Pipeline, Spawned
 from tests.support.product import FRAUD_IP, flags
@@ -47,8 +48,11 @@ def test_a_pardon_and_a_scan_reach_the_job_the_export_and_the_console(
 
         assert "is not blocked" in shell.run("pardon", ATTACKER, "--reason", "a test").stdout
         blocks()
-        (tmp_path / "access.log").write_bytes(b"\n".join(attack(SCANNED)))
+        scanned = b"\n".join(attack(SCANNED))
+        (tmp_path / "access.log").write_bytes(scanned.partition(b"\n")[0])
         assert "the job is running" in shell.run("scan", tmp_path / "access.log").stderr
+        upload(hdfs, f"/logs-{name}/web%201/access.log.1", scanned.decode())
+        assert shell.run("scan", f"{hdfs.url}/logs-{name}/").stdout.startswith("2 records")
         blocks(SCANNED)
         assert "6 requests" in shell.run("tables", "rebuild").stdout
 

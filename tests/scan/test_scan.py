@@ -5,7 +5,8 @@ from datetime import datetime, timedelta, timezone
 import pytest
 import yaml
 
-from fraud_ip.errors import FraudIpError, UnavailableError
+from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
+from fraud_ip.scan.scanner import scan_files
 from fraud_ip.warehouse import layout, parquet
 from tests.scan.scanning import LISTED, Site, lines
 from tests.support.product import log_line, rows, run
@@ -193,3 +194,21 @@ def test_the_shared_log_cases_come_out_right_in_the_tables(shared, tmp_path):
             row = raw | fraud.get(raw["source_offset"], {}) | {"rejected": bool(raw["error"])}
             row["event_time"] = row["event_time"] and row["event_time"].isoformat()
             assert {key: row[key] for key in case["want"]} == case["want"], case["name"]
+
+
+def test_a_folder_is_scanned_to_any_depth_but_for_hidden_files_and_the_tables(site):
+    logs = site.folder / "logs"
+    site.out = logs / "tables"
+    names = ["a.log", "b/c/d.log", "e.log", ".swap", "_SUCCESS", "_temporary/f.log"]
+    for number, name in enumerate(names):
+        (logs / name).parent.mkdir(parents=True, exist_ok=True)
+        (logs / name).write_text(lines(number, number + 1))
+    assert [scan_files(site.loaded(), [logs]).records for _ in range(2)] == [3, 0]
+    assert site.text() == lines(0, 3)
+
+
+def test_an_empty_folder_and_an_unknown_scheme_are_refused(site):
+    (empty := site.folder / "empty").mkdir()
+    for name, cause in ((empty, "empty has no files"), ("s3a://logs/", "this machine, or on hdfs")):
+        with pytest.raises(UsageError, match=cause):
+            scan_files(site.loaded(), [name])

@@ -52,6 +52,7 @@ class _Chunks(io.RawIOBase):
         self._fetch = fetch
         self._error: FraudIpError | None = None
         self.held = memoryview(b"")
+        self.delivered = 0
 
     def readable(self) -> bool:
         return True
@@ -63,6 +64,15 @@ class _Chunks(io.RawIOBase):
             head += more
         self.held = memoryview(head)
         return head
+
+    def first_bytes(self, size: int) -> bytes:
+        """So many bytes, or all before the end or any damage, left unread."""
+        head = bytes(self.held)
+        with contextlib.suppress(DamagedLogError):  # the read that gets there raises it again
+            while len(head) < size and (more := self._next()):
+                head += more
+        self.held = memoryview(head)
+        return head[:size]
 
     def drop_nuls(self, leap: Callable[[], int]) -> int:
         """Drop leading NULs, and count them. `leap` passes over some without reading them."""
@@ -78,6 +88,7 @@ class _Chunks(io.RawIOBase):
         self.held = self.held or memoryview(self._next())
         size = min(len(buffer), len(self.held))
         buffer[:size], self.held = self.held[:size], self.held[size:]
+        self.delivered += size
         return size
 
     def _next(self) -> bytes:
@@ -91,20 +102,40 @@ class _Chunks(io.RawIOBase):
 
 
 class LogStream(io.BufferedReader):
-    """A log's content. Read until b"": a short `read` may be followed by DamagedLogError."""
+    """A log's content. Read until b"": a short `read` may be followed by DamagedLogError.
 
-    def __init__(self, source: Source, name: str, *, keep_hole: bool = False) -> None:
+    A source that `is_middle` starts within a plain log, so its first bytes say nothing of its form.
+    """
+
+    def __init__(
+        self, source: Source, name: str, *, keep_hole: bool = False, is_middle: bool = False
+    ) -> None:
         #: The NULs that were dropped before the content.
         self.hole = 0
         #: Bytes taken from the file itself so far, to compare with its size.
         self.raw_bytes_read = 0
         self._source, self._name = source, name
-        self._stored = _Chunks(self._fetch)
-        unpacked = _without_packing(self._stored, name)
-        if not keep_hole:
-            self._drop_hole(unpacked)
-        self._content = _decoded(unpacked, name)
+        self._stored = self._content = _Chunks(self._fetch)
+        if not is_middle:
+            unpacked = _without_packing(self._stored, name)
+            if not keep_hole:
+                self._drop_hole(unpacked)
+            self._content = _decoded(unpacked, name)
         super().__init__(self._content)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the content is stored as it is, but for a leading hole or mark."""
+        return self._content is self._stored
+
+    @property
+    def content_bytes_read(self) -> int:
+        """Once it has been read to its end without skipping, that is the content's size."""
+        return self._content.delivered
+
+    def first_bytes(self, size: int) -> bytes:
+        """Call it before any read, which will then start with them."""
+        return self._content.first_bytes(size)
 
     def read(self, size: int | None = -1, /) -> bytes:
         if size is None or size < 0:
@@ -132,7 +163,7 @@ class LogStream(io.BufferedReader):
 
     def skip(self, size: int) -> None:
         """Pass over bytes of content, or all that is left. A plain file does it by seeking."""
-        can_seek = self._content is self._stored and self._source.seekable()
+        can_seek = self.is_plain and self._source.seekable()
         while size and (part := self.read1(min(size, _CHUNK))):
             size -= len(part)
             if size and can_seek and not self._stored.held:

@@ -1,0 +1,178 @@
+"""What the Python workers do with the pieces of files."""
+
+import contextlib
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyspark import Broadcast
+
+from fraud_ip.base import compression
+from fraud_ip.detect.detector import Detector, Reference
+from fraud_ip.errors import FraudIpError, UnavailableError
+from fraud_ip.geo.index import Geo
+from fraud_ip.ingest import staging
+from fraud_ip.ingest.tasks import as_lines, freeze_heap
+from fraud_ip.logs.files.log_file import HEAD_BYTES, Fingerprint
+from fraud_ip.logs.headers import last_header
+from fraud_ip.logs.parser import LogParser
+from fraud_ip.lookup import Lookup
+from fraud_ip.lookup.tags import Tags
+from fraud_ip.scan.content import Extent, count_lines, extents, read_runs, split_lines
+from fraud_ip.scan.lines import Lines, own_hours
+from fraud_ip.scan.remote.pieces import Piece, StoredBytes, changed, numbered_chunks
+
+#: What is read to find a place to cut a file. The first piece must hold the file's whole head.
+WINDOW_BYTES = 4 * HEAD_BYTES
+ANSWERS_SCHEMA = "number int, answer binary"
+LINES_SCHEMA = "source_offset bigint, line binary, hour bigint, is_cut boolean"
+
+
+class Survey(NamedTuple):
+    """What a piece holds, as if it were a whole file."""
+
+    start: Fingerprint
+    is_plain: bool
+    lines: int
+    #: Up to the end of its last line; and its size, with a hole or a cut line that may follow.
+    extent: Extent
+    size: int
+    header: str | None
+    #: Why no more could be read.
+    error: FraudIpError | None
+
+
+class Part(NamedTuple):
+    """A surveyed piece, in its place in the file."""
+
+    piece: Piece
+    survey: Survey
+    #: The lines, the extent and the last W3C header of the pieces before it.
+    lines_before: int
+    before: Extent
+    header: str
+
+    def runs(self, stored: StoredBytes) -> Iterator[tuple[bytes, int, str]]:
+        """The lines that were surveyed, with the number of the first and the header above it."""
+        number, header, reached = self.lines_before + 1, self.header, Extent()
+        with contextlib.suppress(FraudIpError):  # the survey has met it too, or the extent tells
+            for run in read_runs(self.piece.open(stored), self.piece.url):
+                yield run.data, number, header
+                number, header = number + count_lines(run.data), last_header(run.data) or header
+                reached = run.extent
+        if reached != self.survey.extent:
+            raise changed(self.piece.url)
+
+
+def find_cut(piece: Piece, stored: StoredBytes) -> int | None:
+    """Where in a window the file can be cut. In its first one: 0, unless it is packed."""
+    window = b"".join(iter(lambda: stored.read(WINDOW_BYTES), b""))
+    if piece.start == 0:
+        return None if compression.format_of(window) else 0
+    end = window.rfind(b"\n") + 1
+    return piece.start + end if end > 2 * HEAD_BYTES and b"\0" not in window else None
+
+
+def survey(piece: Piece, stored: StoredBytes) -> Survey:
+    found = Survey(Fingerprint(0, b""), False, 0, Extent(), 0, None, None)
+    try:
+        file = piece.open(stored)
+        head = b"" if piece.start else file.first_bytes(HEAD_BYTES)
+    except FraudIpError as error:
+        return found._replace(error=error)
+    try:
+        for data, extent, _ in read_runs(file, piece.url):
+            lines, header = found.lines + count_lines(data), last_header(data) or found.header
+            found = found._replace(lines=lines, extent=extent, header=header)
+    except FraudIpError as error:
+        found = found._replace(error=error)
+    start = Fingerprint(file.hole, head)
+    return found._replace(start=start, is_plain=file.is_plain, size=file.content_bytes_read)
+
+
+def measure(piece: Piece, stored: StoredBytes, before: Extent, sizes: list[int]) -> list[Extent]:
+    return extents(piece.open(stored), sizes, before)
+
+
+@dataclass(frozen=True)
+class AskingTask:
+    """The function for `mapInArrow` that gives the driver a small answer for each piece."""
+
+    function: Callable[..., object]
+    #: Each a piece, and what else the function takes.
+    questions: Sequence[tuple[Any, ...]]
+
+    def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for number, chunks in numbered_chunks(batches):
+            piece, *more = self.questions[number]
+            try:
+                answer = self.function(piece, StoredBytes(piece.url, chunks), *more)
+            except FraudIpError as error:
+                answer = error
+            numbers = pa.array([number], pa.int32())
+            yield pa.record_batch({"number": numbers, "answer": [pickle.dumps(answer)]})
+        freeze_heap()
+
+
+@dataclass(frozen=True)
+class LinesTask:
+    """The function for `mapInArrow` that gives a file's lines, to be compared with stored ones."""
+
+    parts: Sequence[Part]
+    parser: LogParser
+    now: float
+
+    def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for number, chunks in numbered_chunks(batches):
+            part = self.parts[number]
+            for data, first, _ in part.runs(StoredBytes(part.piece.url, chunks)):
+                lines = split_lines(data)
+                is_cut = np.zeros(len(lines), bool)
+                is_cut[-1] = not data.endswith(b"\n")
+                yield pa.record_batch(
+                    {
+                        "source_offset": np.arange(len(lines)) + first,
+                        "line": lines,
+                        "hour": own_hours(self.parser, lines, self.now),
+                        "is_cut": is_cut,
+                    }
+                )
+
+
+class NewLines(NamedTuple):
+    """The lines of a part whose number is above `counted`."""
+
+    part: Part
+    source_id: str
+    name: str
+    counted: int
+
+
+@dataclass(frozen=True)
+class StagingTask:
+    """The function for `mapInArrow` that detects and encodes."""
+
+    work: Sequence[NewLines]
+    detector: Detector
+    known: "tuple[Broadcast[Lookup], Broadcast[Tags], Broadcast[Geo]]"
+    alerting: bool
+    received_at: int
+
+    def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        lookup, tags, geo = self.known
+        try:
+            known = Reference(lookup.value, tags.value, geo.value)
+            detections = self.detector.run(known, self._messages(batches))
+            yield from as_lines(staging.encode(detections, self.alerting), lambda: 0)
+        except OSError as error:
+            raise UnavailableError(str(error)) from None
+
+    def _messages(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for number, chunks in numbered_chunks(batches):
+            part, source_id, name, counted = self.work[number]
+            for data, first, header in part.runs(StoredBytes(part.piece.url, chunks)):
+                lines = Lines(source_id, name, data, first, header)
+                yield from lines.messages(self.received_at, counted)
