@@ -26,7 +26,7 @@ from itertools import islice, takewhile
 from fraud_ip.base.values import brief_duration
 from fraud_ip.errors import FraudIpError
 from fraud_ip.storage import Entry, Storage
-from fraud_ip.warehouse import history, layout, removal, reserve
+from fraud_ip.warehouse import history, layered, layout, removal, reserve
 from fraud_ip.warehouse.commit import Move, Replacement
 from fraud_ip.warehouse.layout import Partition
 from fraud_ip.warehouse.merging import LocalMerger, Merge, Merger
@@ -77,7 +77,9 @@ class Compactor:
         self._merger = merger or LocalMerger(writer.storage)
         self._is_alone = is_alone
         #: When each replacement's grace began, oldest first.
-        self._since = dict(sorted(history.grace_starts(writer).items(), key=lambda item: item[1]))
+        self._since = dict(
+            sorted(history.grace_starts(writer).items(), key=lambda item: item[::-1])
+        )
         #: Hours that were found closed, newest first, so that a backlog is sorted only once.
         self._backlog: list[Partition] = []
         self._cancelled = threading.Event()
@@ -272,7 +274,7 @@ class Compactor:
 
     def _relocate(self, changed: dict[str, Replacement]) -> None:
         state = self._writer.state
-        state = replace(state, replacements={**state.replacements, **changed})
+        state = replace(state, replacements=layered.updated(state.replacements, changed))
         self._writer.commit("compaction", state, placed=map(Partition.parse, changed))
         self._begin_grace(changed)
         if self._writer.has_registry:  # shows the next writer by when the metastore had been told
@@ -287,10 +289,11 @@ class Compactor:
     def _delete_retired(self, due: dict[str, Replacement]) -> None:
         if due:
             state = self._writer.state
-            kept = {home: copy for home, copy in state.replacements.items() if home not in due}
+            kept = layered.updated(state.replacements, dict.fromkeys(due))
             deletes = removal.files_below(self._storage, (copy.folder for copy in due.values()))
             self._writer.commit("compaction", replace(state, replacements=kept), deletes=deletes)
-            self._since = {home: at for home, at in self._since.items() if home in kept}
+            for home in self._since.keys() - kept:  # also those that have expired
+                del self._since[home]
 
 
 def _names(storage: Storage, folder: str) -> frozenset[str]:

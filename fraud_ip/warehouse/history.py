@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from fraud_ip.storage import Storage
-from fraud_ip.warehouse import layout
+from fraud_ip.warehouse import layered, layout
 from fraud_ip.warehouse.commit import Commit
 from fraud_ip.warehouse.commit_log import CommitLog
 from fraud_ip.warehouse.layout import Partition
@@ -41,13 +41,14 @@ def grace_starts(writer: Writer) -> dict[str, float]:
     Without a metastore they go by the commit log. A metastore was told before the next commit was
     made or, if there is none, at recovery.
     """
-    unchanged = dict(writer.state.replacements)
-    now = following = writer.clock()
-    starts = dict.fromkeys(unchanged, now)
+    current = writer.state.replacements
+    unchanged, starts = set(current), dict[str, float]()
+    now = following = told = writer.clock()
     commits = CommitLog(writer.storage).history(writer.next_number - 1)
     while unchanged and (commit := next(commits, None)):
-        unchanged = {h: s for h, s in commit.state.replacements.items() if unchanged.get(h) == s}
-        told = following if writer.has_registry else commit.time
-        starts |= dict.fromkeys(unchanged, min(told, now))
+        changed = unchanged.intersection(layered.changes(commit.state.replacements, current))
+        starts |= dict.fromkeys(changed, told)
+        unchanged -= changed
+        told = min(following if writer.has_registry else commit.time, now)
         following = commit.time
-    return starts
+    return starts | dict.fromkeys(unchanged, told)
