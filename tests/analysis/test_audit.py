@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+from dataclasses import replace
 
 import pyarrow as pa
 import pytest
@@ -14,10 +15,13 @@ from fraud_ip.query.period import ALL_TIME, Period
 from fraud_ip.scan.scanner import scan
 from fraud_ip.settings import load_settings
 from fraud_ip.storage import LocalStorage
+from fraud_ip.stream.positions import CUT_OFF
 from fraud_ip.warehouse import opening, parquet
+from fraud_ip.warehouse.commit import Gap
 from tests.support.faulty_storage import FaultyStorage
 from tests.support.pipeline import BAD, GOOD, Pipeline
 from tests.support.product import QUICK_JVM, flags, log_line
+from tests.support.warehouse import recovered
 
 on_both_engines = pytest.mark.parametrize(
     "scanned", ["duckdb", pytest.param("spark", marks=pytest.mark.slow)], indirect=True
@@ -163,6 +167,15 @@ def test_damaged_pages_and_rows_without_a_source_are_named(scanned):
         "rows that no commit covers: 4 of None partition 0, offsets 5 to 8",
         "gap in iprecords: access.log, lines 1 to 8",
     }
+
+
+def test_offsets_that_kafka_gave_twice_after_a_cut_are_no_duplicates(scanned):
+    scanned.scan()
+    rewrite(scanned.file("requests", 10), "requests", source_offset=[1, 1, 3, 3])
+    writer = recovered(LocalStorage(scanned.output))
+    gap = Gap("topic", *writer.state.files, 0, 1, 3, CUT_OFF)
+    writer.commit("start", replace(writer.state, gaps=[gap]))
+    assert "duplicate rows in requests: 1 of access.log, lines 3 to 3" in scanned.audit().damage
 
 
 def test_a_period_has_the_damage_of_its_own_hours_only(scanned, capsys):
