@@ -25,11 +25,11 @@ from itertools import islice, takewhile
 
 from fraud_ip.base.values import brief_duration
 from fraud_ip.errors import FraudIpError
-from fraud_ip.storage import Entry, Storage
+from fraud_ip.storage import Storage
 from fraud_ip.warehouse import history, layered, layout, removal, reserve
 from fraud_ip.warehouse.commit import Move, Replacement
 from fraud_ip.warehouse.layout import Partition
-from fraud_ip.warehouse.merging import LocalMerger, Merge, Merger
+from fraud_ip.warehouse.merging import LocalMerger, Merge, Merger, groups
 from fraud_ip.warehouse.sweep import sweep
 from fraud_ip.warehouse.writer import Writer
 
@@ -316,7 +316,8 @@ def _plan(storage: Storage, partition: Partition, folder: str) -> _Merged | None
     if len(small) < 2:
         return None
     names, merges = [], []
-    for group in _groups(sorted(small, key=lambda file: layout.commit_of(file.name) or 0)):
+    small.sort(key=lambda file: layout.commit_of(file.name) or 0)
+    for group in groups(small, MERGED_FILE_BYTES):
         names.append(layout.file_name("merged", layout.rows_in_all(f.name for f in group)))
         sources = {f"{partition.home}/{file.name}": file.size for file in group}
         merges.append(Merge(partition.table, sources, f"{folder}/{names[-1]}"))
@@ -329,15 +330,3 @@ def _with_late_rows(storage: Storage, merged: _Merged) -> _Merged:
     """With what is left to make: copies of the files that have come during the merge."""
     copies = _copies(storage, merged.partition.home, merged.replacement.folder, merged.replaced)
     return replace(merged, merges=copies)
-
-
-def _groups(files: Sequence[Entry]) -> Iterator[list[Entry]]:
-    group, size = [], 0
-    for file in files:
-        group.append(file)
-        size += file.size
-        if size >= MERGED_FILE_BYTES:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group

@@ -24,7 +24,7 @@ from fraud_ip.warehouse.merge_task import (
     Outcomes,
     OutcomesParam,
 )
-from fraud_ip.warehouse.merging import Failures, Merge
+from fraud_ip.warehouse.merging import Failures, Merge, groups
 
 #: A larger file has a task to itself, and passes through the JVM in pieces.
 _WHOLE_BYTES = 16 * 2**20
@@ -124,16 +124,5 @@ def _number(part: Entry) -> int:
 
 
 def _tasks(merges: Sequence[Merge]) -> Iterator[list[Merge]]:
-    task: list[Merge] = []
-    size = 0
-    for merge in merges:
-        if merge.size > _WHOLE_BYTES:
-            yield [merge]
-            continue
-        task.append(merge)
-        size += merge.size
-        if size >= _BYTES_A_TASK:
-            yield task
-            task, size = [], 0
-    if task:
-        yield task
+    yield from ([merge] for merge in merges if merge.size > _WHOLE_BYTES)
+    yield from groups((merge for merge in merges if merge.size <= _WHOLE_BYTES), _BYTES_A_TASK)

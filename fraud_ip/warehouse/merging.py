@@ -1,12 +1,12 @@
 """The files that compaction asks for, and making them in this process."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
-from fraud_ip.storage import Storage
+from fraud_ip.storage import Entry, Storage
 from fraud_ip.warehouse import parquet
 
 #: Why each target that is missing could not be made.
@@ -38,6 +38,22 @@ class Merge:
             rows for path in self.sources for rows in parquet.decode_in_parts(read(path), schema)
         )
         return parquet.encode(parts)
+
+
+Sized = TypeVar("Sized", Entry, Merge)
+
+
+def groups(items: Iterable[Sized], least: int) -> Iterator[list[Sized]]:
+    """In order, each of at least this many bytes, but for the last."""
+    group, size = [], 0
+    for item in items:
+        group.append(item)
+        size += item.size
+        if size >= least:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
 
 
 class Merger(Protocol):
