@@ -34,6 +34,7 @@ _LATE_OPTIMISER = (
     "-XX:Tier4InvocationThreshold=200000 -XX:Tier4MinInvocationThreshold=30000"
     " -XX:Tier4CompileThreshold=300000 -XX:Tier4BackEdgeThreshold=400000"
 )
+_ROOM_FOR_CLASSES = "-XX:MetaspaceSize=256m"  # or each step up to that size is a full collection
 _LEAST_HEAP_MB, _HEAP_MB_A_TASK = 2048, 256
 _PACKAGE = re.compile(r"^(\w+\.)+(?=[A-Z]\w*:)")
 _DENIAL = re.compile(r"\w*(Authorization|Authentication)Exception: ")
@@ -94,10 +95,12 @@ def _prepare_launch(spark_options: Mapping[str, str]) -> SparkConf:
     if master.startswith("local"):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     log4j = (bundled("conf") / "log4j2.properties").as_uri()
-    java_options = f"-Dlog4j2.configurationFile={log4j} {_LATE_OPTIMISER}"
+    java_options = f"-Dlog4j2.configurationFile={log4j} {_LATE_OPTIMISER} {_ROOM_FOR_CLASSES}"
     if not _COLLECTOR.search(" ".join((*spark_options.values(), *os.environ.values()))):
         java_options += " -XX:+UseParallelGC"  # batches want throughput, and mind no short pause
     memory = f"{max(_LEAST_HEAP_MB, _HEAP_MB_A_TASK * _local_cores(master))}m"
+    if "spark.driver.memory" not in spark_options:
+        java_options += f" -Xms{memory}"  # a heap that grows and shrinks faults its pages in anew
     defaults = {"spark.driver.memory": memory, "spark.driver.defaultJavaOptions": java_options}
     chosen = {key: value for key, value in spark_options.items() if _LAUNCH_OPTIONS.fullmatch(key)}
     return SparkConf(loadDefaults=False).setAll(list({**defaults, **chosen}.items()))
