@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
-from bench import runs, workload
+from bench import ageing, runs, workload
 from bench.answers import answers
 from bench.blocking import blocking
 from bench.console import console
@@ -234,5 +234,6 @@ MEASUREMENTS: dict[str, Callable[[Rig], Figures]] = {
     for each in (
         *(commands, answers, console, scan, formats, random, repeat, lists),
         *(threshold, pack, latency, blocking, backlog, hbase),
+        *(ageing.compact, ageing.audit),
     )
 }
