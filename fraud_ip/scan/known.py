@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from fraud_ip.logs.files.log_file import HEAD_BYTES, Fingerprint
-from fraud_ip.scan.content import DIGEST_LENGTH
+from fraud_ip.scan.content import DIGEST_LENGTH, head_digest
 from fraud_ip.warehouse.commit import FilePosition
 
 
@@ -30,9 +30,13 @@ class Known:
         self.longest[hole] = max(self.longest[hole], position.size)
 
     def with_head_of(self, start: Fingerprint) -> set[str]:
-        """The sources whose first bytes, or all of them if they are few, are also these."""
-        digests = (each[:DIGEST_LENGTH] for each in start.up_to_each(self._head_sizes))
-        return {source_id for head in digests for source_id in self._by_head.get(head, ())}
+        """The sources whose first bytes are the same."""
+        return self._by_head.get(head_digest(start, HEAD_BYTES), set())
+
+    def within_head_of(self, start: Fingerprint) -> set[str]:
+        """The sources that are shorter than these first bytes, and the start of them."""
+        digests = start.up_to_each(size for size in self._head_sizes if size < len(start.head))
+        return {key for each in digests for key in self._by_head.get(each[:DIGEST_LENGTH], ())}
 
     def among(self, source_ids: Iterable[str], hole: int, longer_than: int) -> list[str]:
         """Those with such a hole and size, oldest first."""

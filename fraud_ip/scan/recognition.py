@@ -75,13 +75,17 @@ class _Kin(Generic[C]):
 
     def __init__(self, content: C, known: Known, longer_than: int) -> None:
         self._start, self._known, at = content.start, known, known.positions
-        self.alike = known.among(known.with_head_of(self._start), self._start.hole, longer_than)
-        reached, size = content.measure({at[k].size for k in self.alike}) if self.alike else ((), 0)
-        fitting = [key for key in self.alike if Extent(at[key].size, at[key].crc) in reached]
+        self.alike: list[str] = []
+        size = len(self._start.head)
+        for find in (known.with_head_of, known.within_head_of):
+            alike = known.among(find(self._start), self._start.hole, longer_than)
+            reached, least = content.measure({at[key].size for key in alike}) if alike else ((), 0)
+            self.alike, size = self.alike + alike, max(size, least)
+            if fitting := [key for key in alike if Extent(at[key].size, at[key].crc) in reached]:
+                break
         furthest = max(fitting, key=lambda key: at[key].size, default=None)
         #: The source that the content starts with.
         self.continued = Source(furthest, at[furthest], content) if furthest else None
-        size = max(size, len(self._start.head))
         self.is_read = bool(self.continued and self.continued.position.size == size)
         self._longer_than = max(size, longer_than)
 

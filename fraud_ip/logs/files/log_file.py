@@ -38,8 +38,7 @@ class Fingerprint:
         for end in sorted(sizes):
             hashed.update(self.head[start:end])
             yield hashed.hexdigest()
-            if (start := end) >= len(self.head):
-                return
+            start = end
 
     def first_line(self) -> str:
         return self.up_to(len(self.head.partition(b"\n")[0].removesuffix(b"\r")))
