@@ -41,6 +41,10 @@ def test_the_job_and_every_reader_run(kafka, topic, tmp_path, minor):
         shell.run("report", "--out", tmp_path / "report.html")
         assert f"{BAD}0/24" in (tmp_path / "report.html").read_text()
         assert len(shell.run("query", "SELECT clent FROM iprecords", expect=2).stderr) < 400
+        (tmp_path / "access.log").write_text(log_line(f"{BAD}1"))
+        link = {"spark.hadoop.fs.viewfs.mounttable.own.link./logs": tmp_path.as_uri()}
+        scanned = shell.run("scan", "viewfs://own/logs/*ss.log", settings=link).stdout
+        assert scanned.startswith("1 records, 1 fraud")
 
 
 def test_a_clusters_own_spark_3_5_runs_the_job_on_yarn(
