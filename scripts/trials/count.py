@@ -1,10 +1,10 @@
-"""Compares Kafka with the tables' directories, using none of the product's own readers."""
+"""Compares what was sent with the tables' directories, using none of the product's own readers."""
 
 import json
 import time
 import urllib.request
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,14 @@ import pyarrow.parquet as pq
 from kafka import KafkaConsumer, TopicPartition
 
 from fraud_ip.errors import FraudIpError
-from trials.load import BLOCKED
+from trials import reference
+from trials.journal import Journal, override_of
+from trials.reference import Offence, Request
 
-Record = tuple[int, int, bytes | None]
+TABLES = ("iprecords", "fraudips", "requests", "offenders", "overrides")
+#: A topic or a file's name, a partition, and an offset or a line's number.
+Origin = tuple[str, int, int]
+Row = dict[str, Any]
 
 
 def messages(bootstrap: str, topic: str) -> list[Any]:
@@ -56,45 +61,70 @@ def download(web_url: str, path: str, target: Path) -> None:
             (target / name).write_bytes(ask(f"{path}/{name}", "OPEN"))
 
 
-def compare(sent: list[Any], alerts: list[Any], output: Path) -> str:
-    """A summary if the tables and alerts are exactly what the messages call for, else an error."""
-    wanted = Counter((each.partition, each.offset, each.value) for each in sent)
-    fraud = Counter(key for key in wanted if (key[2] or b"").startswith(BLOCKED))
-    offenders = Counter((row["client"], row["expires_at"]) for row in _rows(output / "offenders"))
-    distinct = list(
-        {alert["id"]: alert for alert in (json.loads(a.value) for a in alerts)}.values()
-    )
-    alerted = Counter(_record(alert) for alert in distinct if alert["type"] == "fraud")
-    checks: dict[str, tuple[Counter[Any], Counter[Any]]] = {
-        "iprecords": (wanted, Counter(map(_record, _rows(output / "iprecords")))),
-        "fraudips": (fraud, Counter(map(_record, _rows(output / "fraudips")))),
-        "offenders": (Counter(set(offenders)), offenders),
-        "fraud alerts": (fraud, alerted),
+def compare(sent: list[Any], journal: Journal, alerts: list[Any], output: Path) -> str:
+    """A summary if the tables and alerts are exactly what was sent calls for, else an error."""
+    lines: dict[Origin, bytes] = {(m.topic, m.partition, m.offset): m.value for m in sent}
+    for log in journal.logs():
+        numbered = enumerate(log.read_bytes().splitlines(), 1)
+        lines |= {(log.name, 0, number): line for number, line in numbered}
+    requests = {at: request for at, line in lines.items() if (request := reference.read(line))}
+    fraud = [(at, lines[at]) for at, request in requests.items() if request.is_fraud]
+    offences = list(reference.offences(requests.values()))
+    overrides = [_cells(row, ("client", "action", "reason")) for row in _rows(output / "overrides")]
+    in_doubt = journal.overrides("begun") - (accepted := journal.overrides("accepted"))
+    owed = [*map(override_of, accepted), *{*map(override_of, in_doubt)}.intersection(overrides)]
+    distinct = {alert["id"]: alert for alert in (json.loads(a.value) for a in alerts)}.values()
+    checks: dict[str, tuple[Iterable[Any], Iterable[Any]]] = {
+        "iprecords": (lines.items(), map(_record, _rows(output / "iprecords"))),
+        "fraudips": (fraud, map(_record, _rows(output / "fraudips"))),
+        "requests": (
+            requests.items(),
+            ((_origin(row), _cells(row, Request._fields)) for row in _rows(output / "requests")),
+        ),
+        "offenders": (
+            offences,
+            (_cells(row, Offence._fields) for row in _rows(output / "offenders")),
+        ),
+        "overrides": (owed, overrides),
+        "fraud alerts": (fraud, (_record(a) for a in distinct if a["type"] == "fraud")),
         "offender alerts": (
-            Counter(client for client, _ in offenders),
-            Counter(alert["client"] for alert in distinct if alert["type"] == "offender"),
+            (offence[:3] for offence in offences),
+            (_cells(a, Offence._fields[:3]) for a in distinct if a["type"] == "offender"),
         ),
     }
-    wrong = [
-        f"{name}: {(want - have).total()} missing and {(have - want).total()} too many"
-        for name, (want, have) in checks.items()
-        if want != have
-    ]
-    if wrong or not fraud:
-        raise FraudIpError(f"the count is wrong: {'; '.join(wrong) or 'no fraud was sent'}")
+    wrong = [f"{name}: {flaw}" for name, both in checks.items() if (flaw := _flaw(*both))]
+    if wrong:
+        raise FraudIpError("\n".join(["the count is wrong", *wrong]))
     return (
-        f"{len(wanted)} records, {len(fraud)} fraud and {len(offenders)} offenders, each exactly"
-        f" once; {len(distinct)} alerts, and {len(alerts) - len(distinct)} repeats"
+        f"{len(lines)} records, {len(lines) - len(sent)} of them from {len(journal.logs())} scans,"
+        f" {len(requests)} requests, {len(fraud)} fraud, {len(offences)} offenders and"
+        f" {len(overrides)} overrides, each exactly once; {len(distinct)} alerts, and"
+        f" {len(alerts) - len(distinct)} repeats"
     )
 
 
-def _rows(table: Path) -> Iterator[dict[str, Any]]:
+def _flaw(wanted: Iterable[Any], found: Iterable[Any]) -> str | None:
+    want, have = Counter(wanted), Counter(found)
+    if missing_or_extra := (missing := want - have) + (extra := have - want):
+        example = next(iter(missing_or_extra))
+        return f"{missing.total()} missing and {extra.total()} too many, such as {example}"
+    return None if want else "nothing was sent that calls for any"
+
+
+def _rows(table: Path) -> Iterator[Row]:
     for path in table.glob("dt=*/hr=*/[!._]*"):
         file = pq.ParquetFile(pa.BufferReader(path.read_bytes()), coerce_int96_timestamp_unit="us")
         yield from file.read().to_pylist()
 
 
-def _record(row: dict[str, Any]) -> Record:
+def _cells(row: Row, columns: Sequence[str]) -> tuple[Any, ...]:
+    return tuple(row[column] for column in columns)
+
+
+def _origin(row: Row) -> Origin:
+    return row["source"].rpartition("/")[2], row["source_partition"], row["source_offset"]
+
+
+def _record(row: Row) -> tuple[Origin, bytes | None]:
     text = row["record"]
-    value = row.get("record_bytes") or (None if text is None else text.encode())
-    return row["source_partition"], row["source_offset"], value
+    return _origin(row), row.get("record_bytes") or (None if text is None else text.encode())

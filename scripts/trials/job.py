@@ -4,30 +4,43 @@ import contextlib
 import re
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import psutil
 from servers.process import Process
 
-from fraud_ip.demo.broker import tail
+from fraud_ip.demo.broker import LIGHT_JVM, tail
 from fraud_ip.errors import FraudIpError
 
 _PATIENCE = 300
+#: A scan that begins just as the job is killed becomes the writer, for as long as it takes.
+_TURNED_AWAY = "another writer, fraud-ip scan"
 
 
 class Job:
-    def __init__(self, folder: Path, settings: Mapping[str, str], env: Mapping[str, str]) -> None:
-        self._flags = [f"--set={key}={value}" for key, value in settings.items()]
-        self._env = env
-        self.process = Process("job", folder)
+    """Its runs advance the thresholds on the executors and on the driver by turns."""
 
-    def command(self, *words: str) -> list[str]:
-        """A `fraud-ip` command line with the job's settings."""
-        return [sys.executable, "-m", "fraud_ip", *words, *self._flags]
+    def __init__(
+        self, folder: Path, settings: Mapping[str, str], env: Mapping[str, str], java: Sequence[str]
+    ) -> None:
+        """`java` has options for the job's JVM, which other commands must not share."""
+        self._folder, self._env, self._java = folder, env, " ".join((*LIGHT_JVM, *java))
+        self.flags = [f"--set={key}={value}" for key, value in settings.items()]
+        #: Oldest first, each with a log of its own.
+        self.runs: list[Process] = []
+
+    @property
+    def process(self) -> Process:
+        return self.runs[-1]
 
     def start(self) -> None:
-        self.process.start(self.command("stream"), self._env)
+        """Start a new run, whatever has become of the last."""
+        flags = [*self.flags, f"--set=spark.driver.extraJavaOptions={self._java}"]
+        if len(self.runs) % 2 == 0:
+            flags.append("--set=thresholds.driver.rows=1")
+        self.runs.append(Process(f"job-{len(self.runs) + 1}", self._folder))
+        self.process.start([sys.executable, "-m", "fraud_ip", "stream", *flags], self._env)
 
     def durations(self) -> list[float]:
         """The seconds that each batch of this run took."""
@@ -37,11 +50,19 @@ class Job:
     def wait_until(self, condition: Callable[[], object], what: str) -> None:
         """Raises if the job ends first, or takes too long."""
         deadline = time.monotonic() + _PATIENCE
-        while not condition():
-            if self.process.pid is None or time.monotonic() > deadline:
-                how = "ended" if self.process.pid is None else "stalled"
+        while True:
+            has_ended = self.process.pid is None
+            if condition():
+                return
+            if has_ended and _TURNED_AWAY in self.process.output():
+                self.start()
+            elif has_ended or time.monotonic() > deadline:
+                how = "ended" if has_ended else "stalled"
                 raise FraudIpError(f"the job {how} before {what}:\n{tail(self.process.output())}")
             time.sleep(0.2)
+
+    def wait_for_reading(self) -> None:
+        self.wait_until(lambda: "INFO reading" in self.process.output(), "reading")
 
     def wait_for_batches(self, more: int) -> None:
         wanted = len(self.durations()) + more

@@ -14,13 +14,13 @@ import psutil
 from fraud_ip.cli.common import CONTEXT, run, stop_on_signals
 from fraud_ip.errors import FraudIpError
 from trials.job import Job
-from trials.load import load
 from trials.trial import open_trial
 
 log = logging.getLogger("soak")
 _SAMPLES = 150
 # A collection now and then shows what the heap really holds, which its size does not.
 _KEYS = {"batch.interval": "200ms", "spark.cleaner.periodicGC.interval": "20s"}
+_JAVA = ("-Xlog:gc:file=gc.log::filecount=0", "-Xms64m", "-Xmn48m")
 #: By unit: the growth that is still flat, as a share and an amount on top.
 _ALLOWED = {"MB": (0.05, 10), "threads": (0, 5), "open files": (0, 5), "seconds": (0.5, 0)}
 
@@ -67,17 +67,14 @@ def _measure(job: Job, gc_log: Path) -> Iterator[tuple[str, str, float]]:
 @click.option("--batches", type=click.IntRange(20), default=1500, show_default=True)
 @click.option("--seed", type=int, default=0, show_default=True, help="Fixes the traffic.")
 def soak(batches: int, seed: int) -> None:
-    """Run the job with alerts, thresholds and compaction, and exit 1 if anything grows.
+    """Run the job with every feature on, and exit 1 if anything grows or is lost.
 
     After the first batches, Ctrl-C gives the verdict on those that have run.
     """
     series: dict[tuple[str, str], list[float]] = defaultdict(list)
-    with open_trial("soak", ["kafka"]) as trial:
-        gc_log = trial.folder / "gc.log"
-        job = trial.job(_KEYS, "-Xlog:gc:file=gc.log::filecount=0", "-Xms64m", "-Xmn48m")
-        job.start()
-        with load(trial.settings, seed, hour=30, attacked=0.15):
-            job.wait_for_batches(1)
+    with open_trial("soak", ["kafka"], _KEYS, _JAVA) as trial:
+        job, gc_log = trial.job, trial.folder / "gc.log"
+        with trial.under_load(seed, attacked=0.15):
             stop = stop_on_signals()
             while (done := len(job.durations())) < batches and not stop.is_set():
                 job.wait_for_batches(max(batches // _SAMPLES, 1))
@@ -87,11 +84,10 @@ def soak(batches: int, seed: int) -> None:
                 if done * 10 // batches != len(job.durations()) * 10 // batches:
                     shown = (f"{name} {value:.0f} {unit}" for name, unit, value in sample)
                     log.info("batch %d: %s", len(job.durations()), ", ".join(shown))
-        trial.drain(job)
-        job.process.stop(60)
         series["batch", "seconds"] = job.durations()
         trends = [Trend.of(name, unit, values) for (name, unit), values in series.items()]
         click.echo("\n".join([f"{'':28}{'early':>9}{'late':>9}", *map(str, trends)]))
+        click.echo(trial.count())
         if growing := [f"{trend.name} ({trend.unit})" for trend in trends if not trend.is_flat]:
             raise FraudIpError(f"not flat: {', '.join(growing)}")
     click.echo(f"flat over {len(series['batch', 'seconds'])} batches")

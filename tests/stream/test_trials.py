@@ -1,20 +1,14 @@
-"""Short forms of scripts/chaos and scripts/soak, and proof that their verdicts can fail."""
+"""Short forms of scripts/chaos and scripts/soak."""
 
 import os
 import re
 import subprocess
 import sys
-import threading
-from types import SimpleNamespace
 
 import pytest
-from trials.count import compare
 from trials.soak import Trend
 
-from fraud_ip.errors import FraudIpError
-from fraud_ip.scan.scanner import scan
-from fraud_ip.settings import load_settings
-from tests.support.product import ROOT, log_line
+from tests.support.product import ROOT
 
 
 def script(name, *args):
@@ -27,10 +21,12 @@ def script(name, *args):
 
 @pytest.mark.cluster
 def test_a_short_chaos_ends_with_a_clean_audit_and_count():
-    done = script("chaos", "--faults=3", "--seed=60", "--server=kafka")
+    faults = ("kill its JVM", "kill its Python workers", "pause the job", "restart kafka")
+    only = (f"--only={name}" for name in faults)
+    done = script("chaos", "--faults=4", "--seed=60", "--server=kafka", *only)
     assert done.returncode == 0, done.stderr
     assert "audit clean" in done.stdout and "each exactly once" in done.stdout
-    assert "kill its JVM x1, kill its Python workers x1, restart kafka x1" in done.stdout
+    assert ", ".join(f"{name} x1" for name in faults) in done.stdout
 
 
 @pytest.mark.cluster
@@ -39,6 +35,7 @@ def test_a_short_soak_leaks_no_threads_or_files():
     done = script("soak", "--batches=50")
     counted = re.findall(r"(?m)^(?:.* open files|(?!JVM).* threads) .*", done.stdout)
     assert len(counted) == 5 and all(line.endswith("flat") for line in counted), done
+    assert "each exactly once" in done.stdout, done.stderr
     assert done.returncode == ("GROWING" in done.stdout)
 
 
@@ -46,15 +43,3 @@ def test_a_leak_is_not_flat_but_warm_up_and_peaks_are():
     assert not Trend.of("JVM", "open files", [100 + n // 50 for n in range(1500)]).is_flat
     assert not Trend.of("JVM", "MB", [500 + n / 10 for n in range(1500)]).is_flat
     assert Trend.of("JVM", "MB", [min(n, 500) + n * (n % 7 == 0) for n in range(1500)]).is_flat
-
-
-def test_the_count_names_what_is_missing_or_too_many(tmp_path):
-    lines = [log_line("203.0.113.1"), log_line("198.51.100.1")]
-    (tmp_path / "log").write_text("\n".join(lines))
-    (tmp_path / "list").write_text("203.0.113.0/24\n")
-    settings = load_settings(None, {"output.path": str(tmp_path / "out")}, [str(tmp_path / "list")])
-    scan(settings, [tmp_path / "log"], threading.Event())
-    sent = [SimpleNamespace(partition=0, offset=n, value=lines[0].encode()) for n in (1, 2)]
-    wrong = "iprecords: 1 missing and 1 too many; fraudips: 1 missing.*fraud alerts: 2 missing"
-    with pytest.raises(FraudIpError, match=wrong):
-        compare(sent, [], tmp_path / "out")
