@@ -15,6 +15,7 @@ from trials.trial import open_trial
 log = logging.getLogger("chaos")
 _SERVERS = (THREE_KAFKAS, "hdfs", "hive2")
 _KEYS = {"batch.interval": "500ms", "spark.ui.enabled": "false"}
+_MANY = 20  # faults, whose starts of the job repay archiving its classes
 _STRIKES_IN_RECOVERY = 0.25  # the share of faults that do not wait for the job to be well again
 
 
@@ -51,7 +52,7 @@ def chaos(count: int, seed: int | None, chosen: Sequence[str], only: Sequence[st
     log.info("seed %d", seed)
     with open_trial("chaos", servers, _KEYS) as trial:
         faults = Faults(trial, chance)
-        with trial.under_load(seed, attacked=1):
+        with trial.under_load(seed, attacked=1, many_starts=count >= _MANY):
             stop = stop_on_signals()
             for name in deal(deck, count, chance):
                 if stop.wait(chance.uniform(0, 2)):

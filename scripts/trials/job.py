@@ -25,7 +25,7 @@ class Job:
         self, folder: Path, settings: Mapping[str, str], env: Mapping[str, str], java: Sequence[str]
     ) -> None:
         """`java` has options for the job's JVM, which other commands must not share."""
-        self._folder, self._env, self._java = folder, env, " ".join((*LIGHT_JVM, *java))
+        self._folder, self._env, self._java = folder, env, (*LIGHT_JVM, *java)
         self.flags = [f"--set={key}={value}" for key, value in settings.items()]
         #: Oldest first, each with a log of its own.
         self.runs: list[Process] = []
@@ -34,9 +34,10 @@ class Job:
     def process(self) -> Process:
         return self.runs[-1]
 
-    def start(self) -> None:
+    def start(self, *java: str) -> None:
         """Start a new run, whatever has become of the last."""
-        flags = [*self.flags, f"--set=spark.driver.extraJavaOptions={self._java}"]
+        options = " ".join((*self._java, *java))
+        flags = [*self.flags, f"--set=spark.driver.extraJavaOptions={options}"]
         if len(self.runs) % 2 == 0:
             flags.append("--set=thresholds.driver.rows=1")
         self.runs.append(Process(f"job-{len(self.runs) + 1}", self._folder))

@@ -28,6 +28,7 @@ from trials.traffic import RULES, Clock
 
 log = logging.getLogger(__name__)
 _ALERTS = "alerts"
+_ARCHIVING_SECONDS = 300
 _NO_GRACE = "--set=compaction.grace=100ms"
 
 
@@ -49,14 +50,17 @@ class Trial:
         }
         self._settings = load_settings(None, settings)
         self._journal, self._clock = Journal(folder / "sent"), Clock(time.time())
-        self.job = Job(folder, settings, cluster.env, java)
+        self._env = cluster.env
+        self.job = Job(folder, settings, self._env, java)
         self.sender = Process("sender", folder)
 
     @contextlib.contextmanager
-    def under_load(self, seed: int, attacked: float) -> Iterator[None]:
+    def under_load(self, seed: int, attacked: float, many_starts: bool = False) -> Iterator[None]:
         """Run the job, the traffic and the sender. Afterwards, all that was sent is stored."""
-        self.job.start()
         with load(self._settings, self._clock, seed, attacked):
+            if many_starts:
+                self._archive_classes()
+            self.job.start()
             self.start_sender()
             self.job.wait_for_batches(1)
             yield
@@ -65,9 +69,24 @@ class Trial:
         self._drain()
         self.job.process.stop(60)
 
+    def _archive_classes(self) -> None:
+        """Have one run leave its JVM's classes, which spares later JVMs a third of their start."""
+        archive = self.folder / "classes.jsa"
+        self.job.start(f"-XX:ArchiveClassesAtExit={archive}", "-Xlog:cds*=off")
+        self.job.wait_for_batches(2)
+        jvm = self.job.jvm()
+        for driver in self.job.driver():
+            driver.terminate()
+        _, unfinished = psutil.wait_procs(jvm, _ARCHIVING_SECONDS)
+        self.job.process.kill()
+        if archive.exists() and not unfinished:
+            self._env["SPARK_SUBMIT_OPTS"] = f"-XX:SharedArchiveFile={archive}"
+        else:
+            log.warning("Java left no archive of classes, so each start takes longer")
+
     def start_sender(self) -> None:
         arguments = ("sent", str(self._clock.started), *self.job.flags)
-        self.sender.start([sys.executable, "-m", "trials.sender", *arguments], self.cluster.env)
+        self.sender.start([sys.executable, "-m", "trials.sender", *arguments], self._env)
 
     def check_sender(self) -> int:
         """Its process id. It must outlive every fault but its own death."""
@@ -95,7 +114,7 @@ class Trial:
     def run(self, *words: str) -> str:
         """The output of another `fraud-ip` command, which must succeed. Nothing else may read."""
         command = [sys.executable, "-m", "fraud_ip", *words, *self.job.flags, _NO_GRACE]
-        env = os.environ | self.cluster.env
+        env = os.environ | self._env
         done = subprocess.run(command, capture_output=True, text=True, timeout=900, env=env)
         if done.returncode:
             raise FraudIpError(f"fraud-ip {words[0]} failed:\n{tail(done.stdout + done.stderr)}")
