@@ -1,5 +1,6 @@
 """The demo's single-node Kafka, as a server that can be stopped, killed and started again."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
@@ -9,9 +10,11 @@ from typing import Any, ClassVar
 import javaproperties
 from kafka import KafkaAdminClient
 
-from fraud_ip.demo.broker import LOGGING, ONE_NODE, STARTED, cluster_id_option
+from fraud_ip.demo.broker import LIGHT_JVM, LOGGING, ONE_NODE, STARTED, cluster_id_option
 from fraud_ip.errors import FraudIpError
 from fraud_ip.jvm import jars
+from fraud_ip.jvm.java import find_java
+from servers.config import LOCKS
 from servers.server import Server
 
 _FOR_TESTS = {
@@ -64,6 +67,15 @@ class Broker(Server):
         with self._admin() as admin:
             admin.delete_topics([name])
             self._settle(lambda: name not in admin.list_topics(), f"delete {name}")
+
+    def console_producer(self, topic: str) -> list[str]:
+        """Kafka's own command that sends each line of its input, for far less CPU than Python."""
+        classpath = [*self.classpath(), *jars.fetch(LOCKS / "kafka-tools.lock")]
+        return [
+            *(str(find_java()), "-cp", os.pathsep.join(map(str, classpath)), *LIGHT_JVM, *LOGGING),
+            *("org.apache.kafka.tools.ConsoleProducer", f"--bootstrap-server={self.bootstrap}"),
+            *(f"--topic={topic}", "--batch-size=262144", "--timeout=50"),
+        ]
 
     def _settle(self, done: Callable[[], bool], action: str) -> None:
         deadline = time.monotonic() + 30

@@ -60,6 +60,8 @@ RECIPES = {
         ("org.apache.kafka:kafka_2.13:4.4.0", "org.slf4j:slf4j-simple:1.7.36"),
         ("org.apache.logging.log4j:log4j-slf4j-impl",),
     ),
+    # Its console producer needs nothing that the broker's lock lacks.
+    "kafka-tools": Recipe(SERVERS, ("org.apache.kafka:kafka-tools:4.4.0",), ("*:*",)),
     "hbase": Recipe(
         SERVERS,
         (
