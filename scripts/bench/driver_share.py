@@ -1,6 +1,7 @@
 """The driver's share of the job's CPU on YARN and HDFS, with two executors, as the rate grows."""
 
 import contextlib
+import itertools
 import logging
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, Any
 
 import psutil
@@ -84,20 +86,22 @@ def _part(process: psutil.Process) -> str | None:
 def driver_share(rig: Rig) -> dict[str, Any]:
     """In client mode, with a metastore. Only compaction's waits differ from the defaults."""
     stages = [_Stage.prepare(rig, day, *stage) for day, stage in enumerate(_STAGES)]
-    records = sum(len(stage.lines) for stage in stages)
+    totals = list(itertools.accumulate(len(stage.lines) for stage in stages))
+    rates: dict[str, Any] = {}
     rig.empty_topic(_TOPIC)
     with rig.servers.hdfs as hdfs, rig.servers.yarn as yarn:
         with runs.started(_submit_command(rig)) as (job, run), _ending(job):
             meter = _Meter([job.pid, yarn.processes["nodemanager"].pid], run)
             _await(job, run, lambda: any(f"reading {_TOPIC}" in line for line in run.output))
             with _producer(rig) as pipe:
-                rates = [stage.measure(pipe, meter) for stage in stages]
-            _await(job, run, lambda: sum(batch.records for batch in run.batches) >= records)
+                for stage, total in zip(stages, totals, strict=True):
+                    rates |= stage.measure(pipe, meter)
+                    _await(job, run, partial(_has_stored, run, total))  # none inherits a backlog
         for table in (RAW, FRAUD, REQUESTS):
             download(hdfs.web_url, f"/{_TOPIC}/{table}", rig.output / table)
     fraud = sum(rig.listed.hits(stage.lines) for stage in stages)
-    runs.check_rows("fraud-ip", rig.output, {RAW: records, REQUESTS: records, FRAUD: fraud})
-    return {"driver_share": {name: figures for rate in rates for name, figures in rate.items()}}
+    runs.check_rows("fraud-ip", rig.output, {RAW: totals[-1], REQUESTS: totals[-1], FRAUD: fraud})
+    return {"driver_share": rates}
 
 
 @dataclass(frozen=True)
@@ -127,6 +131,7 @@ class _Stage:
                 time.sleep(max(began + tick / _TICKS_A_SECOND - time.monotonic(), 0))
                 pipe.write(lines.replace(b"[05/Mar/", b"[%02d/Mar/" % (5 + self.day)))
                 meter.poll()
+        pipe.flush()
         path.unlink()
         if len(self.lines) == self.rate * self.settling:
             return {}
@@ -184,6 +189,10 @@ def _producer(rig: Rig) -> Iterator[IO[bytes]]:
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as producer:
         assert producer.stdin
         yield producer.stdin
+
+
+def _has_stored(run: runs.Run, records: int) -> bool:
+    return sum(batch.records for batch in run.batches) >= records
 
 
 def _await(job: "subprocess.Popen[str]", run: runs.Run, condition: Callable[[], bool]) -> None:
