@@ -113,7 +113,7 @@ class Submission:
     def _stop_driver(self) -> None:
         with contextlib.suppress(psutil.Error):
             children = psutil.Process(self._process.pid).children()
-            driver = next((c for c in children if "".join(c.cmdline()).endswith(DRIVER)), None)
+            driver = next(filter(_is_driver, children), None)
             if driver and not self._is_interrupted:
                 driver.terminate()
                 return
@@ -122,3 +122,10 @@ class Submission:
     def _end_process(self) -> None:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGTERM)
+
+
+def _is_driver(process: psutil.Process) -> bool:
+    try:
+        return "".join(process.cmdline()).endswith(DRIVER)
+    except psutil.Error:  # Spark's launch script can leave its JVM a zombie child
+        return False
