@@ -99,8 +99,6 @@ def _prepare_launch(spark_options: Mapping[str, str]) -> SparkConf:
     if not _COLLECTOR.search(" ".join((*spark_options.values(), *os.environ.values()))):
         java_options += " -XX:+UseParallelGC"  # batches want throughput, and mind no short pause
     memory = f"{max(_LEAST_HEAP_MB, _HEAP_MB_A_TASK * _local_cores(master))}m"
-    if "spark.driver.memory" not in spark_options:
-        java_options += f" -Xms{memory}"  # a heap that grows and shrinks faults its pages in anew
     defaults = {"spark.driver.memory": memory, "spark.driver.defaultJavaOptions": java_options}
     chosen = {key: value for key, value in spark_options.items() if _LAUNCH_OPTIONS.fullmatch(key)}
     return SparkConf(loadDefaults=False).setAll(list({**defaults, **chosen}.items()))
