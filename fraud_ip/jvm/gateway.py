@@ -35,6 +35,7 @@ _LATE_OPTIMISER = (
     " -XX:Tier4CompileThreshold=300000 -XX:Tier4BackEdgeThreshold=400000"
 )
 _ROOM_FOR_CLASSES = "-XX:MetaspaceSize=256m"  # or each step up to that size is a full collection
+DRIVER_OPTIONS = f"{_LATE_OPTIMISER} {_ROOM_FOR_CLASSES}"
 _LEAST_HEAP_MB, _HEAP_MB_A_TASK = 2048, 256
 _PACKAGE = re.compile(r"^(\w+\.)+(?=[A-Z]\w*:)")
 _DENIAL = re.compile(r"\w*(Authorization|Authentication)Exception: ")
@@ -95,7 +96,7 @@ def _prepare_launch(spark_options: Mapping[str, str]) -> SparkConf:
     if master.startswith("local"):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     log4j = (bundled("conf") / "log4j2.properties").as_uri()
-    java_options = f"-Dlog4j2.configurationFile={log4j} {_LATE_OPTIMISER} {_ROOM_FOR_CLASSES}"
+    java_options = f"-Dlog4j2.configurationFile={log4j} {DRIVER_OPTIONS}"
     if not _COLLECTOR.search(" ".join((*spark_options.values(), *os.environ.values()))):
         java_options += " -XX:+UseParallelGC"  # batches want throughput, and mind no short pause
     memory = f"{max(_LEAST_HEAP_MB, _HEAP_MB_A_TASK * _local_cores(master))}m"

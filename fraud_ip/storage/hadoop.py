@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import posixpath
+import re
 import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
@@ -30,6 +31,12 @@ _ERROR_NUMBERS = {
     "DSQuotaExceededException": errno.EDQUOT,
     "NSQuotaExceededException": errno.EDQUOT,
 }
+# No name has a slash, so none can start a status. Of two like fields, the first is a name.
+_STATUS_START = re.compile(r"\{path=(?=[\w.+-]+:/)")
+_STATUS = re.compile(
+    r"(?s)(?P<path>.*); isDirectory=(?P<is_dir>true|false)(?:; length=(?P<size>\d+))?"
+    r".*?; modification_time=(?P<time>\d+);"
+)
 _INLINE_BYTES = 256 * 1024  # Py4J passes bytes slowly, so larger files go by a local copy
 
 
@@ -48,7 +55,7 @@ class HadoopStorage(Storage):
         java, hadoop_conf = gateway.jvm(spark_options), hadoop_configuration(spark_options)
         package = java.org.apache.hadoop.fs
         self._new_path = package.Path
-        self._new_file = java.java.io.File
+        self._new_file, self._as_text = java.java.io.File, java.java.util.Arrays.deepToString
         # FileSystem's own copies need the checksummed local file system, which Spark may lack.
         self._copy, self._conf = package.FileUtil.copy, hadoop_conf
         self._root = root
@@ -66,12 +73,12 @@ class HadoopStorage(Storage):
 
     def stat(self, path: str) -> Entry | None:
         with contextlib.suppress(FileNotFoundError), self._errors(path):
-            return _entry(self._fs.getFileStatus(self._path(path)))
+            return _entries(self._fs.getFileStatus(self._path(path)).toString())[0]
         return None
 
     def list(self, folder: str) -> list[Entry]:
         with contextlib.suppress(FileNotFoundError), self._errors(folder):
-            entries = map(_entry, self._fs.listStatus(self._path(folder)))
+            entries = _entries(self._as_text(self._fs.listStatus(self._path(folder))))
             return sorted(entries, key=lambda entry: entry.name)
         return []
 
@@ -161,6 +168,12 @@ class HadoopStorage(Storage):
             raise OSError(number, gateway.root_cause(error), self.url(path)) from error
 
 
-def _entry(status: Any) -> Entry:
-    name, modified = status.getPath().getName(), status.getModificationTime() / 1000
-    return Entry(name, status.isDirectory(), status.getLen(), modified)
+def _entries(statuses: str) -> list[Entry]:
+    """From `FileStatus.toString`. Asking for each field would take eight calls for each file."""
+    entries = []
+    for text in _STATUS_START.split(statuses)[1:]:
+        if not (found := _STATUS.match(text)):
+            raise FraudIpError(f"this Hadoop describes a file in an unknown way: {text[:300]!r}")
+        name, is_dir = posixpath.basename(found["path"]), found["is_dir"] == "true"
+        entries.append(Entry(name, is_dir, int(found["size"] or 0), int(found["time"]) / 1000))
+    return entries

@@ -11,6 +11,7 @@ import javaproperties
 
 from fraud_ip.errors import UsageError
 from fraud_ip.jvm.connectors import connector_jars
+from fraud_ip.jvm.gateway import DRIVER_OPTIONS
 from fraud_ip.jvm.session import BUNDLE, holds_secret, redaction_pattern
 from fraud_ip.jvm.spark_home import spark_jars_dir, spark_version
 from fraud_ip.settings import Settings
@@ -66,6 +67,7 @@ def spark_options(
     def add(key: str, item: str, separator: str = ",") -> None:
         options[key] = separator.join(filter(None, (item, options.get(key, site.get(key)))))
 
+    add("spark.driver.defaultJavaOptions", DRIVER_OPTIONS, " ")
     add("spark.jars", ",".join(jar.as_uri() for jar in connector_jars()))
     add("spark.yarn.dist.archives", f"{bundle.archive.as_uri()}#{BUNDLE}")
     output = urllib.parse.urlsplit(settings.output_path)

@@ -24,8 +24,8 @@ log = logging.getLogger(__name__)
 
 _TOPIC = "driver-share"
 #: Each stage's rate as a share of --lines, and the seconds before and of its measurement. With the
-#: default --lines, that is 20,000 records a second to warm up, then 10,000, 20,000 and 40,000.
-_STAGES = ((1 / 200, 60, 0), (1 / 400, 10, 60), (1 / 200, 10, 60), (1 / 100, 10, 60))
+#: default --lines, that is 20,000 records a second to warm up, then 10,000, 32,000 and 64,000.
+_STAGES = ((0.005, 90, 0), (0.0025, 10, 60), (0.008, 10, 60), (0.016, 10, 60))
 #: An hour of the log takes this long, so each stage compacts as many rows as it takes in.
 _SECONDS_AN_HOUR = 30
 _TICKS_A_SECOND = 10

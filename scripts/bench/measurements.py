@@ -17,6 +17,7 @@ from bench import ageing, runs, workload
 from bench.answers import answers
 from bench.blocking import blocking
 from bench.console import console
+from bench.driver_share import driver_share
 from bench.formats import formats
 from bench.list_cost import list_cost
 from bench.rig import Rig, Topic
@@ -234,6 +235,6 @@ MEASUREMENTS: dict[str, Callable[[Rig], Figures]] = {
     for each in (
         *(commands, answers, console, scan, formats, random, repeat, lists),
         *(threshold, pack, latency, blocking, backlog, hbase),
-        *(ageing.compact, ageing.audit),
+        *(ageing.compact, ageing.audit, driver_share),
     )
 }

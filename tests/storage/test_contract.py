@@ -100,6 +100,17 @@ def test_folders_are_listed_by_name_and_deleted_whole(storage):
     assert storage.stat("d") is None
 
 
+def test_a_name_that_looks_like_a_files_description_is_only_a_name(storage):
+    names = ["a b, c", "x; isDirectory=true; modification_time=1;", "{path=é}\n; length=9"]
+    for size, name in enumerate(names):
+        storage.write(f"odd/{name}", b"x" * size)
+    listed = storage.list("odd")
+    assert [(e.name, e.is_dir, e.size) for e in listed] == [
+        (name, False, size) for size, name in enumerate(names)
+    ]
+    assert listed == [storage.stat(f"odd/{name}") for name in names]
+
+
 def test_remove_takes_a_file_or_an_empty_folder_and_nothing_else(storage):
     storage.write("d/e/.hidden", b"kept")
     for path in ("d", "d/e", "missing", "missing/too"):
