@@ -19,6 +19,7 @@ from bench.blocking import blocking
 from bench.console import console
 from bench.driver_share import driver_share
 from bench.formats import formats
+from bench.history import history
 from bench.list_cost import list_cost
 from bench.rig import Rig, Topic
 from bench.shapes import reshaped
@@ -235,6 +236,6 @@ MEASUREMENTS: dict[str, Callable[[Rig], Figures]] = {
     for each in (
         *(commands, answers, console, scan, formats, random, repeat, lists),
         *(threshold, pack, latency, blocking, backlog, hbase),
-        *(ageing.compact, ageing.audit, driver_share),
+        *(ageing.compact, ageing.audit, history, driver_share),
     )
 }
