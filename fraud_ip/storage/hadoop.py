@@ -55,7 +55,8 @@ class HadoopStorage(Storage):
         java, hadoop_conf = gateway.jvm(spark_options), hadoop_configuration(spark_options)
         package = java.org.apache.hadoop.fs
         self._new_path = package.Path
-        self._new_file, self._as_text = java.java.io.File, java.java.util.Arrays.deepToString
+        self._new_file = java.java.io.File
+        self._as_text = java.org.apache.commons.lang3.ArrayUtils.toString
         # FileSystem's own copies need the checksummed local file system, which Spark may lack.
         self._copy, self._conf = package.FileUtil.copy, hadoop_conf
         self._root = root
