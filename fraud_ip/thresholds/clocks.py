@@ -14,6 +14,8 @@ from typing import NamedTuple
 
 TAIL_LINES = 15
 SourcePartition = tuple[str, int]
+_MOST_FILES, _MINUTE = 32, 60 * 10**6
+_EARLIER_FILES = "earlier files"
 
 
 class Clock(NamedTuple):
@@ -59,6 +61,21 @@ class Clocks:
             if partition in behind or abs(self.now - clock.heard) <= patience
         }
         return Clocks(self.now, active)
+
+    def with_files_joined(self, files: Collection[SourcePartition]) -> "Clocks":
+        """If these finished files are many, those read in one minute share a clock: the slowest one.
+
+        So nothing is forgotten sooner, and the clocks stay few however many files are scanned.
+        """
+        if len(files) <= _MOST_FILES:
+            return self
+        partitions = dict(self.partitions)
+        for clock in [partitions.pop(file) for file in files]:
+            minute = _EARLIER_FILES, clock.heard // _MINUTE
+            both = clock, partitions.get(minute, clock)
+            times = (each.event_time for each in both if each.event_time is not None)
+            partitions[minute] = Clock(min(times, default=None), max(each.heard for each in both))
+        return Clocks(self.now, partitions)
 
     def slowest(self, behind: Collection[SourcePartition]) -> int | None:
         """The earliest clock. None if there is none, or if unread records could be of any age."""

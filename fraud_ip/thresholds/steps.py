@@ -108,6 +108,9 @@ def plan(
     clocks = state.clocks.after(line for summary in summaries for line in summary["tails"])
     unread = {*behind, *(awaited(clocks, topic_ids) if is_scan else ())}
     clocks = clocks.without_idle(unread, max(Window.of(rule).reach for rule in rules))
+    if is_scan:
+        read = (each for each in clocks.partitions if each not in unread)
+        clocks = clocks.with_files_joined([each for each in read if each[0] not in topic_ids])
     numbers = itertools.count(state.owners)
     own = [carried_over(state, rule, is_scan, numbers) for rule in rules]
     named = beside_others(state, own, clocks.now) if is_scan else own

@@ -130,3 +130,13 @@ def test_only_the_files_of_the_last_two_states_are_kept(tmp_path):
         scan_with(tmp_path, LOGIN, f"log{number}", f"192.0.2.{number}")
     names = sorted(path.name for path in (tmp_path / "out" / "_state").iterdir())
     assert [name.partition("-")[0] for name in names] == ["4", "4", "5", "5"]
+
+
+def test_many_scanned_files_share_a_clock_and_the_first_files_requests_still_count(job):
+    scanning = {"is_scan": True, "topic_ids": {"topic"}}
+    job.feed(*[Line(-DAY, "192.0.2.1", source="first", received=2)] * 2, **scanning)
+    for number in range(100):
+        job.feed(Line(2, status=200, source=f"file {number}"), **scanning)
+    assert len(job.state.clocks.partitions) < 40 and ("topic", 0) in job.state.clocks.partitions
+    last = Line(1 - DAY, "192.0.2.1", source="last", received=2)
+    assert job.feed(last, **scanning) == [("192.0.2.1", 1 - DAY)]
