@@ -24,17 +24,11 @@ log = logging.getLogger(__name__)
 
 _TOPIC = "driver-share"
 #: Each stage's rate as a share of --lines, and the seconds before and of its measurement. With the
-#: default --lines, that is 20,000 records a second to warm up, then 10,000, 32,000 and 64,000.
-_STAGES = ((0.005, 90, 0), (0.0025, 10, 60), (0.008, 10, 60), (0.016, 10, 60))
-#: An hour of the log takes this long, so each stage compacts as many rows as it takes in.
-_SECONDS_AN_HOUR = 30
+#: default --lines, that is 20,000 records a second to warm up, then 12,000, 36,000 and 108,000.
+_STAGES = ((0.005, 120, 0), (0.003, 10, 45), (0.009, 10, 45), (0.027, 10, 45))
 _TICKS_A_SECOND = 10
 _PATIENCE = 600
-_KEYS = {
-    "spark.executor.instances": "2",
-    "compaction.delay": "10s",
-    "compaction.grace": "10s",
-}
+_KEYS = {"spark.executor.instances": "2"}
 
 
 @dataclass(frozen=True)
@@ -44,7 +38,6 @@ class _Reading:
     time: float
     batches: int
     records: int
-    merges: int
     cpu: dict[str, float]
 
 
@@ -69,8 +62,7 @@ class _Meter:
         for part, seconds in self._seen.values():
             cpu[part] += seconds
         records = sum(batch.records for batch in batches)
-        merges = sum("INFO merged" in line for line in self._run.output)
-        self.readings.append(_Reading(time.monotonic(), len(batches), records, merges, cpu))
+        self.readings.append(_Reading(time.monotonic(), len(batches), records, cpu))
 
 
 def _part(process: psutil.Process) -> str | None:
@@ -84,8 +76,8 @@ def _part(process: psutil.Process) -> str | None:
 
 
 def driver_share(rig: Rig) -> dict[str, Any]:
-    """In client mode, with a metastore. Only compaction's waits differ from the defaults."""
-    stages = [_Stage.prepare(rig, day, *stage) for day, stage in enumerate(_STAGES)]
+    """In client mode, with a metastore and default settings. No hour is compacted meanwhile."""
+    stages = [_Stage.prepare(rig, n, *stage) for n, stage in enumerate(_STAGES)]
     totals = list(itertools.accumulate(len(stage.lines) for stage in stages))
     rates: dict[str, Any] = {}
     rig.empty_topic(_TOPIC)
@@ -109,27 +101,25 @@ class _Stage:
     """A steady rate, whose lines are written beforehand."""
 
     lines: workload.Log
-    day: int
     rate: int
     settling: int
 
     @classmethod
-    def prepare(cls, rig: Rig, day: int, share: float, settling: int, measured: int) -> "_Stage":
-        rate, name = round(rig.lines * share), f"{_TOPIC}-{day}"
+    def prepare(cls, rig: Rig, n: int, share: float, settling: int, measured: int) -> "_Stage":
+        rate, name = round(rig.lines * share), f"{_TOPIC}-{n}"
         random, path = rig.random(name), rig.folder / f"{name}.log"
         clients = workload.random_clients(random, rate * (settling + measured), rig.listed.networks)
-        lines = workload.write_log(path, random, clients, rate * _SECONDS_AN_HOUR / 3600)
-        return cls(lines, day, rate, settling)
+        lines = workload.write_log(path, random, clients, rate)
+        return cls(lines, rate, settling)
 
     def measure(self, pipe: IO[bytes], meter: _Meter) -> dict[str, Any]:
-        """Send its lines, on a day of their own so that none comes late to a compacted hour."""
         log.info("sending %s records/s", f"{self.rate:,}")
         began, path = time.monotonic(), self.lines.path
         size = round(path.stat().st_size / len(self.lines) * self.rate / _TICKS_A_SECOND)
         with path.open("rb") as file:
             for tick, lines in enumerate(iter(lambda: file.read(size) + file.readline(), b"")):
                 time.sleep(max(began + tick / _TICKS_A_SECOND - time.monotonic(), 0))
-                pipe.write(lines.replace(b"[05/Mar/", b"[%02d/Mar/" % (5 + self.day)))
+                pipe.write(lines)
                 meter.poll()
         pipe.flush()
         path.unlink()
@@ -150,7 +140,6 @@ def _figures(first: _Reading, last: _Reading) -> dict[str, Any]:
     return {
         "records_per_second": round(records / (last.time - first.time)),
         "batches": batches,
-        "compactions": last.merges - first.merges,
         "cpu_seconds": {part: round(seconds, 1) for part, seconds in cpu.items()},
         "driver_share": round(driver / total, 3),
         "driver_seconds_a_batch": round(driver / batches, 3),
