@@ -63,7 +63,7 @@ class Clocks:
         return Clocks(self.now, active)
 
     def with_files_joined(self, files: Collection[SourcePartition]) -> "Clocks":
-        """If these finished files are many, those read in one minute share a clock: the slowest one.
+        """If these finished files are many, those read in one minute share the slowest clock.
 
         So nothing is forgotten sooner, and the clocks stay few however many files are scanned.
         """
