@@ -4,10 +4,9 @@ One of them advances the thresholds, if that is too much work for the driver.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Generic, TypeVar
 
-import pyarrow as pa
 from pyspark import Broadcast, SparkContext
 from pyspark.sql import DataFrame, SparkSession
 
@@ -15,7 +14,7 @@ from fraud_ip.detect.detector import Reference
 from fraud_ip.geo.index import Geo
 from fraud_ip.ingest import tasks
 from fraud_ip.ingest.judging import Batch, Workers
-from fraud_ip.ingest.manifest import SEPARATOR, Manifest, read_manifests
+from fraud_ip.ingest.manifest import SEPARATOR, Manifest, files_of, read_manifests
 from fraud_ip.ingest.staging import Staged
 from fraud_ip.jvm.gateway import transient_errors
 from fraud_ip.jvm.routing import to_shards
@@ -23,12 +22,11 @@ from fraud_ip.jvm.session import ARROW_ROWS, literal_path
 from fraud_ip.lookup import Lookup
 from fraud_ip.lookup.tags import Tags
 from fraud_ip.settings import Settings
-from fraud_ip.storage import Storage
+from fraud_ip.storage import LocalStorage, Storage, local_path
 from fraud_ip.thresholds import pieces
 from fraud_ip.thresholds.steps import Step
 
 T = TypeVar("T")
-Task = Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]
 
 _PIECES_AT_A_TIME = "32"
 _ONE_LINE_A_FILE = {
@@ -70,20 +68,18 @@ class Executors:
             urls = (literal_path(self._storage.url(path)) for path in paths)
             found = self._spark.read.schema(pieces.SQL_SCHEMA).parquet(*urls)
             routed = to_shards(found, pieces.SLOTS, step.shards)
-            self.write(
-                routed, tasks.ShardTask(step, batch.detector.batch_id, batch.alerting), folder
-            )
-        return self.synced(read_manifests(self._storage, folder, step.shards))
+            task = tasks.ShardTask(step, batch.detector.batch_id, batch.alerting)
+            return files_of(self.stage(routed, task, folder, step.shards))
 
-    def write(self, rows: DataFrame, task: Task, folder: str) -> None:
-        files = rows.mapInArrow(task, tasks.OUTPUT_SCHEMA)
-        files.write.options(**_ONE_LINE_A_FILE).text(self._storage.url(folder))
-
-    def synced(self, manifests: Sequence[Manifest]) -> Staged:
-        staged = {path: label for manifest in manifests for path, label in manifest.files.items()}
-        for path in staged:
-            self._storage.sync(path)
-        return staged
+    def stage(self, rows: DataFrame, task: tasks.Task, folder: str, count: int) -> list[Manifest]:
+        """Run a task on each of the `count` partitions of some rows, and store its files."""
+        url, named = self._storage.url(folder), None
+        if (path := local_path(url)) is None:
+            rows.mapInArrow(task, tasks.OUTPUT_SCHEMA).write.options(**_ONE_LINE_A_FILE).text(url)
+        else:
+            lines = rows.mapInArrow(tasks.ToDisk(task, LocalStorage(path)), tasks.OUTPUT_SCHEMA)
+            named = [names.split() for (names,) in lines.collect()]
+        return read_manifests(self._storage, folder, count, named)
 
 
 class _Shipped(Generic[T]):

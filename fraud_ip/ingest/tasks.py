@@ -5,6 +5,8 @@ way to HDFS, though, so it returns each file as one "line" for Spark's text writ
 line in a file and ends it with the separator. The separator is Parquet's own closing magic, which
 the worker leaves off. So files go through Hadoop's file system API and Spark's commit protocol,
 and of a task that ran twice only one attempt's files remain.
+
+To a local disk the worker writes them itself, since Hadoop starts a `chmod` for each file there.
 """
 
 import functools
@@ -15,12 +17,38 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from fraud_ip.errors import UnavailableError
 from fraud_ip.ingest import staging
 from fraud_ip.ingest.manifest import SEPARATOR, encode_manifest
+from fraud_ip.storage import LocalStorage
 from fraud_ip.thresholds import pieces, shards
 from fraud_ip.thresholds.steps import Step
+from fraud_ip.warehouse import layout
 
 OUTPUT_SCHEMA = "file string"
+Task = Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]
+
+
+@dataclass(frozen=True)
+class ToDisk:
+    """Writes a task's lines as files, and gives only their names, as one line.
+
+    Those of a failed attempt are named by nobody, and go with the folder.
+    """
+
+    task: Task
+    folder: LocalStorage
+
+    def __call__(self, rows: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        names = []
+        for line in self.task(rows):
+            names.append(layout.tag())
+            data = b"".join((line["file"][0].as_buffer(), SEPARATOR.encode()))
+            try:
+                self.folder.write(names[-1], data)
+            except OSError as error:  # the driver retries only this name
+                raise UnavailableError(str(error)) from None
+        yield pa.record_batch({"file": [" ".join(names)]})
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from fraud_ip.ingest.executors import Executors, task_slots
 from fraud_ip.ingest.judging import Batch, Workers
-from fraud_ip.ingest.manifest import Manifest, read_manifests
+from fraud_ip.ingest.manifest import Manifest, files_of
 from fraud_ip.ingest.staging import Staged
 from fraud_ip.jvm.gateway import transient_errors
 from fraud_ip.jvm.kafka_source import (
@@ -41,7 +41,6 @@ class Stager:
     ) -> None:
         self._spark = spark
         self._settings = settings
-        self._storage = storage
         self._executors = Executors(spark, settings, storage)
         self._is_tuned = ARROW_BYTES in settings.spark or ARROW_ROWS in settings.spark
         self._longest = deque([0], _BATCHES_REMEMBERED)
@@ -63,7 +62,7 @@ class Stager:
             manifests = self._run(batch, records, shares.tasks)
         self._longest.append(max(manifest.longest for manifest in manifests))
         self._has_read = True
-        return self._executors.synced(manifests)
+        return files_of(manifests)
 
     def warm_up(self, batch: Batch) -> None:
         """Stage an empty message in vain, so that the JVM and a worker have loaded their code."""
@@ -90,6 +89,6 @@ class Stager:
         fragments = fragmented(records, (topic, "timestamp", "partition", "offset"))
         known, folder = self._executors.ship(batch.known), f"{batch.folder}/records"
         task = worker.Task(batch.detector, *known, batch.alerting, self._topic_ids)
-        self._executors.write(fragments.coalesce(tasks), task, folder)
+        manifests = self._executors.stage(fragments.coalesce(tasks), task, folder, tasks)
         self.is_warm = True
-        return read_manifests(self._storage, folder, tasks)
+        return manifests

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fraud_ip.errors import FraudIpError
 from fraud_ip.ingest.executors import Executors
 from fraud_ip.ingest.judging import Workers
-from fraud_ip.ingest.manifest import read_manifests
+from fraud_ip.ingest.manifest import files_of
 from fraud_ip.scan.content import head_digest
 from fraud_ip.scan.inputs import RemoteFile
 from fraud_ip.scan.recognition import Source, recognise
@@ -112,8 +112,7 @@ class RemoteScanner:
         with self._reader.reading(pieces, sizes) as (chunks, tasks):
             known = self._executors.ship(batch.known)
             task = StagingTask(work, batch.detector, known, batch.alerting, session.started)
-            self._executors.write(chunks, task, folder := f"{batch.folder}/rows")
-        staged = self._executors.synced(read_manifests(session.writer.storage, folder, tasks))
+            staged = files_of(self._executors.stage(chunks, task, f"{batch.folder}/rows", tasks))
         positions = {each.lines.source_id: each.position for each in planned}
         session.commit(batch, staged, positions, behind, self.workers())
         session.send_alerts()
