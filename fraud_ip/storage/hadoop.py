@@ -74,12 +74,15 @@ class HadoopStorage(Storage):
 
     def stat(self, path: str) -> Entry | None:
         with contextlib.suppress(FileNotFoundError), self._errors(path):
-            return _entries(self._fs.getFileStatus(self._path(path)).toString())[0]
+            return _entry(self._fs.getFileStatus(self._path(path)))
         return None
 
     def list(self, folder: str) -> list[Entry]:
         with contextlib.suppress(FileNotFoundError), self._errors(folder):
-            entries = _entries(self._as_text(self._fs.listStatus(self._path(folder))))
+            statuses = self._fs.listStatus(self._path(folder))
+            entries = _described(self._as_text(statuses))
+            if len(entries) != len(statuses):  # not every file system writes them as HDFS does
+                entries = [_entry(status) for status in statuses]
             return sorted(entries, key=lambda entry: entry.name)
         return []
 
@@ -169,12 +172,15 @@ class HadoopStorage(Storage):
             raise OSError(number, gateway.root_cause(error), self.url(path)) from error
 
 
-def _entries(statuses: str) -> list[Entry]:
-    """From `FileStatus.toString`. Asking for each field would take eight calls for each file."""
+def _entry(status: Any) -> Entry:
+    name, modified = status.getPath().getName(), status.getModificationTime() / 1000
+    return Entry(name, status.isDirectory(), status.getLen(), modified)
+
+
+def _described(statuses: str) -> list[Entry]:
+    """From `FileStatus.toString`, since `_entry` takes eight calls into the JVM for each file."""
     entries = []
-    for text in _STATUS_START.split(statuses)[1:]:
-        if not (found := _STATUS.match(text)):
-            raise FraudIpError(f"this Hadoop describes a file in an unknown way: {text[:300]!r}")
+    for found in filter(None, map(_STATUS.match, _STATUS_START.split(statuses)[1:])):
         name, is_dir = posixpath.basename(found["path"]), found["is_dir"] == "true"
         entries.append(Entry(name, is_dir, int(found["size"] or 0), int(found["time"]) / 1000))
     return entries
