@@ -87,6 +87,8 @@ def guesses(start, end):
 
 @pytest.fixture
 def twins(tmp_path, caplog, monkeypatch):
+    # Rounds depend on the slots, and an earlier test may have started this process's Spark.
+    monkeypatch.setattr(reader, "task_slots", lambda context: 4)
     monkeypatch.setattr(reader, "PIECE_BYTES", 40_000)
     monkeypatch.setattr(byte_ranges, "CHUNK_BYTES", 15_001)
     return Twins(tmp_path, caplog)
