@@ -10,7 +10,6 @@ from typing import Generic, TypeVar
 from pyspark import Broadcast, SparkContext
 from pyspark.sql import DataFrame, SparkSession
 
-from fraud_ip.detect.detector import Reference
 from fraud_ip.geo.index import Geo
 from fraud_ip.ingest import tasks
 from fraud_ip.ingest.judging import Batch, Workers
@@ -45,11 +44,14 @@ class Executors:
         self._lookup, self._geo = _Shipped[Lookup](spark), _Shipped[Geo](spark)
         self._tags = _Shipped[Tags](spark)
 
-    def ship(self, known: Reference) -> "tuple[Broadcast[Lookup], Broadcast[Tags], Broadcast[Geo]]":
-        return (
+    def ship(self, batch: Batch) -> tasks.ShippedBatch:
+        known = batch.known
+        return tasks.ShippedBatch(
+            batch.detector,
             self._lookup.ship(known.lookup, known.lookup.version()),
             self._tags.ship(known.tags),
             self._geo.ship(known.geo),
+            batch.alerting,
         )
 
     def workers(self) -> Workers:

@@ -1,4 +1,4 @@
-"""How a Python worker's files reach storage, and the task that advances the thresholds.
+"""How a Python worker's files reach storage, and what the job's and the scan's tasks share.
 
 The worker encodes Parquet itself, which is much faster than handing rows back to the JVM. It has no
 way to HDFS, though, so it returns each file as one "line" for Spark's text writer, which puts one
@@ -16,10 +16,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+from pyspark import Broadcast
 
+from fraud_ip.detect.detector import Detector, Reference
 from fraud_ip.errors import UnavailableError
+from fraud_ip.geo.index import Geo
 from fraud_ip.ingest import staging
 from fraud_ip.ingest.manifest import SEPARATOR, encode_manifest
+from fraud_ip.lookup import Lookup
+from fraud_ip.lookup.tags import Tags
 from fraud_ip.storage import LocalStorage
 from fraud_ip.thresholds import pieces, shards
 from fraud_ip.thresholds.steps import Step
@@ -52,6 +57,28 @@ class ToDisk:
 
 
 @dataclass(frozen=True)
+class ShippedBatch:
+    """What a worker needs of a batch to turn its messages into files."""
+
+    detector: Detector
+    lookup: "Broadcast[Lookup]"
+    tags: "Broadcast[Tags]"
+    geo: "Broadcast[Geo]"
+    alerting: bool
+
+    def stage(
+        self, messages: Iterator[pa.RecordBatch], longest: Callable[[], int] = lambda: 0
+    ) -> Iterator[pa.RecordBatch]:
+        try:
+            known = Reference(self.lookup.value, self.tags.value, self.geo.value)
+            detections = self.detector.run(known, messages)
+            yield from _as_lines(staging.encode(detections, self.alerting), longest)
+        except (OSError, UnavailableError) as error:  # the driver retries only this name
+            raise UnavailableError(str(error)) from None
+        freeze_heap()
+
+
+@dataclass(frozen=True)
 class ShardTask:
     """The function for `mapInArrow` that advances the thresholds, given a shard's pieces."""
 
@@ -60,7 +87,7 @@ class ShardTask:
     alerting: bool
 
     def __call__(self, routed: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        return as_lines(self._files(routed), lambda: 0)
+        return _as_lines(self._files(routed), lambda: 0)
 
     def _files(self, routed: Iterator[pa.RecordBatch]) -> staging.Files:
         for shard, given in pieces.by_shard(routed).items():
@@ -68,7 +95,7 @@ class ShardTask:
             yield from staging.encode_shard(advanced, self.batch_id, self.alerting)
 
 
-def as_lines(files: staging.Files, longest: Callable[[], int]) -> Iterator[pa.RecordBatch]:
+def _as_lines(files: staging.Files, longest: Callable[[], int]) -> Iterator[pa.RecordBatch]:
     """Each file, and then their manifest."""
     written = []
     for label, data in files:

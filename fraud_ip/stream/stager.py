@@ -87,8 +87,8 @@ class Stager:
         cases = (f"WHEN {hql.quote(name)} THEN {n}" for n, name in enumerate(self._topic_ids))
         topic = f"CASE topic {' '.join(cases)} ELSE 0 END AS topic"
         fragments = fragmented(records, (topic, "timestamp", "partition", "offset"))
-        known, folder = self._executors.ship(batch.known), f"{batch.folder}/records"
-        task = worker.Task(batch.detector, *known, batch.alerting, self._topic_ids)
+        task = worker.Task(self._executors.ship(batch), self._topic_ids)
+        folder = f"{batch.folder}/records"
         manifests = self._executors.stage(fragments.coalesce(tasks), task, folder, tasks)
         self.is_warm = True
         return manifests

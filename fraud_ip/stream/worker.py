@@ -5,16 +5,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark import Broadcast
 
 from fraud_ip.base.arrays import gathered_batches
-from fraud_ip.detect.detector import Detector, Reference
-from fraud_ip.errors import UnavailableError
-from fraud_ip.geo.index import Geo
-from fraud_ip.ingest import staging
-from fraud_ip.ingest.tasks import as_lines, freeze_heap
-from fraud_ip.lookup import Lookup
-from fraud_ip.lookup.tags import Tags
+from fraud_ip.ingest.tasks import ShippedBatch
 from fraud_ip.stream.fragments import reassembled
 
 _ROWS, _BYTES = 8000, 8 * 2**20  # either is enough to make up for a call's fixed cost
@@ -24,11 +17,7 @@ _ROWS, _BYTES = 8000, 8 * 2**20  # either is enough to make up for a call's fixe
 class Task:
     """The function for `mapInArrow`."""
 
-    detector: Detector
-    lookup: "Broadcast[Lookup]"
-    tags: "Broadcast[Tags]"
-    geo: "Broadcast[Geo]"
-    alerting: bool
+    batch: ShippedBatch
     topic_ids: Mapping[str, str]
 
     def __call__(self, records: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -39,14 +28,8 @@ class Task:
             longest = max(longest, pc.max(pc.binary_length(batch["value"])).as_py() or 0)
             return batch
 
-        try:
-            known = Reference(self.lookup.value, self.tags.value, self.geo.value)
-            whole = gathered_batches(map(measured, reassembled(records)), _ROWS, _BYTES)
-            detections = self.detector.run(known, map(self._messages, whole))
-            yield from as_lines(staging.encode(detections, self.alerting), lambda: longest)
-        except (OSError, UnavailableError) as error:  # the driver retries only this name
-            raise UnavailableError(str(error)) from None
-        freeze_heap()
+        whole = gathered_batches(map(measured, reassembled(records)), _ROWS, _BYTES)
+        return self.batch.stage(map(self._messages, whole), lambda: longest)
 
     def _messages(self, records: pa.RecordBatch) -> pa.RecordBatch:
         names, ids = pa.array(self.topic_ids.keys()), pa.array(self.topic_ids.values())

@@ -110,8 +110,7 @@ class RemoteScanner:
         batch, work = session.begin(), [each.lines for each in planned]
         pieces, sizes = [w.part.piece for w in work], [w.part.survey.size for w in work]
         with self._reader.reading(pieces, sizes) as (chunks, tasks):
-            known = self._executors.ship(batch.known)
-            task = StagingTask(work, batch.detector, known, batch.alerting, session.started)
+            task = StagingTask(work, self._executors.ship(batch), session.started)
             staged = files_of(self._executors.stage(chunks, task, f"{batch.folder}/rows", tasks))
         positions = {each.lines.source_id: each.position for each in planned}
         session.commit(batch, staged, positions, behind, self.workers())

@@ -8,19 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from pyspark import Broadcast
 
 from fraud_ip.base import compression
-from fraud_ip.detect.detector import Detector, Reference
-from fraud_ip.errors import FraudIpError, UnavailableError
-from fraud_ip.geo.index import Geo
-from fraud_ip.ingest import staging
-from fraud_ip.ingest.tasks import as_lines, freeze_heap
+from fraud_ip.errors import FraudIpError
+from fraud_ip.ingest.tasks import ShippedBatch, freeze_heap
 from fraud_ip.logs.files.log_file import HEAD_BYTES, Fingerprint
 from fraud_ip.logs.headers import last_header
 from fraud_ip.logs.parser import LogParser
-from fraud_ip.lookup import Lookup
-from fraud_ip.lookup.tags import Tags
 from fraud_ip.scan.content import Extent, count_lines, extents, read_runs, split_lines
 from fraud_ip.scan.lines import Lines, own_hours
 from fraud_ip.scan.remote.pieces import Piece, StoredBytes, changed, numbered_chunks
@@ -156,19 +150,11 @@ class StagingTask:
     """The function for `mapInArrow` that detects and encodes."""
 
     work: Sequence[NewLines]
-    detector: Detector
-    known: "tuple[Broadcast[Lookup], Broadcast[Tags], Broadcast[Geo]]"
-    alerting: bool
+    batch: ShippedBatch
     received_at: int
 
     def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        lookup, tags, geo = self.known
-        try:
-            known = Reference(lookup.value, tags.value, geo.value)
-            detections = self.detector.run(known, self._messages(batches))
-            yield from as_lines(staging.encode(detections, self.alerting), lambda: 0)
-        except OSError as error:
-            raise UnavailableError(str(error)) from None
+        return self.batch.stage(self._messages(batches))
 
     def _messages(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for number, chunks in numbered_chunks(batches):
