@@ -18,8 +18,14 @@ from trials.trial import open_trial
 
 log = logging.getLogger("soak")
 _SAMPLES = 150
-# A collection now and then shows what the heap really holds, which its size does not.
-_KEYS = {"batch.interval": "200ms", "spark.cleaner.periodicGC.interval": "20s"}
+_KEYS = {
+    "batch.interval": "200ms",
+    # A collection now and then shows what the heap really holds, which its size does not.
+    "spark.cleaner.periodicGC.interval": "20s",
+    # These pools have a thread for each query of the last minute, so they would follow the pace.
+    "spark.sql.shuffleExchange.maxThreadThreshold": "4",
+    "spark.sql.resultQueryStage.maxThreadThreshold": "4",
+}
 _JAVA = ("-Xlog:gc:file=gc.log::filecount=0", "-Xms64m", "-Xmn48m")
 #: By unit: the growth that is still flat, as a share and an amount on top.
 _ALLOWED = {"MB": (0.05, 10), "threads": (0, 5), "open files": (0, 5), "seconds": (0.5, 0)}
