@@ -15,6 +15,7 @@ from fraud_ip.ingest import tasks
 from fraud_ip.ingest.judging import Batch, Workers
 from fraud_ip.ingest.manifest import SEPARATOR, Manifest, files_of, read_manifests
 from fraud_ip.ingest.staging import Staged
+from fraud_ip.jvm.file_session import file_session
 from fraud_ip.jvm.gateway import transient_errors
 from fraud_ip.jvm.routing import to_shards
 from fraud_ip.jvm.session import ARROW_ROWS, literal_path
@@ -38,7 +39,8 @@ _ONE_LINE_A_FILE = {
 
 class Executors:
     def __init__(self, spark: SparkSession, settings: Settings, storage: Storage) -> None:
-        self._spark = spark
+        rows = settings.spark.get(ARROW_ROWS, _PIECES_AT_A_TIME)
+        self._spark = file_session(spark, {ARROW_ROWS: rows})
         self._settings = settings
         self._storage = storage
         self._lookup, self._geo = _Shipped[Lookup](spark), _Shipped[Geo](spark)
@@ -64,9 +66,6 @@ class Executors:
         """Have the executors advance each shard. Pieces are shuffled whole, still compressed."""
         folder = f"{batch.folder}/shards"
         with transient_errors(f"the thresholds of batch {batch.detector.batch_id}"):
-            self._spark.conf.set(
-                ARROW_ROWS, self._settings.spark.get(ARROW_ROWS, _PIECES_AT_A_TIME)
-            )
             urls = (literal_path(self._storage.url(path)) for path in paths)
             found = self._spark.read.schema(pieces.SQL_SCHEMA).parquet(*urls)
             routed = to_shards(found, pieces.SLOTS, step.shards)

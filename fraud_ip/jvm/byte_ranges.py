@@ -11,7 +11,6 @@ import functools
 import json
 import shutil
 import tempfile
-import uuid
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,7 +20,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from fraud_ip.jvm import gateway
-from fraud_ip.jvm.session import share_jars
+from fraud_ip.jvm.file_session import file_session
+from fraud_ip.jvm.session import ARROW_ROWS, share_jars
 
 CHUNK_BYTES = 4 * 2**20
 _TASKS = "array<array<struct<number: int, url: string, start: bigint, stop: bigint>>>"
@@ -31,10 +31,10 @@ class ByteRanges:
     def __init__(self, spark: SparkSession, hadoop_conf: Any) -> None:
         _load_class(spark)
         java = gateway.jvm()
-        self._spark, self._function = spark, f"byte_ranges_{uuid.uuid4().hex}"
+        self._spark = file_session(spark, {ARROW_ROWS: "1"})
         binary = java.org.apache.spark.sql.types.DataTypes.BinaryType
         reader = java.fraudip.ByteRanges(hadoop_conf)
-        spark._jsparkSession.udf().register(self._function, reader, binary)
+        self._spark._jsparkSession.udf().register("read_range", reader, binary)
 
     def read(self, tasks: Sequence[Sequence[tuple[str, int, int]]]) -> DataFrame:
         """A partition for each task, with the chunks of its ranges in order.
@@ -54,9 +54,7 @@ class ByteRanges:
         return (
             chunks.selectExpr("*", offsets)
             .coalesce(len(tasks))
-            .selectExpr(
-                "number", f"{self._function}(url, at, least(stop - at, {CHUNK_BYTES})) data"
-            )
+            .selectExpr("number", f"read_range(url, at, least(stop - at, {CHUNK_BYTES})) data")
         )
 
 

@@ -1,4 +1,4 @@
-"""A Spark session for reading many small files by name."""
+"""A Spark session with options of its own, fit for reading many small files by name."""
 
 from collections.abc import Mapping
 
@@ -12,7 +12,7 @@ _OPTIONS = {
 
 
 def file_session(spark: SparkSession, options: Mapping[str, str] | None = None) -> SparkSession:
-    """It shares the executors, and has views and options of its own."""
+    """It shares the executors and their Python workers, but no views or functions."""
     session = spark.newSession()
     for key, value in {**_OPTIONS, **(options or {})}.items():
         session.conf.set(key, value)

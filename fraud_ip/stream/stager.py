@@ -8,6 +8,7 @@ from fraud_ip.ingest.executors import Executors, task_slots
 from fraud_ip.ingest.judging import Batch, Workers
 from fraud_ip.ingest.manifest import Manifest, files_of
 from fraud_ip.ingest.staging import Staged
+from fraud_ip.jvm.file_session import file_session
 from fraud_ip.jvm.gateway import transient_errors
 from fraud_ip.jvm.kafka_source import (
     LONGEST_LINE,
@@ -28,6 +29,7 @@ from fraud_ip.stream.shares import share_out
 from fraud_ip.warehouse import hql
 
 _UNMEASURED = 2**31 - 1  # Spark's word for no limit
+_FRAGMENT_OPTIONS = {ARROW_BYTES: str(_UNMEASURED), ARROW_ROWS: str(FRAGMENTS_AT_A_TIME)}
 _BATCHES_REMEMBERED = 100
 _NO_RECORD = (
     *("X'' AS value", "'' AS topic", "now() AS timestamp"),
@@ -39,10 +41,10 @@ class Stager:
     def __init__(
         self, spark: SparkSession, settings: Settings, storage: Storage, topics: Topics
     ) -> None:
-        self._spark = spark
+        is_tuned = settings.spark.keys() & _FRAGMENT_OPTIONS.keys()
+        self._spark = file_session(spark, None if is_tuned else _FRAGMENT_OPTIONS)
         self._settings = settings
         self._executors = Executors(spark, settings, storage)
-        self._is_tuned = ARROW_BYTES in settings.spark or ARROW_ROWS in settings.spark
         self._longest = deque([0], _BATCHES_REMEMBERED)
         self.is_warm = False
         self.reconnect(topics)
@@ -81,9 +83,6 @@ class Stager:
         return consumer_options(self._settings, group, self._partitions, records)
 
     def _run(self, batch: Batch, records: DataFrame, tasks: int) -> list[Manifest]:
-        if not self._is_tuned:
-            self._spark.conf.set(ARROW_BYTES, _UNMEASURED)
-            self._spark.conf.set(ARROW_ROWS, FRAGMENTS_AT_A_TIME)
         cases = (f"WHEN {hql.quote(name)} THEN {n}" for n, name in enumerate(self._topic_ids))
         topic = f"CASE topic {' '.join(cases)} ELSE 0 END AS topic"
         fragments = fragmented(records, (topic, "timestamp", "partition", "offset"))

@@ -11,7 +11,7 @@ from fraud_ip.errors import FraudIpError
 from fraud_ip.ingest.executors import task_slots
 from fraud_ip.jvm.byte_ranges import ByteRanges
 from fraud_ip.jvm.gateway import transient_errors
-from fraud_ip.jvm.session import ARROW_ROWS, spark_session
+from fraud_ip.jvm.session import spark_session
 from fraud_ip.scan.remote.pieces import Piece
 from fraud_ip.scan.remote.tasks import ANSWERS_SCHEMA, AskingTask
 from fraud_ip.settings import Settings
@@ -47,12 +47,7 @@ class Reader:
         tasks = _shared_out(pieces, sizes, self.slots)
         more = " and other files" if pieces[0].url != pieces[-1].url else ""
         with transient_errors(f"scanning {pieces[0].url}{more}"):
-            rows = self.spark.conf.get(ARROW_ROWS)
-            self.spark.conf.set(ARROW_ROWS, 1)
-            try:
-                yield self._ranges.read([[each[:3] for each in task] for task in tasks]), len(tasks)
-            finally:
-                self.spark.conf.set(ARROW_ROWS, str(rows))
+            yield self._ranges.read([[each[:3] for each in task] for task in tasks]), len(tasks)
 
     def ask(self, function: Callable[..., T], questions: Sequence[tuple[Any, ...]]) -> list[T]:
         """For each piece and further arguments, the function's answer on an executor."""
