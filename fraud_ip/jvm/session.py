@@ -16,6 +16,7 @@ from pyspark.sql import SparkSession
 from fraud_ip.errors import UsageError
 from fraud_ip.jvm import gateway
 from fraud_ip.jvm.connectors import check_spark, connector_jars
+from fraud_ip.jvm.overhead import overhead_options
 from fraud_ip.jvm.spark_home import is_submitted
 from fraud_ip.settings import Settings, is_secret_key, redact
 
@@ -43,6 +44,8 @@ _DEFAULTS = {
     "spark.executorEnv.MIMALLOC_PURGE_DELAY": "10000",
     "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
     "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
+    # An isolated session has workers of its own, in a folder away from what was shipped.
+    "spark.sql.artifact.isolation.enabled": "false",
     "spark.python.task.killTimeout": "5s",
     "spark.ui.showConsoleProgress": "false",
     "spark.ui.retainedJobs": "100",
@@ -77,6 +80,8 @@ def spark_session(settings: Settings) -> SparkSession:
         wanted |= _LOCAL_OUTPUT
     if conf.get("spark.master", "local").startswith("local"):
         wanted |= _LOCAL_DEFAULTS
+    elif conf.get("spark.master") == "yarn":
+        wanted |= overhead_options(dict(conf.getAll()) | settings.spark, check_spark())
     if not is_submitted():  # the launcher has filled these in with defaults of its own
         conf.setMaster(wanted.get("spark.master") or conf.get("spark.master", ""))
         conf.set("spark.ui.showConsoleProgress", "false")

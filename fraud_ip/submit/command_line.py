@@ -12,12 +12,12 @@ import javaproperties
 from fraud_ip.errors import UsageError
 from fraud_ip.jvm.connectors import connector_jars
 from fraud_ip.jvm.gateway import DRIVER_OPTIONS
+from fraud_ip.jvm.overhead import overhead_options
 from fraud_ip.jvm.session import BUNDLE, holds_secret, redaction_pattern
 from fraud_ip.jvm.spark_home import spark_jars_dir, spark_version
 from fraud_ip.settings import Settings
 from fraud_ip.settings.loading import locate
 from fraud_ip.submit.bundle import DRIVER, Bundle
-from fraud_ip.submit.overhead import overhead_options
 from fraud_ip.submit.spark_defaults import spark_defaults
 
 _LOGGING = f"{BUNDLE}/fraud_ip/submit/log4j2.properties"
@@ -33,8 +33,6 @@ _DEFAULTS = {
     # Before Spark starts, the driver fetches the lists and waits out a dead writer's lease.
     "spark.yarn.am.waitTime": "15m",
     "spark.yarn.report.loggingFrequency": str(2**31 - 1),  # report changes of state only
-    # An isolated session runs its workers in another folder, away from what was shipped.
-    "spark.sql.artifact.isolation.enabled": "false",
     "spark.yarn.appMasterEnv.FRAUD_IP_CACHE": f"{_HERE}/cache",
     "spark.yarn.appMasterEnv.LOG4J_CONFIGURATION_FILE": _LOGGING,
     "spark.executorEnv.LOG4J_CONFIGURATION_FILE": _LOGGING,

@@ -2,10 +2,12 @@
 and then has to log in again, as Kafka and the metastore restart.
 """
 
+import json
 import os
 import re
 import shutil
 import subprocess
+import sys
 import time
 from contextlib import closing
 from types import SimpleNamespace
@@ -18,7 +20,7 @@ from servers.kdc import REALM
 from fraud_ip.errors import UnavailableError
 from fraud_ip.kafka.cluster import Cluster as KafkaCluster
 from fraud_ip.settings import load_settings
-from tests.cluster.hadoop import QUICK_YARN, Submit, records_in, write_properties
+from tests.cluster.hadoop import QUICK_YARN, Submit, fetch, records_in, write_properties
 from tests.cluster.shell import Shell
 from tests.kafka.reading import values
 from tests.support.product import PRODUCER, flags, log_line, run
@@ -27,6 +29,11 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(1500)]  # the first test wai
 
 TICKET_SECONDS, TOKEN_SECONDS = 30, 60
 NO_TICKET = "there is no valid Kerberos ticket"
+UPLOAD = """
+import json, sys
+from fraud_ip.storage import open_storage
+open_storage(sys.argv[1], json.loads(sys.argv[2])).write("access.log", sys.argv[3].encode())
+"""
 
 
 @pytest.fixture(scope="module")
@@ -120,6 +127,24 @@ def test_the_audit_works_with_a_ticket_and_agrees_with_kafka(job):
 def test_the_jvms_producer_sends_each_alert(job, realm):
     plain = load_settings(None, {"broker.list": realm.servers.kerberos_kafka.address("PLAINTEXT")})
     assert len(set(values(plain, "alerts"))) == 20
+
+
+def test_a_scan_of_hdfs_runs_on_yarn_with_a_keytab_and_leaves_room_for_python(realm):
+    hdfs, keytab = realm.servers.kerberos_hdfs.url, realm.kdc.properties
+    text = "".join(f"{log_line(f'192.0.2.{n}')}\n" for n in range(30))
+    subprocess.run(
+        [sys.executable, "-c", UPLOAD, f"{hdfs}/logs", json.dumps(keytab), text], check=True
+    )
+    keys = {"spark.master": "yarn", "spark.executor.instances": 1, "appname": "scan"}
+    keys |= {"output.path": f"{hdfs}/scanned", "hive.database": "scanned", "output.topic": ""}
+    done = run("scan", f"{hdfs}/logs", *realm.config, settings=keytab | keys)
+    assert done.stdout.startswith("30 records")
+    yarn = realm.servers.kerberos_yarn
+    apps = json.loads(fetch(f"{yarn.web_url}/ws/v1/cluster/apps"))["apps"]["app"]
+    [app] = [each for each in apps if each["name"] == "scan"]
+    assert app["finalStatus"] == "SUCCEEDED"
+    logs = (yarn.container_logs / app["id"]).glob("*_000001/stderr")
+    assert f"and {512 + 1024} MB memory" in "".join(file.read_text() for file in logs)
 
 
 def test_each_server_listens_on_loopback_only(realm):
