@@ -39,6 +39,8 @@ _DEFAULTS = {
     # The driver takes a query's result a partition at a time.
     "spark.sql.files.maxPartitionBytes": "32m",
     "spark.sql.adaptive.advisoryPartitionSizeInBytes": "32m",
+    # Or the driver keeps 250 MB of listings of files that it will never read again.
+    "spark.sql.hive.filesourcePartitionFileCacheSize": "0",
     "spark.buffer.size": str(2**20),  # between the JVM and a Python worker
     # A worker needs as much again in the next batch, and new pages would take a fifth of its time.
     "spark.executorEnv.MIMALLOC_PURGE_DELAY": "10000",

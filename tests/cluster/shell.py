@@ -10,10 +10,7 @@ from pathlib import Path
 from tests.support.product import MANY_CORES, QUICK_JVM, ROOT, flags
 
 # A command's own process would start with nothing cached.
-_NO_CACHES = {
-    "spark.sql.filesourceTableRelationCacheSize": "0",
-    "spark.sql.hive.filesourcePartitionFileCacheSize": "0",
-}
+_NO_CACHES = {"spark.sql.filesourceTableRelationCacheSize": "0"}
 # On a few rows, compiling a query takes longer than running it.
 _SMALL = {
     "spark.sql.shuffle.partitions": "1",
