@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 from datetime import datetime
 from pathlib import Path
 from typing import Any
+from zoneinfo import available_timezones
 
 from fraud_ip.base import values
 from fraud_ip.settings import secrets
@@ -80,6 +81,15 @@ def _proxies(text: str) -> tuple[str, ...]:
     return tuple(str(ipaddress.ip_network(item, strict=False)) for item in values.comma_list(text))
 
 
+def _zone(text: str) -> str:
+    if text == "UTC":  # listing the zones would slow every command
+        return text
+    zones = {name.lower(): name for name in available_timezones()}
+    if text.lower() not in zones:
+        raise ValueError("expected a zone's IANA name, such as America/New_York or UTC")
+    return zones[text.lower()]
+
+
 def _subjects(text: str) -> tuple[str, ...]:
     return tuple(map(values.one_of("block", "watch", "list"), values.comma_list(text)))
 
@@ -130,6 +140,7 @@ class Settings:
     on_data_loss: str = _key("on.data.loss", "fail", values.one_of("fail", "skip"))
 
     log_format: str = _key("log.format", "auto", str)
+    log_timezone: str = _key("log.timezone", "UTC", _zone)
     trusted_proxies: tuple[str, ...] = _key("trusted.proxies", "", _proxies)
     requests_enabled: bool = _key("requests.enabled", "true", values.boolean)
     geo_databases: tuple[str, ...] = _key("geo.databases", "", values.comma_list)
@@ -163,6 +174,7 @@ class Settings:
     compaction_enabled: bool = _key("compaction.enabled", "true", values.boolean)
     compaction_delay: float = _key("compaction.delay", "10m", values.duration)
     compaction_grace: float = _key("compaction.grace", "10m", values.duration)
+    retention_all: float | None = _key("retention.all", None, values.duration)
     retention_iprecords: float | None = _key("retention.iprecords", None, values.duration)
     retention_requests: float | None = _key("retention.requests", None, values.duration)
     retention_fraudips: float | None = _key("retention.fraudips", None, values.duration)
