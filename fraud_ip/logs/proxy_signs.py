@@ -1,4 +1,4 @@
-"""Signs that the clients of a log are proxies. Blocking one blocks every visitor behind it."""
+"""Signs that the clients of a log are proxies, which hide the visitors behind them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,24 +6,10 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from fraud_ip.addresses.cdn import EDGES
 from fraud_ip.logs.parser import LogParser
 from fraud_ip.logs.proxies import TrustedProxies
 
-#: As their owners publish them. They only ever lead to a warning or a suggestion.
-_CDNS = {
-    "Cloudflare": """
-        103.21.244.0/22 103.22.200.0/22 103.31.4.0/22 104.16.0.0/13 104.24.0.0/14 108.162.192.0/18
-        131.0.72.0/22 141.101.64.0/18 162.158.0.0/15 172.64.0.0/13 173.245.48.0/20 188.114.96.0/20
-        190.93.240.0/20 197.234.240.0/22 198.41.128.0/17 2400:cb00::/32 2405:8100::/32
-        2405:b500::/32 2606:4700::/32 2803:f800::/32 2a06:98c0::/29 2c0f:f248::/32""",
-    "Fastly": """
-        23.235.32.0/20 43.249.72.0/22 103.244.50.0/24 103.245.222.0/23 103.245.224.0/24
-        104.156.80.0/20 140.248.64.0/18 140.248.128.0/17 146.75.0.0/17 151.101.0.0/16
-        157.52.64.0/18 167.82.0.0/17 167.82.128.0/20 167.82.160.0/20 167.82.224.0/20
-        172.111.64.0/18 185.31.16.0/22 199.27.72.0/21 199.232.0.0/16
-        2a04:4e40::/32 2a04:4e42::/32""",
-}
-CDNS = {name: networks.split() for name, networks in _CDNS.items()}
 PRIVATE = ("10.0.0.0/8", "127.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "::1", "fc00::/7")
 #: Lines that are enough to tell, and the fewest that anything is said of.
 SAMPLE_LINES, _FEWEST_LINES = 5000, 10
@@ -45,9 +31,12 @@ class Suspicion:
     def __str__(self) -> str:
         names = f"{self.cdn}'s networks" if self.cdn else ",".join(self.networks)
         log = "" if self.has_header else ", and have the server log the visitor's address"
+        harm = "Attackers behind a proxy go unseen"
+        if not self.cdn and not TrustedProxies(PRIVATE).trusts(pa.array(self.networks)).all():
+            harm += ", and blocking it blocks everybody"
         return (
-            f"the clients look like proxies: {self.evidence}. Blocking a proxy blocks everybody"
-            f" behind it; if so, add {names} to trusted.proxies{log}"
+            f"the clients look like proxies: {self.evidence}. {harm}; if so, add {names} to"
+            f" trusted.proxies{log}"
         )
 
 
@@ -64,7 +53,7 @@ def suspicions(
     if total < _FEWEST_LINES:
         return []
     found = []
-    for name, networks in CDNS.items():
+    for name, networks in EDGES.items():
         own = rows.filter(is_own := TrustedProxies(networks).trusts(rows["client"]))
         if 5 * len(own) >= total:
             evidence = f"{len(own) / total:.0%} of the requests come from {name}"
@@ -76,7 +65,7 @@ def suspicions(
 
 def kind_of_proxy(clients: pa.StringArray) -> Iterator[tuple[str, pa.StringArray]]:
     """Those of some clients that may be proxies by their address alone, with whose they are."""
-    for name, networks in {**{f"{n}'s": v for n, v in CDNS.items()}, "private": PRIVATE}.items():
+    for name, networks in {**{f"{n}'s": v for n, v in EDGES.items()}, "private": PRIVATE}.items():
         if len(own := clients.filter(TrustedProxies(networks).trusts(clients))):
             yield name, own
 

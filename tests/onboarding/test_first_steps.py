@@ -55,6 +55,23 @@ def test_the_signs_of_a_proxy(lines, trusted, expected):
     assert [(each.networks[0], each.has_header, each.is_sure) for each in found] == expected
 
 
+@pytest.mark.parametrize(
+    ("peer", "name", "could_be_blocked"),
+    [
+        ("10.0.0.2", "10.0.0.2", False),
+        ("2a04:4e42::1", "Fastly", False),
+        ("130.176.0.1", "CloudFront", False),
+        ("192.0.2.1", "192.0.2.1", True),
+    ],
+)
+def test_the_warning_speaks_of_blocking_only_a_proxy_that_is_not_protected(
+    peer, name, could_be_blocked
+):
+    lines = pa.array([line.replace("10.0.0.2", peer) for line in PROXIED], pa.binary())
+    [said] = map(str, suspicions(LogParser(), lines))
+    assert name in said and "go unseen" in said and ("blocks" in said) == could_be_blocked
+
+
 def test_a_scan_warns_once_of_clients_that_look_like_proxies(shop, caplog):
     shop.options["trusted.proxies"] = ""
     shop.log(PROXIED)
