@@ -76,7 +76,8 @@ class Detector:
             allowed = requests["is_allowed"].to_numpy()
             if self.parser.proxies:
                 allowed = allowed | self.parser.proxies.trusts(requests["client"].combine_chunks())
-            events = select_events(self.thresholds, requests, allowed, known.tags.lists, lines)
+            tags = known.tags.lists
+            events = select_events(self.thresholds, requests, allowed, tags, lines, self.now)
         return Detection(lines, hits, requests if self.keeps_requests else requests[:0], events)
 
     def _detect(self, known: Reference, messages: pa.RecordBatch) -> tuple[pa.RecordBatch, ...]:

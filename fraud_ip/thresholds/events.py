@@ -39,10 +39,12 @@ def select_events(
     allowed: Mask,
     lists: Mapping[str, Membership],
     lines: pa.Table | None = None,
+    now: int | None = None,
 ) -> Events:
     """The events of some `requests`.
 
     `lines` are the records that they were read from, in offset order in each source partition.
+    None of them arrived after `now`, whatever its sender's clock said.
     """
     fields, eligible, times = Fields(requests, lists), ~allowed, _times(requests)
     is_timed, numbers = as_mask(times.is_valid()), times.fill_null(0).to_numpy()
@@ -52,7 +54,7 @@ def select_events(
         timed = rows[is_timed[rows]]
         untimed.append(len(rows) - len(timed))
         found.append(_events(rule, owner, fields, timed, numbers) if len(timed) else _NO_ROWS)
-    tails = [] if lines is None else list(_tails(lines))
+    tails = [] if lines is None else list(_tails(lines, now))
     summary = Summary(counted=list(map(len, found)), untimed=untimed, tails=tails)
     return Events(pieces.joined([rows for rows in found if len(rows)]), summary)
 
@@ -106,7 +108,11 @@ def _times(lines: pa.Table) -> pa.Int64Array:
     return times.cast(pa.int64()).combine_chunks()
 
 
-def _tails(lines: pa.Table) -> Iterator[Line]:
+def _arrivals(lines: pa.Table, now: int | None) -> pa.ChunkedArray:
+    return pc.min_element_wise(lines["received_at"].cast(pa.int64()), pa.scalar(now, pa.int64()))
+
+
+def _tails(lines: pa.Table, now: int | None) -> Iterator[Line]:
     names = ["source_id", "source_partition", "source_offset", "event_time", "received_at"]
     lines = lines.select(names)
     sources = pc.dictionary_encode(lines["source_id"].combine_chunks()).indices
@@ -117,5 +123,5 @@ def _tails(lines: pa.Table) -> Iterator[Line]:
         for partition in np.unique(partitions[run_starts])
     ]
     tail = lines.take(np.concatenate(lasts))
-    columns = [*tail.columns[:3], _times(tail), tail["received_at"].cast(pa.int64())]
+    columns = [*tail.columns[:3], _times(tail), _arrivals(tail, now)]
     return map(Line, *(column.to_pylist() for column in columns))
