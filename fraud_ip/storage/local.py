@@ -20,8 +20,11 @@ _NOT_TO_REMOVE = (errno.ENOENT, errno.ENOTEMPTY, errno.EEXIST, errno.ENOTDIR, er
 
 
 class LocalStorage(Storage):
-    def __init__(self, root: str | Path) -> None:
-        self.root = Path(root).absolute()
+    """A root that it makes is closed to other users. Below it the umask applies, so that one
+    `chmod` of the root shares everything."""
+
+    def __init__(self, root: str | Path, file_mode: int = 0o666) -> None:
+        self.root, self._file_mode = Path(root).absolute(), file_mode
 
     def url(self, path: str = "") -> str:
         return f"file:{self.root / path}"
@@ -76,6 +79,7 @@ class LocalStorage(Storage):
                 raise
 
     def make_folder(self, path: str) -> None:
+        self._make_root()
         _make_folder(self.root / path)
 
     def sync(self, path: str) -> None:
@@ -85,12 +89,20 @@ class LocalStorage(Storage):
         target = self.root / path
         draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}.tmp")
         try:
-            _fill(target.parent, lambda: draft.write_bytes(data))
+            self._make_root()
+            _fill(target.parent, lambda: draft.touch(self._file_mode, exist_ok=False))
+            draft.write_bytes(data)
             _sync(draft)
             place(draft, target)
         finally:
             draft.unlink(missing_ok=True)
         _sync(target.parent)
+
+    def _make_root(self) -> None:
+        if not self.root.is_dir():
+            _make_folder(self.root.parent)
+            self.root.mkdir(0o700, exist_ok=True)
+            _sync(self.root.parent)
 
 
 def _entry(file: Path | os.DirEntry[str]) -> Entry | None:
