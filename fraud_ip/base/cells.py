@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime, timezone
 from decimal import Decimal
@@ -10,7 +11,11 @@ from typing import Any, TextIO
 from fraud_ip.base.text import printable
 
 Rows = Iterable[Sequence[Any]]
-_FORMULA_STARTS = ("=", "+", "-", "@")
+_SIGN = r"[=+\-@\uff1d\uff0b\uff0d\uff20]"  # East Asian Excel takes the wide ones too
+_FORMULA = re.compile(rf"\s*{_SIGN}")
+# Where the comma is the decimal mark, Excel starts a cell at each semicolon, inside our quotes too.
+# The "; +http://" of a crawler's User-Agent is no formula.
+_AFTER_SEMICOLON = re.compile(rf';(?! \+https?://)(?=[\s"]*{_SIGN})')
 
 
 def write_csv(file: TextIO, columns: Sequence[str], rows: Rows) -> None:
@@ -40,6 +45,5 @@ def cell(value: Any) -> str:
 
 
 def _csv_cell(value: Any) -> str:
-    text = cell(value)
-    is_formula = isinstance(value, str) and text.lstrip().startswith(_FORMULA_STARTS)
-    return f"'{text}" if is_formula else text
+    text = _AFTER_SEMICOLON.sub(";'", cell(value))
+    return f"'{text}" if isinstance(value, str) and _FORMULA.match(text) else text

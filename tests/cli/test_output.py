@@ -18,6 +18,26 @@ def test_csv_cells_never_start_a_formula_and_numbers_stay_numbers(capsys):
     assert rows[0][0] == "'=cmd|' /c calc'!A0"
 
 
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_no_formula_starts_wherever_a_spreadsheet_splits_the_line(capsys, delimiter):
+    texts = [
+        f"{before}{sign}1+1;"
+        for before in ("", ";", "a,b;", "a; ", 'a;"', 'a;""', "a;;", "a\t", "a;\n", '";')
+        for sign in "=+-@\uff1d"
+    ]
+    print_rows(["a;=1", "b", "c"], [(text, text, [text]) for text in texts], "csv")
+    lines = capsys.readouterr().out.splitlines()
+    cells = [cell for line in lines for cell in next(csv.reader([line], delimiter=delimiter))]
+    assert len(lines) == len(texts) + 1
+    assert not [cell for cell in cells if cell.lstrip().startswith(tuple("=+-@\uff1d"))]
+
+
+def test_csv_for_a_pipe_has_no_bom_and_keeps_ordinary_text(capsys):
+    agent = "Mozilla/5.0 (compatible; Bot/2.1; +http://bot.example/é)"
+    print_rows(["agent"], [[agent]], "csv")
+    assert capsys.readouterr().out == f"agent\n{agent}\n"
+
+
 @pytest.mark.parametrize("output_format", ["table", "csv", "json"])
 def test_control_characters_and_markup_never_reach_the_terminal(capsys, output_format):
     print_rows(["a"], [("\x1b[2J\x9b\x07\u202e[bold]x[/bold]",)], output_format)

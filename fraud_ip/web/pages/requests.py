@@ -71,7 +71,8 @@ def requests_csv(console: TheConsole, scope: RecentScope, filters: GivenFilters)
         table = _newest(engine, scope.period, where, 2 * MOST_CSV_ROWS)  # some may have come since
     write_csv(text, _FIELDS, rows(table.select(_FIELDS).to_batches()))
     headers = {"Content-Disposition": 'attachment; filename="requests.csv"'}
-    return Response(text.getvalue(), headers=headers, media_type="text/csv")
+    content = text.getvalue().encode("utf-8-sig")  # without the BOM, Excel assumes a code page
+    return Response(content, headers=headers, media_type="text/csv")
 
 
 @router.get("/requests", **PAGE)
