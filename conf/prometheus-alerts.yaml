@@ -8,6 +8,11 @@ groups:
         for: 2m
         labels: {severity: page}
         annotations: {summary: "The job is not running. `fraud-ip status` shows its last error."}
+      # Each start sets back the clocks of the alerts above and below.
+      - alert: FraudIpRestarting
+        expr: changes(fraud_ip_start_timestamp_seconds[30m]) >= 3
+        labels: {severity: page}
+        annotations: {summary: "The job keeps restarting. `fraud-ip status` shows its last error."}
       - alert: FraudIpStalled
         expr: time() - fraud_ip_last_success_timestamp_seconds > 180
         labels: {severity: page}
@@ -43,7 +48,13 @@ groups:
         for: 10m
         labels: {severity: ticket}
         annotations: {summary: "The newest rules are not in force. `fraud-ip status` says why."}
+      # Most gaps are found at a start, when no sample comes before. So the count is compared with
+      # the last one before this hour, or else with 0. It stops at 1,000, and the time then tells.
       - alert: FraudIpRecordsLost
-        expr: delta(fraud_ip_gaps[1h]) > 0
+        expr: >-
+          max_over_time(fraud_ip_gaps[1h])
+          > (max_over_time(fraud_ip_gaps[7d] offset 1h) or 0 * max_over_time(fraud_ip_gaps[1h]))
+          or delta(fraud_ip_gaps[1h]) > 0
+          or time() - max_over_time(fraud_ip_last_gap_timestamp_seconds[1h]) < 3600
         labels: {severity: page}
         annotations: {summary: "Kafka lost records before they were read, and the job went on."}

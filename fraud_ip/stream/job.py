@@ -133,6 +133,8 @@ class _Job:
     def _resume(self) -> Topics:
         topics, state = positions.resume(self._settings, self._cluster, self._writer.state)
         self._cluster_id = self._cluster.id()
+        if tuple(state.gaps) != tuple(self._writer.state.gaps):
+            self._progress.last_gap = time.time()
         if state != self._writer.state:
             self._writer.commit("start", state)
         return topics

@@ -40,6 +40,14 @@ class _ProgressCollector(Collector):
             "When the job last got through an interval",
             progress.last_success,
         )
+        yield GaugeMetricFamily(
+            "fraud_ip_start_timestamp_seconds", "When this run started", progress.started
+        )
+        yield GaugeMetricFamily(
+            "fraud_ip_last_gap_timestamp_seconds",
+            "When this run last recorded a gap, or 0",
+            progress.last_gap,
+        )
         if progress.lag is None:  # still starting: a zero would look like a counter's reset
             return
         for field, count in asdict(progress.totals).items():

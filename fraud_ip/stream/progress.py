@@ -19,7 +19,10 @@ class Progress:
     def __init__(self) -> None:
         self.this_run = Counts()
         self.totals = Counts()
+        self.started = time.time()
         self.gaps = 0
+        #: When this run last recorded a gap, or 0.
+        self.last_gap = 0.0
         self.lag: int | None = None
         self.last_batch: dict[str, float] | None = None
         #: When the job last got through an interval, with or without records.
