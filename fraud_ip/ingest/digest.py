@@ -1,7 +1,7 @@
 """The text of a notification. What a visitor wrote can be no markup, mention or link in it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from fraud_ip.base.text import printable
@@ -25,21 +25,41 @@ class Finding(NamedTuple):
     detail: str
 
 
-def digest(findings: Sequence[Finding], is_cut: bool) -> tuple[str, str]:
-    """The title and the body. `is_cut` says that there were more than these."""
+def digest(
+    findings: Sequence[Finding],
+    is_cut: bool,
+    fits: Callable[[str, str], bool] = lambda title, body: True,
+) -> tuple[str, str]:
+    """The fullest title and body that fit. `is_cut` says that there were more than these."""
+    shortest = "", f"fraud-ip: {len(findings):,}{'+' * is_cut} found"
+    return next((draft for draft in _drafts(findings, is_cut) if fits(*draft)), shortest)
+
+
+def _drafts(findings: Sequence[Finding], is_cut: bool) -> Iterator[tuple[str, str]]:
+    """Ever shorter ones: fewer lines, and then only the clients. Each counts those left out."""
     groups = {kind: [each for each in findings if each.kind == kind] for kind in _HEADINGS}
     counts = (f"{len(own):,} {_HEADINGS[kind]}" for kind, own in groups.items() if own)
     title = f"fraud-ip: {', '.join(counts)}" + ", and more" * is_cut
-    lines = [_line(each) for own in groups.values() for each in own[:_MOST_LINES]][:_MOST_LINES]
-    if more := len(findings) - len(lines):
-        lines.append(f"... and {more:,} more: fraud-ip query suspects")
-    return title, "\n".join([*lines, "", "To look closer: fraud-ip explain CLIENT"])
+    named = [each for own in groups.values() for each in own[:_MOST_LINES]][:_MOST_LINES]
+    lines, clients = list(map(_line, named)), [_inert(each.client) for each in named]
+    sizes = [(size, len(findings) - size) for size in range(len(named), 0, -1)]
+    for size, more in sizes:
+        rest = [f"... and {more:,} more: fraud-ip query suspects"] * bool(more)
+        yield (
+            title,
+            "\n".join([*lines[:size], *rest, "", "To look closer: fraud-ip explain CLIENT"]),
+        )
+    for size, more in sizes:
+        yield title, ", ".join(clients[:size]) + f" and {more:,} more" * bool(more)
 
 
 def _line(finding: Finding) -> str:
     verb = {"block": "blocked by", "watch": "watched by", "list": "on the list"}[finding.kind]
     text = f"{finding.client} {verb} {finding.name}" + f": {finding.detail}" * bool(finding.detail)
-    text = text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]}..."
+    return _inert(text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]}...")
+
+
+def _inert(text: str) -> str:
     return _MARKUP.sub(lambda found: _encoded(found[0]), printable(text))
 
 

@@ -39,6 +39,8 @@ FORMAT = 1
 _POLL_SECONDS, _PARTING_SECONDS = 1.0, 5.0
 #: Of each kind in one digest, and those whose cooldown is remembered.
 _MOST_FINDINGS, _MOST_CLIENTS = 5000, 100_000
+#: Room for what Apprise puts around a title.
+_TITLE_MARKUP = 16
 _HIT_COLUMNS = ("client", "event_time", "received_at", "list_name", "list_entry")
 
 
@@ -60,6 +62,25 @@ def endpoints(settings: Settings) -> list[Any]:
                 " list of services. A plain webhook is json://host/path, or jsons:// for HTTPS"
             )
     return found
+
+
+def fits(service: Any, title: str, body: str) -> bool:
+    """Whether a service takes a message whole. Apprise knows its limits, but sends what it gets.
+
+    Services count in characters, UTF-16 or bytes, with the title or without, and after Apprise has
+    escaped the text. This takes the largest of those counts.
+    """
+    from apprise.conversion import convert_between
+
+    form, has_title = service.resolve_format("text"), service.title_maxlen > 0
+    converted = convert_between("text", form, f"{title}\n{body}")
+    size = max(len(text.encode()) for text in (converted, service.dialect_convert(converted, form)))
+    lines = body.count("\n") + 1 + (bool(title) and not has_title)
+    return (
+        size + lines + _TITLE_MARKUP <= service.body_maxlen  # a line may end with CR LF
+        and not 0 < service.title_maxlen < len(title)
+        and not 0 < service.body_max_line_count < lines
+    )
 
 
 @contextlib.contextmanager
@@ -163,7 +184,7 @@ class _Notifier(threading.Thread):
         self._findings = {each.client: each for each in self._not_spared(fresh)}
         if not self._findings:
             return
-        title, body = digest(list(self._findings.values()), self._is_cut)
+        title, body = digest(list(self._findings.values()), self._is_cut, self._fits)
         self._due = time.monotonic() + self._settings.alerts_interval
         if not self._endpoint.notify(body, title, notify_type="warning", body_format="text"):
             raise FraudIpError("it did not take the digest")
@@ -172,6 +193,9 @@ class _Notifier(threading.Thread):
         self._told = dict(list(told.items())[-_MOST_CLIENTS:])
         self._findings, self._is_cut = {}, False
         self._store(self._read, self._told)
+
+    def _fits(self, title: str, body: str) -> bool:
+        return fits(self._endpoint[0], title, body)
 
     def _not_spared(self, findings: list[Finding]) -> list[Finding]:
         """Nobody is called blocked whom the decision spares."""

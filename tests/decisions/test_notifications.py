@@ -1,8 +1,10 @@
 """`alerts.notify`, through the real Apprise. A scan sends its last digest as it ends."""
 
 import json
+import re
 from datetime import datetime, timedelta, timezone
 from types import SimpleNamespace
+from urllib.parse import parse_qs
 
 import pytest
 
@@ -112,3 +114,53 @@ def test_slack_and_teams_get_the_digest(shop, monkeypatch, url):
     (body,) = bodies
     assert "watched by odd" in body and "channel" in body
     assert not any(markup in body for markup in ("<!", "@here", "//evil", "<img"))
+
+
+def teams_text(request):
+    (card,) = json.loads(request)["attachments"]
+    return "\n".join(block.get("text", "") for block in card["content"]["body"])
+
+
+#: Each service's URL, the text in its request, and the most UTF-16 units that it takes.
+LIMITED = {
+    "discord": (f"discord://{'1' * 18}/{'a' * 64}", lambda r: json.loads(r)["content"], 2000),
+    "pushover": (f"pover://{'u' * 30}@{'a' * 30}", lambda r: parse_qs(r)["message"][0], 1024),
+    "teams": ("workflows://127.0.0.1:1/ab/cd", teams_text, 1000),
+    "telegram": ("tgram://123456789:abcdefg_hijklmnop/1", lambda r: json.loads(r)["text"], 4096),
+    "sms": (f"twilio://AC{'a' * 32}:{'b' * 32}@15550100000/15550100001", lambda r: parse_qs(r)["Body"][0], 160),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("path", ["", "a." * 200, "*" * 400, "\U0001f600" * 400], ids=len)
+@pytest.mark.parametrize("service", LIMITED)
+def test_a_digest_fits_its_service_and_counts_the_rest(shop, monkeypatch, service, path):
+    def send(session, request, **_):
+        texts.append(read(request.body).replace("\\", ""))
+        sizes.append(len(read(request.body).encode("utf-16-le")) // 2)
+        return SimpleNamespace(status_code=200, content=b"{}", text="{}", headers={})
+
+    (url, read, limit), texts, sizes = LIMITED[service], [], []
+    monkeypatch.setattr("requests.Session.send", send)  # nothing leaves this process
+    shop.file(WATCH, "rules.yaml")
+    shop.options["alerts.notify"] = url
+    now = datetime.now(timezone.utc)
+    shop.log(line_at(now, f"203.0.113.{n}", path=f"/odd{path}") for n in range(100, 140))
+    (text,) = texts
+    named, (more,) = text.count("203.0.113."), re.findall(r"and (\d+) more", text)
+    assert sizes[0] <= limit and named >= 1 and named + int(more) == 40
+
+
+@pytest.mark.parametrize(
+    ("limits", "expected"),
+    [
+        ({"body_max_line_count": 2}, ("fraud-ip: 2 blocked", f"{ATTACKER}, {LISTED}")),
+        ({"body_maxlen": 40}, ("", "fraud-ip: 2 found")),
+        ({"title_maxlen": 10}, ("", "fraud-ip: 2 found")),
+    ],
+)
+def test_the_smallest_services_still_get_the_count(shop, limits, expected):
+    shop.options["alerts.notify"] = "json://127.0.0.1:1"
+    ((service,),) = notifier.endpoints(shop.settings())
+    vars(service).update(limits)
+    findings = [Finding(client, "block", 0, "login", "why") for client in (ATTACKER, LISTED)]
+    assert digest(findings, False, lambda *draft: notifier.fits(service, *draft)) == expected
