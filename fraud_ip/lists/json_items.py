@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 
 from fraud_ip.errors import UsageError
-from fraud_ip.lists import limits
+from fraud_ip.lists import limits, onionoo
 from fraud_ip.lists.context import PLAIN, Context
 from fraud_ip.lists.items import BYTES_AT_ONCE, Item, Items, batched, block_spans
 from fraud_ip.lists.json_finder import Finder
@@ -35,7 +35,8 @@ def json_items(content: bytes, context: Context) -> Iterator[Items]:
 def _items(content: bytes, context: Context) -> Iterator[Item]:
     source = context.source
     try:
-        document = parse(content, 0, len(content))
+        exits = None if context.selection.column else onionoo.exits(content)
+        document = parse(content, 0, len(content)) if exits is None else exits
         for finder in _passes(context):
             yield from finder.find(document, 1)
     except ExtraDataError:
