@@ -1,9 +1,11 @@
 """`fraud-ip demo`."""
 
 import contextlib
+import html
 import logging
 import os
 import sys
+import tempfile
 import threading
 import webbrowser
 from collections.abc import Iterator
@@ -17,7 +19,7 @@ from fraud_ip.cli.output import print_result
 from fraud_ip.settings import Settings
 from fraud_ip.warehouse import hql
 
-_SECONDS = 20
+_SECONDS, _BROWSER_SECONDS = 20, 60
 _DISPLAYS = {"DISPLAY", "WAYLAND_DISPLAY"}
 _SHOWN = {"top-offenders": 5, "fraud-over-time": 24, "fraud-share": 1, "offences": 40}
 
@@ -61,20 +63,40 @@ def command(settings: Settings, duration: float | None, serve: bool) -> None:
     click.echo(Counts(share["records"], share["fraud_records"]))
 
 
+def _open_browser(link: str, stop: threading.Event) -> None:
+    """Through a private file, since every user can read a browser's command line.
+
+    It is in the working folder: a browser in a snap may read neither /tmp nor hidden folders.
+    """
+    with (
+        contextlib.suppress(OSError),
+        tempfile.NamedTemporaryFile(
+            "w", prefix="fraud-ip-", suffix=".html", dir=Path.cwd()
+        ) as page,
+    ):
+        page.write(f'<meta http-equiv="refresh" content="0; url={html.escape(link)}">')
+        page.flush()
+        # It may return only when the browser ends.
+        uri = Path(page.name).as_uri()
+        threading.Thread(target=webbrowser.open, args=[uri], daemon=True).start()
+        stop.wait(_BROWSER_SECONDS)
+
+
 def _run_with_console(settings: Settings, duration: float | None, stop: threading.Event) -> None:
     from fraud_ip.analysis.export.selection import Criteria
     from fraud_ip.demo.run import run_demo
     from fraud_ip.web.server import listen, serving
+    from fraud_ip.web.tokens import printable
 
     @contextlib.contextmanager
     def console(of_job: Settings) -> Iterator[None]:
         logging.disable(logging.WARNING)  # the job says the same of the rules, and makes the tables
         with serving(of_job, Criteria(), listener, stop) as url:
             logging.disable(logging.NOTSET)
-            click.echo(f"\nconsole: {url}  (Ctrl-C ends the demo)\n")
+            click.echo(f"\nconsole: {printable(url, sys.stdout)}  (Ctrl-C ends the demo)\n")
             # Without a display, a browser would take over this terminal.
             if sys.stdout.isatty() and (sys.platform == "darwin" or _DISPLAYS & os.environ.keys()):
-                threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+                threading.Thread(target=_open_browser, args=[url, stop], daemon=True).start()
             yield
 
     logging.getLogger("fraud_ip.stream").setLevel(logging.WARNING)  # the address stays in sight

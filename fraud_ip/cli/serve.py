@@ -22,8 +22,9 @@ def command(
 ) -> None:
     """Run the console, its API and the routes for bouncers, until Ctrl-C.
 
-    It listens on serve.host and serve.port, by default 127.0.0.1:8080. The period and --min-hits
-    choose the flagged clients for its block list, as with export.
+    It listens on serve.host and serve.port, by default 127.0.0.1:8080. With no serve.token, it
+    makes one and prints a link that signs in. The period and --min-hits choose the flagged clients
+    for its block list, as with export.
     """
     stop = stop_on_signals()
 

@@ -8,6 +8,7 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from fraud_ip.errors import FraudIpError, TooSlowError, UsageError
@@ -27,6 +28,7 @@ from fraud_ip.web.pages import (
     rules,
     sign_in,
 )
+from fraud_ip.web.tokens import Tokens
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +53,7 @@ _SCHEMES = {
 }
 
 
-def create_app(console: Console) -> FastAPI:
+def create_app(console: Console, tokens: Tokens) -> FastAPI:
     app = FastAPI(
         title="fraud-ip",
         version="1",
@@ -62,7 +64,7 @@ def create_app(console: Console) -> FastAPI:
         responses={"default": {"model": Problem, "description": "An error"}},
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.console, app.state.guard = console, Guard(console.settings)
+    app.state.console, app.state.guard = console, Guard(console.settings, tokens)
     for module in _ROUTES:
         app.include_router(module.router)
     for kind in (HTTPException, RequestValidationError):
@@ -75,10 +77,15 @@ def create_app(console: Console) -> FastAPI:
 
 
 async def _guarded(request: Request, route: Callable[[Request], Awaitable[Response]]) -> Response:
+    # Some bouncers add /v1/ to an address that ends in a slash.
+    path = request.scope["path"] = re.sub("^/+", "/", request.scope["path"])
     try:
-        request.app.state.guard.check(request)
-        request.state.is_admitted = True
-        response = await route(request)
+        if request.method == "GET" and _is_for_people(path) and "token" in request.query_params:
+            response = await run_in_threadpool(sign_in.by_link, request)
+        else:
+            request.app.state.guard.check(request)
+            request.state.is_admitted = True
+            response = await route(request)
     except Exception as error:
         response = await _answer_to(request, error)
     for name, value in _HEADERS.items():
@@ -90,7 +97,7 @@ async def _answer_to(request: Request, error: Exception) -> Response:
     status, message = _cause(error)
     message, path = _in_words(message), request.scope["path"]
     headers = error.headers if isinstance(error, HTTPException) else None
-    is_for_people = not (path.startswith("/api") or is_for_edge(path))
+    is_for_people = _is_for_people(path)
     if is_for_people and status == 401:
         response = sign_in.form(request)
     elif is_for_people and hasattr(request.state, "is_admitted"):
@@ -99,6 +106,10 @@ async def _answer_to(request: Request, error: Exception) -> Response:
         response = JSONResponse({"message": message}, status)
     response.headers.update(headers or {})
     return response
+
+
+def _is_for_people(path: str) -> bool:
+    return not (path.startswith("/api") or is_for_edge(path))
 
 
 def _cause(error: Exception) -> tuple[int, str]:

@@ -44,7 +44,6 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
         "scope": Scope(),
         "has_scope": "scope" in values,
         "form_key": state.guard.form_key,
-        "has_token": bool(state.guard.token),
         "fault": state.console.live.fault,
     }
     return HTMLResponse(_templates.get_template(template).render(shared | values), status)

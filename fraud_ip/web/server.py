@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -15,11 +16,12 @@ from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.settings import Settings
 from fraud_ip.web.app import create_app
 from fraud_ip.web.console import Console
+from fraud_ip.web.tokens import Tokens, printable
 
 log = logging.getLogger(__name__)
 
 _SHORTEST_GOOD_TOKEN = 16
-#: Longer than any bouncer's pause, since a new connection is sent the whole list.
+#: Longer than any bouncer's pause, since a new connection may be any bouncer and is told more.
 _KEEP_ALIVE_SECONDS = 125
 
 
@@ -56,12 +58,16 @@ def listen(settings: Settings) -> socket.socket:
 def serving(
     settings: Settings, criteria: Criteria, listener: socket.socket, stop: threading.Event
 ) -> Iterator[str]:
-    """Serve for the length of the block, which gets the address. A failure sets `stop`."""
+    """Serve for the length of the block, which gets the address. A failure sets `stop`.
+
+    With no serve.token, the address signs in. Pass it through `printable` to show it.
+    """
+    tokens = Tokens.of(settings)
     logging.getLogger("uvicorn").setLevel(logging.WARNING)
     with contextlib.closing(Console(settings, criteria)) as console:
         server = uvicorn.Server(
             uvicorn.Config(
-                create_app(console),
+                create_app(console, tokens),
                 log_config=None,
                 access_log=False,
                 server_header=False,
@@ -82,13 +88,13 @@ def serving(
 
         works = (lambda: server.run([listener]), console.follow, console.warm_up)
         threads = [threading.Thread(target=guarded, args=[work], daemon=True) for work in works]
-        url = _url(listener)
+        url = _url(listener) + ("" if settings.serve_token else f"?token={tokens.console}")
         for thread in threads:
             thread.start()
         try:
             while not (server.started or failures):
                 time.sleep(0.01)
-            log.info("the console is at %s", url)
+            log.info("the console is at %s", printable(url, sys.stderr))
             yield url
         finally:
             server.should_exit = True

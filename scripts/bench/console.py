@@ -1,6 +1,7 @@
 """How long the console's pages take, on many requests and on a year of hours."""
 
 import re
+import secrets
 import shutil
 import statistics
 import time
@@ -33,6 +34,7 @@ _PAGES = {
     "blocked": "/blocked",
     "rules": "/rules?since=all",
 }
+_TOKEN = secrets.token_hex(24)
 _RULE = {"count": 1, "within": "1m", "status": 500, "path": "/login", "expires": "4h"}
 
 
@@ -41,6 +43,7 @@ def console(rig: Rig) -> dict[str, Any]:
     rules = rig.folder / "console.yaml"
     rules.write_text(yaml.safe_dump({"thresholds": {"errors": _RULE}}))
     settings = {"output.path": str(rig.output), "rules.file": str(rules), "serve.port": "0"}
+    settings["serve.token"] = _TOKEN
     options, figures = [f"--list={listed.path}", *runs.flags(settings)], {}
     for name, (visitors, share, hours) in _CASES.items():
         count, random = int(rig.lines * share), rig.random(name)
@@ -64,6 +67,7 @@ def _serve(options: list[str], count: int) -> dict[str, Any]:
             time.sleep(0.05)
         start = time.monotonic() - began
         with httpx.Client(base_url=url[0], trust_env=False, timeout=None) as web:
+            web.headers["X-Api-Key"] = _TOKEN
             rounds = [[_seconds_for(web, path) for path in _PAGES.values()] for _ in range(_ROUNDS)]
             counted = web.get("/api/overview?since=all").raise_for_status().json()["requests"]
         memory = psutil.Process(server.pid).memory_info().rss

@@ -15,9 +15,14 @@ TOKENS = {"serve.token": TOKEN, "serve.bouncer.token": BOUNCER_TOKEN}
 
 
 class Visitor(httpx.Client):
-    def __init__(self, url, **options):
+    """Given a link that signs in, it sends that token with every request."""
+
+    def __init__(self, link, **options):
+        url, _, token = link.partition("?token=")
         super().__init__(base_url=url, trust_env=False, timeout=120, **options)
-        self.url = url.rstrip("/")
+        self.url, self.link = url.rstrip("/"), link
+        if token:
+            self.headers["Authorization"] = f"Bearer {token}"
 
     def json(self, path, /, **params):
         response = self.get(path, params=params)

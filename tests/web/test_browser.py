@@ -60,7 +60,8 @@ def test_from_signing_in_to_an_attacker_and_its_pardon(shop, page):
 
 def test_the_keyboard_finds_a_client_and_tries_a_rule(shop, web, page):
     shop.visit(SHOPPER, 2, status=404)
-    page.goto(web.url)
+    page.goto(web.link)
+    assert page.url == f"{web.url}/" and not page.evaluate("document.referrer")
     page.keyboard.type(f"/{SHOPPER}\n")
     expect(page.locator("h1")).to_have_text(SHOPPER)
     page.goto(f"{web.url}/rules")
@@ -73,6 +74,7 @@ def test_no_page_is_wider_than_a_phone_whatever_the_log_holds(shop, web, page):
     client = "2001:db8:aaaa:bbbb:cccc:dddd:eeee:ffff"
     shop.visit(client, 3, path="/<script>throw(1)</script>" + "w" * 3000, status=401)
     web.wait_for_blocked("2001:db8:aaaa:bbbb::/64")
+    page.goto(web.link)
     page.set_viewport_size({"width": 360, "height": 700})
     for path in ("/", f"/clients/{client}", "/requests", "/blocked", "/rules", "/offences"):
         assert page.goto(web.url + path).ok

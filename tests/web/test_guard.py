@@ -71,11 +71,6 @@ def test_each_token_opens_its_own_routes_alone(locked):
     )
 
 
-def test_a_bouncer_token_alone_guards_the_edge(shop):
-    with served(shop, {"serve.bouncer.token": BOUNCER_TOKEN}) as web:
-        assert [web.get(path).status_code for path in ("/", *EDGE)] == [200, 401, 403, 403]
-
-
 def test_signing_in_and_out(locked):
     assert 'name="goal" value="/blocked?q=x"' in locked.get("/blocked?q=x").text
     assert "not the token" in locked.post("/sign-in", data={"token": BOUNCER_TOKEN}).text
@@ -87,13 +82,16 @@ def test_signing_in_and_out(locked):
     assert locked.get("/").status_code == 401
 
 
-def test_only_known_host_names_are_served(web, locked):
-    def status(visitor, host):
-        return visitor.get("/blocklist", headers={"Host": host, "X-Api-Key": TOKEN}).status_code
+def test_only_known_host_names_are_served_but_to_bouncers(locked):
+    def statuses(path, key):
+        hosts = ("localhost:8080", "[::1]:1", "Fraud.Example", "192.0.2.1", "rebound.example", "[")
+        return [locked.get(path, headers={"Host": h, "X-Api-Key": key}).status_code for h in hosts]
 
-    hosts = ("localhost:8080", "[::1]:1", "Fraud.Example", "192.0.2.1", "rebound.example", "[")
-    assert [status(web, host) for host in hosts] == [200, 200, 400, 400, 400, 400]
-    assert [status(locked, host) for host in hosts] == [200, 200, 200, 200, 400, 400]
+    assert statuses("/api/status", TOKEN) == [200, 200, 200, 200, 400, 400]
+    assert statuses("/", "") == [401, 401, 401, 401, 400, 400]
+    assert {code for path in EDGE for code in statuses(path, BOUNCER_TOKEN)} == {200}
+    assert set(statuses("/v1/decisions", "wrong")) == {403}
+    assert statuses(f"/?token={TOKEN}", "") == [303, 303, 303, 303, 400, 400]
 
 
 def test_no_other_site_can_change_anything(shop, web):
