@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Any, NoReturn
 
 import click
@@ -21,12 +22,20 @@ from fraud_ip.settings import load_settings, redact
 
 Command = Callable[..., None]
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+_USUAL_FILE = Path("streaming.properties")
+#: One writes that file, and the other's made-up traffic must stay out of that file's tables.
+_WITHOUT_USUAL_FILE = ("init", "demo")
 
 
 def with_settings(command: Command) -> Command:
     """Add -c, --set, --list and --allow, and pass the command a `Settings` as first argument."""
 
-    @click.option("-c", "--config", metavar="FILE", help="The properties file.")
+    @click.option(
+        "-c",
+        "--config",
+        metavar="FILE",
+        help=f"The properties file.  [default: ./{_USUAL_FILE}, if it is there]",
+    )
     @click.option("--set", "pairs", metavar="KEY=VALUE", multiple=True, help="Override a setting.")
     @click.option(
         "--list",
@@ -49,9 +58,20 @@ def with_settings(command: Command) -> Command:
         allow: Sequence[str],
         **options: Any,
     ) -> None:
-        command(load_settings(config, dict(map(_split_pair, pairs)), block, allow), **options)
+        file = config or _usual_file()
+        command(load_settings(file, dict(map(_split_pair, pairs)), block, allow), **options)
 
     return configured
+
+
+def _usual_file() -> Path | None:
+    """Settings can name code to run, so a stranger's file in a shared folder is not taken."""
+    if click.get_current_context().command.name in _WITHOUT_USUAL_FILE or not _USUAL_FILE.is_file():
+        return None
+    if str(_USUAL_FILE.stat().st_uid) not in ("0", str(os.geteuid()), os.environ.get("SUDO_UID")):
+        raise UsageError(f"./{_USUAL_FILE} is another user's; to use it, add -c {_USUAL_FILE}")
+    logging.getLogger(__name__).info("using the settings in %s", _USUAL_FILE.absolute())
+    return _USUAL_FILE
 
 
 def _split_pair(pair: str) -> tuple[str, str]:

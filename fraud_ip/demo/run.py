@@ -10,11 +10,11 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+from fraud_ip.base import paths
 from fraud_ip.demo.broker import running_broker
 from fraud_ip.errors import FraudIpError
 from fraud_ip.jvm.java import find_java
 from fraud_ip.kafka.cluster import Cluster
-from fraud_ip.rules.file import rules_location
 from fraud_ip.settings import Settings
 from fraud_ip.stream.job import run_stream
 from fraud_ip.stream.progress import Progress
@@ -52,7 +52,7 @@ def run_demo(
         tempfile.TemporaryDirectory(prefix="fraud-ip-") as folder,
         running_broker(Path(folder)) as address,
     ):
-        rules = settings.rules_file or _with_web_pack(settings, Path(folder))
+        rules = settings.rules_file or _with_web_pack(Path(folder))
         settings = replace(settings, brokers=(address,), rules_file=rules)
         log.info("starting Spark")
         traffic = _Traffic(settings, seconds, stop)
@@ -67,9 +67,9 @@ def run_demo(
             raise FraudIpError(f"the producer failed: {traffic.failure}")
 
 
-def _with_web_pack(settings: Settings, folder: Path) -> str:
+def _with_web_pack(folder: Path) -> str:
     path = folder / "rules.yaml"
-    path.write_bytes(Path(rules_location(settings)).read_bytes() + b"\npacks: [web]\n")
+    path.write_bytes((paths.bundled("conf") / "rules.yaml").read_bytes() + b"\npacks: [web]\n")
     return str(path)
 
 

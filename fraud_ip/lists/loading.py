@@ -32,7 +32,7 @@ def warn_of_demonstration(names: Sequence[str]) -> None:
     if DEMO_LIST_NAME in names:
         log.warning(
             "using the demonstration rules: 16 arbitrary networks that say nothing about real"
-            " fraud; set rules.file or pass --list"
+            " fraud; for a real log, name your own rules.file"
         )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from fraud_ip.base import paths, text
+from fraud_ip.base import text
 from fraud_ip.base.standing_warning import StandingWarning
 from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.geo.index import GEO_SCHEMA
@@ -24,14 +24,14 @@ MAX_BYTES = 32 * 2**20
 
 
 class RulesFile:
-    """A bad first version is a UsageError."""
+    """A bad first version is a UsageError. With no `rules.file`, there is no list and no rule."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._location = rules_location(settings)
-        self._file = open_file(self._location, settings.spark)
-        self._stamp: Stamp | None = self._file.stamp()
-        self._rules = self._parse(self._file.read())
+        self._file = open_file(self._location, settings.spark) if settings.rules_file else None
+        self._stamp: Stamp | None = self._file.stamp() if self._file else None
+        self._rules = self._parse(self._file.read()) if self._file else self._with_options(Rules())
         self._looked = time.monotonic()
         self._warning = StandingWarning()
 
@@ -42,7 +42,7 @@ class RulesFile:
 
     def current(self) -> Rules:
         """The newest good version. While the file is unchanged this costs one `stat`."""
-        if time.monotonic() - self._looked < self._file.default_refresh:
+        if not self._file or time.monotonic() - self._looked < self._file.default_refresh:
             return self._rules
         self._looked = time.monotonic()
         data = None
@@ -67,6 +67,9 @@ class RulesFile:
         rules = parse_rules(text.decode(data), self._location)
         rules = replace(rules, modified=self._stamp.modified if self._stamp else 0)
         check_geo(self._settings, rules.thresholds, self._location)
+        return self._with_options(rules)
+
+    def _with_options(self, rules: Rules) -> Rules:
         block, allow = self._settings.block_files, self._settings.allow_files
         if not block and not allow:
             return rules
@@ -93,8 +96,7 @@ def check_geo(settings: Settings, thresholds: Sequence[Threshold], location: str
 
 
 def rules_location(settings: Settings) -> str:
-    """`rules.file`, or else the demonstration rules."""
-    return settings.rules_file or str(paths.bundled("conf") / "rules.yaml")
+    return settings.rules_file or "rules.file"
 
 
 def local_list_files(settings: Settings) -> list[Path]:

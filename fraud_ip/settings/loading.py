@@ -46,7 +46,7 @@ def load_settings(
     parsed = {
         attribute: _parse(key, given[key.name], assignments[key.name].origin)
         if key.name in given
-        else _default(key, here)
+        else _default(key, path.parent if path else here)
         for attribute, key in KEYS.items()
     }
     settings = Settings(
@@ -127,7 +127,14 @@ def _parse(key: Key, value: str, origin: str) -> Any:
         raise UsageError(secrets.redact(f"{origin}: {key.name}={value}: {error}")) from None
 
 
-def _default(key: Key, here: Path) -> Any:
+def _default(key: Key, folder: Path) -> Any:
     if key.default is None:
         return None
-    return key.parse(locate(key.default, here) if key.is_path else key.default)
+    if not key.is_path:
+        return key.parse(key.default)
+    if Path(key.default).is_dir() and not (folder / key.default).exists():
+        raise UsageError(
+            f"{key.name} is not set, so it is {folder / key.default}, which is not there; but"
+            f" {Path(key.default).absolute()} is. Set {key.name} to the one that you mean"
+        )
+    return key.parse(locate(key.default, folder))

@@ -26,10 +26,9 @@ from fraud_ip.base import paths, text
 from fraud_ip.errors import UsageError
 from fraud_ip.jvm.session import BUNDLE
 from fraud_ip.kafka import jaas, kerberos, sasl
-from fraud_ip.lists.files import open_file
 from fraud_ip.lists.loading import load_lists
 from fraud_ip.lists.spec import Section
-from fraud_ip.rules.file import RulesFile, local_list_files, rules_location
+from fraud_ip.rules.file import RulesFile, local_list_files
 from fraud_ip.rules.yaml_values import Value
 from fraud_ip.settings import Settings, is_secret_key
 from fraud_ip.settings.loading import locate
@@ -63,7 +62,7 @@ class Bundle:
             if re.fullmatch(r"kafka\.ssl\..*\.location", key) and value:
                 given[key] = self._copy(local_path(value) or value)
         given |= self._add_login(settings)
-        rules_text = text.decode(open_file(rules_location(settings), settings.spark).read())
+        rules_text = rules.current().content
         if deploy_mode == "cluster":
             self._add_lists(settings, rules)
             if settings.geo_databases:
@@ -89,8 +88,8 @@ class Bundle:
         shutil.copytree(Path(fraud_ip.__file__).parent, package, ignore=_LITTER)
         shutil.copytree(paths.bundled("hive"), package / "hive", dirs_exist_ok=True)
         (package / "conf").mkdir(exist_ok=True)
-        for name in ("rules.yaml", "log4j2.properties"):  # conf/ may also hold the user's files
-            shutil.copyfile(paths.bundled("conf") / name, package / "conf" / name)
+        logging_file = "log4j2.properties"  # alone, since conf/ may also hold the user's files
+        shutil.copyfile(paths.bundled("conf") / logging_file, package / "conf" / logging_file)
         shutil.copy(package / "submit" / DRIVER, self.folder)
         if own := _own_lookup(settings):
             if own.is_dir():

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 from fraud_ip.cli.main import fraud_ip
 from fraud_ip.errors import FraudIpError, UsageError
+from tests.support.product import ROOT
 
 
 def run(*args, keys=None):
@@ -26,8 +27,9 @@ def ours(tmp_path):
     return tmp_path / "ours.txt"
 
 
-def test_check_answers_from_the_default_rules_without_spark():
+def test_check_answers_from_the_shipped_settings_without_spark():
     command = [sys.executable, "-X", "importtime", "-m", "fraud_ip", "check", "::ffff:10.0.0.1"]
+    command += ["-c", ROOT / "conf/streaming.properties"]
     done = subprocess.run([*command, "--format=csv"], capture_output=True, text=True, check=True)
     assert done.stdout.splitlines()[1] == "10.0.0.1,true,demonstration,10.0.0.0/8"
     assert "demonstration rules" in done.stderr

@@ -8,6 +8,7 @@ from fraud_ip.addresses import format_ipv4
 from fraud_ip.addresses.sorted_keys import SortedKeys
 from fraud_ip.lookup import DEMO_LIST_NAME, Verdict, lookup_of, open_lookup
 from fraud_ip.settings import load_settings
+from tests.support.product import ROOT
 
 
 @pytest.mark.parametrize("spread", [2**10, 2**22, 2**32])
@@ -37,8 +38,14 @@ def test_many_domains_are_told_apart(tmp_path):
     assert blocked.tolist() == [True, False] * 20_000
 
 
-def test_the_default_rules_say_that_they_are_a_demonstration(caplog):
-    (info,) = open_lookup(load_settings()).lists()
+def test_with_no_rules_file_nobody_is_flagged(caplog):
+    lookup = open_lookup(load_settings())
+    assert not lookup.lists() and not lookup.is_fraud("91.0.0.1")
+    assert "no rules.file is set" in caplog.text
+
+
+def test_the_shipped_rules_say_that_they_are_a_demonstration(caplog):
+    (info,) = open_lookup(load_settings(ROOT / "conf/streaming.properties")).lists()
     assert (info.name, info.entries, info.coverage) == (DEMO_LIST_NAME, 16, 2**28)
     assert ["demonstration rules" in message for message in caplog.messages] == [True]
 

@@ -19,9 +19,10 @@ def load(tmp_path):
     return load
 
 
-def test_the_shipped_file_says_what_the_defaults_are():
+def test_the_shipped_file_says_what_the_defaults_are(monkeypatch):
+    monkeypatch.chdir(ROOT)
     shipped, default = load_settings(ROOT / "conf/streaming.properties"), load_settings()
-    assert all(getattr(shipped, name) == getattr(default, name) for name in KEYS)
+    assert [n for n in KEYS if getattr(shipped, n) != getattr(default, n)] == ["rules_file"]
     assert (default.topics, default.brokers) == (("iprecords",), ("localhost:9092",))
     assert (default.appname, default.group_id, default.batch_interval) == ("IpFraud", "Stream", 3)
 
@@ -131,3 +132,24 @@ def test_a_switch_that_is_merely_about_secrets_is_not_masked(load):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(UsageError, match=r"nothing\.properties: No such file"):
         load_settings(tmp_path / "nothing.properties")
+
+
+def test_the_default_output_path_follows_the_file_and_not_the_working_folder(
+    load, tmp_path, monkeypatch
+):
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(elsewhere)
+    assert load("").output_path == str(tmp_path / "fraud-ip-data")
+    assert load_settings().output_path == str(elsewhere / "fraud-ip-data")
+
+    (elsewhere / "fraud-ip-data").mkdir()
+    with pytest.raises(UsageError, match=r"elsewhere/fraud-ip-data is\. Set output\.path"):
+        load("")
+    (tmp_path / "fraud-ip-data").mkdir()
+    assert load("").output_path == str(tmp_path / "fraud-ip-data")
+
+
+def test_a_zone_is_known_by_its_name_in_any_case(load):
+    assert load("log.timezone=america/new_york").log_timezone == "America/New_York"
+    with pytest.raises(UsageError, match="IANA name"):
+        load("log.timezone=New York")
