@@ -31,9 +31,7 @@ class ListWatch:
         self._hold_up = StandingWarning()
         has_block_list = any(spec.action == "block" for spec in self._active)
         if not (has_block_list or only_named or self.rules.thresholds):
-            cause = (
-                "the rules name no block list" if settings.rules_file else "no rules.file is set"
-            )
+            cause = "the rules name no block list" if settings.rules_file else "rules.file is unset"
             log.warning("%s, so no record is flagged and nobody offends", cause)
 
     def poll(self) -> None:

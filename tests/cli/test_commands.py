@@ -6,7 +6,7 @@ import pytest
 from servers.server import free_port
 
 from fraud_ip.cli.main import COMMANDS
-from tests.support.product import log_line, rows, run
+from tests.support.product import ROOT, log_line, rows, run
 
 
 def test_help_lists_every_command_and_loads_no_heavy_library():
@@ -70,7 +70,7 @@ def test_compact_merges_and_expire_shows_before_it_deletes(tmp_path):
     settings = {"output.path": out, "compaction.grace": "1ms", "retention.iprecords": "30d"}
     for number, log in enumerate(logs):
         log.write_text(log_line(f"10.0.0.{number}"))
-    run("scan", *logs, settings=settings)
+    run("scan", *logs, "-c", ROOT / "conf/streaming.properties", settings=settings)
     before = rows(out, "fraudips")
 
     assert run("tables", "compact", settings=settings).stdout == "compacted 3 partitions\n"

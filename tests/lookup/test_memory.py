@@ -41,7 +41,7 @@ def test_many_domains_are_told_apart(tmp_path):
 def test_with_no_rules_file_nobody_is_flagged(caplog):
     lookup = open_lookup(load_settings())
     assert not lookup.lists() and not lookup.is_fraud("91.0.0.1")
-    assert "no rules.file is set" in caplog.text
+    assert "rules.file is unset" in caplog.text
 
 
 def test_the_shipped_rules_say_that_they_are_a_demonstration(caplog):

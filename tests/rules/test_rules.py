@@ -5,11 +5,12 @@ import pytest
 
 from fraud_ip.errors import UsageError
 from fraud_ip.lists.spec import PRIVATE, ListSpec, Selection
-from fraud_ip.rules.file import RulesFile, local_list_files, rules_location
+from fraud_ip.rules.file import RulesFile, local_list_files
 from fraud_ip.rules.parsing import parse_rules
 from fraud_ip.settings import load_settings, redact
 from fraud_ip.thresholds.filters import Number, Text, all_of
 from fraud_ip.thresholds.threshold import Repeat, Threshold
+from tests.support.product import ROOT
 
 RULES = """
 block:
@@ -164,7 +165,7 @@ def test_a_secret_in_a_url_is_never_shown(monkeypatch):
 
 
 def test_the_examples_in_the_default_rules_are_valid():
-    location = rules_location(load_settings())
+    location = load_settings(ROOT / "conf/streaming.properties").rules_file
     with open(location) as stream:  # noqa: PTH123
         content = re.sub(r"(?m)^( *)# (?= *\w+:( \{|$))", r"\1", stream.read())
     parsed = parse_rules(content, location)
