@@ -7,6 +7,11 @@ import uuid
 from pathlib import Path
 
 from fraud_ip.errors import FraudIpError, UsageError
+from fraud_ip.warehouse.reserve import is_full
+
+
+class NoRoomError(FraudIpError):
+    """The file's disk is full."""
 
 
 class OutFile:
@@ -16,8 +21,8 @@ class OutFile:
     """
 
     def __init__(self, path: Path) -> None:
-        self._path = Path(os.path.realpath(path))
-        folder = self._path.parent
+        self.path = Path(os.path.realpath(path))
+        folder = self.path.parent
         if path.exists() and not path.is_file():
             raise UsageError(f"{path} is not a regular file; give --out the name of one")
         if not folder.is_dir():
@@ -27,25 +32,54 @@ class OutFile:
 
     def text(self) -> str | None:
         """What it holds now, if it is there."""
-        return self._path.read_text(errors="replace") if self._path.exists() else None
+        return self.path.read_text(errors="replace") if self.path.exists() else None
 
-    def write(self, text: str) -> None:
-        draft = self._path.with_name(f".fraud-ip-{uuid.uuid4().hex}.tmp")
+    def write(self, text: str, *, is_urgent: bool = False) -> None:
+        """With no room for a second copy, an urgent text is written over the old one."""
+        data = text.encode(errors="replace")
+        try:
+            try:
+                self._replace(data)
+            except OSError as error:
+                if not (is_urgent and is_full(error) and os.access(self.path, os.W_OK)):
+                    raise
+                self._overwrite(data)
+        except OSError as error:
+            kind = NoRoomError if is_full(error) else FraudIpError
+            raise kind(f"{self.path} is left as it was: {error.strerror}") from error
+
+    def _overwrite(self, data: bytes) -> None:
+        """Empty lines take any further room first, and stand in for the old text's last lines."""
+        with self.path.open("r+b", buffering=0) as file:
+            size = file.seek(0, os.SEEK_END)
+            try:
+                while (lacking := len(data) - file.tell()) > 0:
+                    file.write(b"\n" * lacking)
+            except OSError:
+                file.truncate(size)
+                raise
+            file.seek(0)
+            rest = data.ljust(size, b"\n")
+            while rest:
+                rest = rest[file.write(rest) :]
+            file.truncate(len(data))
+            os.fsync(file.fileno())
+
+    def _replace(self, data: bytes) -> None:
+        draft = self.path.with_name(f".fraud-ip-{uuid.uuid4().hex}.tmp")
         try:
             with draft.open("xb") as file:
                 self._pass_on_access(draft)
-                file.write(text.encode(errors="replace"))
+                file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(self._path)
-        except OSError as error:
-            raise FraudIpError(f"{self._path} is left as it was: {error.strerror}") from error
+            draft.replace(self.path)
         finally:
             draft.unlink(missing_ok=True)
 
     def _pass_on_access(self, draft: Path) -> None:
-        if self._path.exists():
-            old = self._path.stat()
+        if self.path.exists():
+            old = self.path.stat()
             with contextlib.suppress(PermissionError):
                 os.chown(draft, -1, old.st_gid)
                 os.chown(draft, old.st_uid, -1)

@@ -93,7 +93,7 @@ def command(
         log.warning("%s", warning)
     text = render(blocked := selected.blocked, file_format)
     if file:
-        file.write(text)
+        file.write(text, is_urgent=True)
     else:
         click.echo(text, nl=False)
     log.info("exported %d IPv4 and %d IPv6 entries", len(blocked.ipv4), len(blocked.ipv6))

@@ -12,9 +12,11 @@ it dies, the change is still committed. Files with no change are swept once thei
 
 import json
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from fraud_ip.storage import Storage
+from fraud_ip.warehouse import reserve
 from fraud_ip.warehouse.changes import (
     Change,
     ConflictError,
@@ -49,7 +51,8 @@ def waiting(storage: Storage) -> list[str]:
 
 def submit(storage: Storage, change_id: str, change: Change) -> None:
     document = {"format": FORMAT, "kind": _KINDS[type(change)], **asdict(change)}
-    storage.create(path(change_id, CHANGE), json.dumps(document).encode())
+    create = partial(reserve.create, storage) if isinstance(change, Override) else storage.create
+    create(path(change_id, CHANGE), json.dumps(document).encode())
 
 
 def read(storage: Storage, change_id: str) -> Change:

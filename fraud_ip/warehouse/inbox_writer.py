@@ -12,7 +12,7 @@ from fraud_ip.base.standing_warning import StandingWarning
 from fraud_ip.errors import FraudIpError
 from fraud_ip.settings import Settings
 from fraud_ip.storage import Storage, open_storage
-from fraud_ip.warehouse import coverage, inbox, layered, layout
+from fraud_ip.warehouse import coverage, inbox, layered, layout, reserve
 from fraud_ip.warehouse.changes import (
     OVERTAKEN,
     Change,
@@ -44,8 +44,12 @@ def await_commit(
     """Wait for a submitted change. False if it is still in the inbox, for the next writer.
 
     While no writer lives, this process is one for just as long as that takes. So a job that is
-    being restarted is not turned away.
+    being restarted is not turned away. On a full disk an override is left waiting, where it is in
+    force too, and the reserve is kept for making room.
     """
+    is_override = change_id.startswith(inbox.OVERRIDE)
+    if is_override and not reserve.has_room(storage):
+        patience = -1
     deadline = time.monotonic() + patience
     while True:
         is_waiting = storage.stat(inbox.path(change_id, inbox.CHANGE))  # it goes last
@@ -57,8 +61,15 @@ def await_commit(
             return False
         holder = current_holder(storage)
         if may_write and not (holder and holder.is_alive(time.time())):
-            with contextlib.suppress(OtherWriterError), open_writer(settings, BRIEF, stop) as own:
-                InboxReader(own).commit_next()
+            try:
+                with open_writer(settings, BRIEF, stop) as own:
+                    InboxReader(own).commit_next()
+            except OtherWriterError:
+                pass
+            except OSError as error:
+                if is_override and reserve.is_full(error):
+                    return False
+                raise
         stop.wait(_POLL_SECONDS)
     if receipt["refusal"]:
         kind = ConflictError if receipt["is_conflict"] else RefusedError

@@ -29,13 +29,14 @@ class Upkeep:
         self._inbox.commit_next(self._compactor.settle)
 
     def step(self) -> None:
-        self.read_inbox()
+        """Expiry is first, since it alone can commit on a full disk."""
         now = self._writer.clock()
         # Expiry waits for the background, which may be reading the very hours that it deletes.
         if self._retention and now >= self._next_expiry and self._compactor.settle():
             storage, state = self._writer.storage, self._writer.state
             expire(self._writer, find_expired(storage, state, self._retention, now))
             self._next_expiry = now + min(_EXPIRY_SECONDS, *self._retention.values())
+        self.read_inbox()
         self._compactor.step()
 
 

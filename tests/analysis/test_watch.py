@@ -1,20 +1,30 @@
 """`export --watch`, a step at a time."""
 
 import shlex
+import time
 from datetime import datetime, timedelta, timezone
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
-from fraud_ip.analysis.export import live
+from fraud_ip.analysis.export import blocked, live
 from fraud_ip.analysis.export.selection import Criteria
 from fraud_ip.analysis.export.watch import Target, Watch
 from fraud_ip.analysis.out_file import OutFile
-from fraud_ip.errors import UsageError
+from fraud_ip.decisions import ledger
+from fraud_ip.errors import UnavailableError, UsageError
 from fraud_ip.lookup import open_lookup
+from fraud_ip.lookup.memory import MemoryLookup
 from fraud_ip.query.period import Period
 from fraud_ip.warehouse import commit_log
 from tests.support.product import wait_until
 from tests.support.shop import ATTACKER, LISTED, RULES, SHOPPER
+
+
+@pytest.fixture(autouse=True)
+def _own_state(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
 
 
 class Edge:
@@ -106,6 +116,65 @@ def test_without_its_tables_the_last_file_stays(
     (shop.folder / "away").replace(path)
     shop.attack(SHOPPER)
     assert edge.blocked() == [SHOPPER, ATTACKER]
+
+
+@pytest.fixture
+def hours_pass(monkeypatch):
+    def hours_pass(hours):
+        class Later(datetime):
+            @classmethod
+            def now(cls, zone=None):
+                return datetime.now(zone) + timedelta(hours=hours)
+
+        for module in (ledger, blocked):
+            monkeypatch.setattr(module, "datetime", Later)
+        clock = SimpleNamespace(time=lambda: Later.now().timestamp(), monotonic=time.monotonic)
+        monkeypatch.setattr(live, "time", clock)
+
+    return hours_pass
+
+
+@pytest.mark.parametrize("fault", ["tables", "_commits", "restart", "lookup"])
+def test_entries_expire_during_a_fault(shop, hours_pass, monkeypatch, fault):
+    shop.attack(), shop.visit(LISTED)
+    shop.run("block", SHOPPER, "--reason", "x", "--for", "1h")
+    edge = Edge(shop)
+    edge.step()
+    if fault == "lookup":
+        for name in ("refresh", "match"):
+            monkeypatch.setattr(
+                MemoryLookup, name, Mock(side_effect=UnavailableError("it is away"))
+            )
+    else:
+        (shop.output / "_commits" if fault == "_commits" else shop.output).rename(shop.folder / "x")
+    edge = Edge(shop) if fault == "restart" else edge
+    assert edge.blocked() == [LISTED, SHOPPER, ATTACKER]
+    hours_pass(2)
+    assert edge.blocked() == [LISTED, ATTACKER]
+    hours_pass(5)
+    assert edge.blocked() == edge.blocked() == [LISTED]
+    assert edge.reloads[1:] == [f"{LISTED} {ATTACKER}", LISTED]
+
+
+def test_with_the_tables_away_each_block_has_its_own_end(shop, hours_pass):
+    shop.attack(), shop.visit(LISTED)
+    for client, length in [("203.0.113.0/24", "1h"), ("203.0.113.0", "9h"), (LISTED, "1h")]:
+        shop.run("block", client, "--reason", "x", "--for", length)
+    edge = Edge(shop)
+    assert edge.blocked() == [LISTED, "203.0.113.0/24"]
+    shop.output.rename(shop.folder / "away")
+    hours_pass(2)
+    assert edge.blocked() == [LISTED, "203.0.113.0", ATTACKER]
+
+
+def test_a_pardon_counts_while_the_tables_cannot_be_queried(shop, monkeypatch):
+    shop.attack()
+    edge = Edge(shop)
+    edge.step()
+    monkeypatch.setattr(live, "_QUERY_SECONDS", 0)
+    next(shop.output.glob("offenders/*/*/*")).write_text("damaged")
+    shop.run("pardon", ATTACKER, "--reason", "x")
+    assert edge.blocked() == []
 
 
 def test_a_command_that_fails_is_run_again(shop, caplog):

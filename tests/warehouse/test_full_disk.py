@@ -11,17 +11,25 @@ from concurrent.futures import Executor, Future
 import pytest
 from click.testing import CliRunner
 
+from fraud_ip.analysis.export.formats import BlockList, render
+from fraud_ip.analysis.export.selection import Criteria
+from fraud_ip.analysis.export.watch import Target, Watch
+from fraud_ip.analysis.out_file import OutFile
 from fraud_ip.cli import tables
+from fraud_ip.lookup import open_lookup
 from fraud_ip.scan.scanner import scan
 from fraud_ip.settings import load_settings
 from fraud_ip.storage import LocalStorage
-from fraud_ip.warehouse import reserve
+from fraud_ip.warehouse import inbox, reserve
 from fraud_ip.warehouse.compaction import Compactor
 from fraud_ip.warehouse.layout import RAW
 from fraud_ip.warehouse.opening import open_writer
+from fraud_ip.warehouse.overrides import Override
 from fraud_ip.warehouse.upkeep import Upkeep
 from tests.support.faulty_storage import FaultyStorage, InjectedFault
 from tests.support.product import flags, log_line, rows
+from tests.support.served import served
+from tests.support.shop import ATTACKER, SHOPPER, Shop
 from tests.support.warehouse import GRACE, add_batch, recovered, stage, stored
 
 
@@ -142,10 +150,92 @@ def test_the_stream_expires_on_a_full_disk_before_its_first_batch_can_fail(small
 
     add_batch(writer := recovered(small), count=20_000)
     fill(small)
+    inbox.submit(small, "override-1", Override(ATTACKER, "pardon", "x", "y", 1, None))
     settings = load_settings(None, {"retention.iprecords": "1h"})
     Upkeep(settings, writer, Compactor(writer, Busy(), GRACE, 0)).step()
     add_batch(writer)
     assert stored(small) == [20_000, 20_001]
+
+
+@pytest.fixture
+def cramped(small, tmp_path, capsys, monkeypatch):
+    """A shop with an offender, and a watched export, on the small disk."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(small.root / "state"))
+    monkeypatch.setattr(reserve, "BYTES", 256 * 2**10)
+    shop = Shop(tmp_path, capsys)
+    shop.options["output.path"] = str(small.root)
+    shop.attack()
+    settings, file = shop.settings(), small.root / "deny.txt"
+    target = Target(OutFile(file), "plain", None, 1)
+    watch = Watch(settings, open_lookup(settings), Criteria(), target)
+
+    def watched():
+        fill(small)
+        watch.step()
+        return file.read_text().split()
+
+    watch.step()
+    shop.watched = watched
+    return shop
+
+
+@pytest.mark.parametrize("without", [None, reserve.PATH, "_writer/spare"])
+def test_overrides_take_effect_on_a_disk_that_is_filled_again_each_time(small, cramped, without):
+    if without:
+        small.delete(without)
+    assert cramped.watched() == [ATTACKER]
+    cramped.run("block", SHOPPER, "--reason", "x", "--for", "1h")
+    assert cramped.watched() == [SHOPPER, ATTACKER]
+    for client, left in [(ATTACKER, [SHOPPER]), (SHOPPER, [])]:
+        assert "not blocked: pardon" in cramped.run("pardon", client, "--reason", "x")
+        assert cramped.watched() == left
+    assert without == reserve.PATH or small.stat(reserve.PATH).size > reserve.BYTES * 0.9
+    small.delete("ballast")
+    cramped.visit(SHOPPER)
+    assert len(rows(small.root, "overrides")) == 3 and inbox.waiting(small) == []
+    assert small.stat(reserve.PATH).size == reserve.BYTES
+    assert len(small.list("_writer/spare")) == reserve.SPARES
+    assert "audit clean" in cramped.run("audit")
+
+
+def test_the_console_pardons_on_a_full_disk(small, cramped):
+    with served(cramped) as web:
+        fill(small)
+        assert web.blocked() == [ATTACKER]
+        answer = web.post(f"/api/clients/{ATTACKER}/pardon", json={"reason": "\U0001f6d2" * 1000})
+        assert (answer.json()["basis"], web.blocked()) == ("pardon", [])
+
+
+def test_overrides_outlast_the_spares(small, monkeypatch):
+    monkeypatch.setattr(reserve, "BYTES", 512 * 2**10)
+    add_batch(recovered(small))
+    for number in range(100):
+        fill(small)
+        inbox.submit(small, f"override-{number}", Override(ATTACKER, "pardon", "x", "y", 1, None))
+    assert {inbox.read(small, each).client for each in inbox.waiting(small)} == {ATTACKER}
+    assert len(inbox.waiting(small)) == 100 and small.stat(reserve.PATH)
+
+
+def test_an_empty_export_grows_on_a_full_disk(cramped):
+    cramped.run("pardon", ATTACKER, "--reason", "x")
+    assert cramped.watched() == [] == cramped.watched()
+    cramped.run("block", SHOPPER, "--reason", "x", "--for", "1h")
+    assert cramped.watched() == [SHOPPER]
+
+
+def test_a_block_is_lifted_though_new_ones_do_not_fit_in_the_export(small, shop, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(shop.folder / "state"))
+    shop.attack()
+    target = Target(OutFile(file := small.root / "deny.nft"), "nftables", None, 1)
+    watch = Watch(shop.settings(), open_lookup(shop.settings()), Criteria(), target)
+    watch.step(), fill(small)
+    shop.run("block", "198.18.0.0/20", "--reason", "x", "--for", "1h")
+    shop.run("pardon", ATTACKER, "--reason", "x")
+    watch.step()
+    assert file.read_text() == render(BlockList(), "nftables")
+    small.delete("ballast")
+    watch.step()
+    assert file.read_text().count("198.18.") == 4096
 
 
 def test_the_files_of_a_commit_whose_answer_was_lost_are_not_discarded(disk):

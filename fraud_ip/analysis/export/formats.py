@@ -28,6 +28,12 @@ class BlockList:
     ipv6: Sequence[str] = ()
     others: Sequence[str] = ()
 
+    def entries(self) -> set[str]:
+        return {*self.ipv4, *self.ipv6, *self.others}
+
+    def without(self, entries: set[str]) -> "BlockList":
+        return BlockList(*([e for e in each if e not in entries] for each in vars(self).values()))
+
 
 def render(blocked: BlockList, file_format: str) -> str:
     """The text of the file. What the format cannot hold is left out, with a warning."""

@@ -3,6 +3,7 @@
 A lookup that fails raises, so there is never a partial answer.
 """
 
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -69,6 +70,12 @@ class Selector:
         self._settings, self._criteria = settings, criteria
         self.ledger = Ledger(settings, hits_in=criteria.period)
         self._seen: dict[str, pa.StringArray] = {}
+
+    def fork(self) -> "Selector":
+        """One whose ledger can be refreshed, or fail half way, and leave this one as it is."""
+        other = copy.copy(self)
+        other.ledger = copy.copy(self.ledger)
+        return other
 
     def select(self, lookup: Lookup) -> Selected:
         decider, notes = self.ledger.decider(lookup, self._criteria.include_demo), list[str]()
