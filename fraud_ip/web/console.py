@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import Annotated
 
@@ -11,16 +12,19 @@ from fraud_ip.analysis.export.live import POLL_SECONDS, RETRY_SECONDS
 from fraud_ip.analysis.export.selection import Criteria
 from fraud_ip.analysis.figures.counted import CountedFigures
 from fraud_ip.analysis.figures.requests import RequestFigures
+from fraud_ip.base.standing_warning import StandingWarning
 from fraud_ip.errors import FraudIpError
 from fraud_ip.query.engine import Engine
 from fraud_ip.query.period import Period
 from fraud_ip.query.warm import open_pool
 from fraud_ip.settings import Settings
+from fraud_ip.web.edge.addresses import KINDS, Addresses
 from fraud_ip.web.edge.stream import DecisionStream, memory_file
 from fraud_ip.web.live import LiveDecisions
 
 log = logging.getLogger(__name__)
 _BETWEEN_STEPS, _WHEN_WARM = 0.02, 2
+_ASKERS = 8
 
 
 class Console:
@@ -28,7 +32,18 @@ class Console:
         self.settings, self.stop = settings, threading.Event()
         self.live = LiveDecisions(settings, criteria)
         self.pool = open_pool(settings)
-        self.stream = DecisionStream(memory_file(settings.output_path))
+        #: For questions to the lookup that a bouncer cannot wait long for.
+        self.askers, self.lookup_fault = ThreadPoolExecutor(_ASKERS), StandingWarning()
+        file = memory_file(settings.output_path)
+        self.stream = DecisionStream(file)
+        #: For each kind of bouncer that takes no ranges.
+        self.by_address = {
+            kind: (
+                DecisionStream(file.with_suffix(f".{kind}.json"), file),
+                Addresses(kind, self.engine),
+            )
+            for kind in KINDS
+        }
 
     def engine(self) -> AbstractContextManager[Engine]:
         return self.pool.engine(self.settings.serve_timeout)
@@ -52,6 +67,7 @@ class Console:
                 has_more = False
 
     def close(self) -> None:
+        self.askers.shutdown(wait=False, cancel_futures=True)
         self.live.close()
 
 

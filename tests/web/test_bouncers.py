@@ -64,7 +64,8 @@ def test_bouncers_follow_offences_expiry_pardons_and_restarts(shop, tmp_path):
 
 
 def test_the_firewall_bouncer_fills_and_empties_its_set(shop, tmp_path):
-    shop.attack()
+    shop.attack(), shop.attack("2001:db8::7")
+    shop.run("block", "198.51.100.0/28", "--reason", "r", "--for", "1h")
     config = configured(tmp_path, "http://127.0.0.1:8080", mode="nftables")
     command, keys = shlex.join(FRAUD_IP), shlex.join(flags(shop.options | TOKENS))
     script = f"""
@@ -75,6 +76,9 @@ def test_the_firewall_bouncer_fills_and_empties_its_set(shop, tmp_path):
     soon 'grep -q "console is at" serve.log'
     {tool("crowdsec-firewall-bouncer")} -c {config} >&2 & pids="$pids $!"
     soon '{tool("nft")} list ruleset | grep {ATTACKER}'
+    for address in 198.51.100.9 2001:db8::7; do
+        soon '{tool("nft")} list ruleset | grep -q "$address "'
+    done
     {command} pardon {ATTACKER} --reason r {keys} >&2
     soon '! {tool("nft")} list ruleset | grep -q {ATTACKER}'
     {tool("nft")} list tables

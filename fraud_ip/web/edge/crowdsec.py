@@ -1,4 +1,4 @@
-"""The two routes that CrowdSec's bouncers ask, after its Local API's Swagger description."""
+"""The routes that CrowdSec's bouncers ask, after its Local API's Swagger description."""
 
 import time
 from ipaddress import ip_address, ip_network
@@ -15,9 +15,13 @@ from fraud_ip.decisions.networks import overlap
 from fraud_ip.decisions.overriding import canonical_target
 from fraud_ip.errors import UsageError
 from fraud_ip.web.console import Console, TheConsole
+from fraud_ip.web.edge.addresses import kind_of
 from fraud_ip.web.edge.bans import ORIGIN, Ban, bans_in, bans_of
+from fraud_ip.web.live import Blocked
 
 router = APIRouter()
+#: Traefik's plug-in takes an error for a ban, and so it does a wait of 10 s.
+_LOOKUP_SECONDS = 2
 
 
 class BouncerDecision(BaseModel):
@@ -41,11 +45,12 @@ class Choice:
     def __init__(
         self,
         scopes: str = "",
+        scope: str = "",
         origins: str = "",
         scenarios_containing: str = "",
         scenarios_not_containing: str = "",
     ) -> None:
-        texts = (scopes, origins, scenarios_containing, scenarios_not_containing)
+        texts = (scopes or scope, origins, scenarios_containing, scenarios_not_containing)
         self._scopes, self._origins, self._with, self._without = (
             comma_list(text.lower()) for text in texts
         )
@@ -70,10 +75,17 @@ def decision_stream(
 ) -> Response:
     """What has changed lately, or with `startup` everything. A change comes more than once."""
     query = tuple(item for item in request.query_params.multi_items() if item[0] != "startup")
-    caller, now = (request.client, request.headers.get("user-agent"), query), time.time()
-    new, deleted = console.stream.pull(
-        lambda: console.live.current.blocked, hash(caller), startup, now
-    )
+    (address, port), agent = request.client or ("", 0), request.headers.get("user-agent", "")
+    stream, addresses = console.by_address.get(kind_of(agent) or "", (console.stream, None))
+    if addresses:
+        addresses.look_for_visitors(console.live.current.blocked)
+
+    def newest() -> Blocked:
+        blocked = console.live.current.blocked
+        return addresses.added_to(blocked) if addresses else blocked
+
+    now = time.time()
+    new, deleted = stream.pull(newest, hash((address, agent, query)), startup, now, port)
     # A ban's scenario can change, so a bouncer may hold one that it would not take now.
     changes = {"new": filter(choice.takes, new), "deleted": filter(choice.is_of_its_kind, deleted)}
     return JSONResponse({key: [ban.document(now) for ban in bans] for key, bans in changes.items()})
@@ -85,31 +97,38 @@ def is_there() -> Response:
     return Response()
 
 
+@router.post("/v1/usage-metrics", status_code=201, response_class=Response)
+def usage_metrics() -> None:
+    """A bouncer's counts of what it has dropped. They are not kept."""
+
+
 @router.get("/v1/decisions", response_model=list[BouncerDecision] | None)
 def bouncer_decisions(
     console: TheConsole,
     choice: Annotated[Choice, Depends()],
-    ip: str = "",
+    ip: str | None = None,
     network: Annotated[str, Query(alias="range")] = "",
     contains: bool = True,
-    scope: str = "",
     value: str = "",
     kind: Annotated[str, Query(alias="type")] = "",
+    limit: int = 0,
+    offset: int = 0,
+    id_gt: int = -1,
 ) -> Response:
-    """The bans on an address or a range, or all of them. With none, the answer is `null`."""
+    """The bans on an address or a range, or all of them, by id. With none, the answer is `null`."""
     now = time.time()
-    bans = (
-        _on_address(console, ip) if ip and contains else _on_list(console, network or ip, contains)
-    )
+    if ip is not None and contains and not (network or "/" in ip):
+        bans = _on_address(console, ip)
+    else:
+        bans = _on_list(console, network or ip or "", contains)
     found = [
-        ban.document(now)
-        for ban in bans
-        if choice.takes(ban) and not ban.is_over(now)
-        if scope.lower() in ("", ban.scope.lower())
-        and value in ("", ban.value)
-        and kind in ("", "ban")
-    ]
-    return JSONResponse(found or None)
+        ban
+        for ban in sorted(bans, key=lambda ban: ban.id)
+        if choice.takes(ban) and not ban.is_over(now) and ban.id > id_gt
+        if value in ("", ban.value) and kind in ("", "ban")
+    ][max(offset, 0) :]
+    page = found[:limit] if limit > 0 else found
+    return JSONResponse([ban.document(now) for ban in page] or None)
 
 
 def _on_address(console: Console, ip: str) -> list[Ban]:
@@ -120,10 +139,16 @@ def _on_address(console: Console, ip: str) -> list[Ban]:
     except ValueError:
         raise UsageError(f"{ip[:80]!r} is not an IP address") from None
     entry, entries = current.blocked.covering(pa.array([client])), current.blocked.entries
-    if console.live.fault or entry[0].as_py() != client:
-        return list(bans_of(entries.filter(pc.equal(entries["client"], entry[0]))))
-    decided = current.decider.decide(entry)
-    return list(bans_of(decided.filter(decided["blocked"])))
+    if not console.live.fault and entry[0].as_py() == client:
+        asked = console.askers.submit(current.decider.decide, entry)
+        try:
+            decided = asked.result(_LOOKUP_SECONDS)
+            console.lookup_fault.set(None)
+            return list(bans_of(decided.filter(decided["blocked"])))
+        except Exception as error:
+            asked.cancel()
+            console.lookup_fault.set(f"the lookup failed, so the block list answers: {error!r}")
+    return list(bans_of(entries.filter(pc.equal(entries["client"], entry[0]))))
 
 
 def _on_list(console: Console, network: str, contains: bool) -> list[Ban]:

@@ -3,13 +3,17 @@
 The protocol has no cursor and no receipt, and bouncers that share a key may look alike. But hearing
 a decision twice does no harm, so everything here errs that way:
 
-- A caller that starts, or is not known, gets every ban and every lifting.
-- Any other gets what changed from `OVERLAP` before its last call, in case that was another bouncer.
+- A caller is an address, a User-Agent and a query. One that starts, or is not known, gets every ban
+  and every lifting.
+- Any other gets what changed from `OVERLAP` before its last call, in case an answer was lost.
+- A caller may be several bouncers. Then each open connection counts by itself, and a new one gets
+  what changed from `SLOWEST` before the caller's last call, which may have been another's.
 - Each ban and lifting is told again once in `CYCLE`, for whoever has missed it even so.
 
 A bouncer must also hear of bans that ended while this server was away. So what was told is stored
-before it is told, as JSON: `format` (1), and `told`, a list of value, scenario, the epoch
-second of its lifting or null, and the ends that it has had. A failure leaves the former file.
+before it is told, as JSON: `format` (2), and `told`, a list of value, scenario, the epoch second of
+its lifting or null, the ends that it has had, its end or null, and whether a bouncer may have yet
+to hear it. Format 1 lacks the last two. A failure leaves the former file.
 """
 
 import hashlib
@@ -29,8 +33,8 @@ from fraud_ip.web.live import Blocked
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
-OVERLAP, CYCLE, LIFTINGS_KEPT = 120, 3600, 7 * 86400
+FORMAT = 2
+OVERLAP, SLOWEST, CYCLE, LIFTINGS_KEPT = 120, 16 * 60, 3600, 7 * 86400
 _MOST_CALLERS = 10_000
 
 
@@ -45,10 +49,11 @@ class _Told:
     def __post_init__(self) -> None:
         self._phase = self.ban.id % CYCLE
 
-    def is_due(self, since: float, now: float) -> bool:
-        is_its_turn = (since - self._phase) // CYCLE != (now - self._phase) // CYCLE
-        has_run_out = any(since <= end <= now for end in self.former_ends)
-        return self.changed >= since or has_run_out or is_its_turn
+    def has_changed(self, since: float, now: float) -> bool:
+        return self.changed >= since or any(since <= end <= now for end in self.former_ends)
+
+    def has_its_turn(self, since: float, now: float) -> bool:
+        return (since - self._phase) // CYCLE != (now - self._phase) // CYCLE
 
     def ends(self, now: float) -> list[float]:
         """Those that a bouncer may yet come to."""
@@ -60,55 +65,99 @@ def memory_file(output_path: str) -> Path:
 
 
 class DecisionStream:
-    def __init__(self, file: Path) -> None:
+    """Until it has a file of its own, it takes `former` for what its bouncers were told."""
+
+    def __init__(self, file: Path, former: Path | None = None) -> None:
         self._file, self._lock, self._unsaved = file, threading.Lock(), StandingWarning()
-        self._told = self._load()
+        self._told, self._is_first_run = _load(file)
+        if former and self._is_first_run:
+            self._told, self._is_first_run = _load(former)
         self._blocked: Blocked | None = None
         self._calls: dict[Hashable, float] = {}
-        self._first_call = math.inf
+        #: The callers that have started once, and before which no bouncer can have.
+        self._single: set[Hashable] = set()
+        self._heard_by = math.inf
 
     def pull(
-        self, newest: Callable[[], Blocked], caller: Hashable, is_startup: bool, now: float
+        self,
+        newest: Callable[[], Blocked],
+        caller: Hashable,
+        is_startup: bool,
+        now: float,
+        port: int = 0,
     ) -> tuple[list[Ban], list[Ban]]:
-        """The bans to add, and those to delete. No value is among both."""
+        """The bans to add, and those to delete. No value is among both. A proxy hides the port."""
         with self._lock:
             if (blocked := newest()) is not self._blocked:  # in here, so it never goes back
-                self._follow(bans_in(blocked), now)
-                self._blocked, self._first_call = blocked, min(self._first_call, now)
-            since = self._calls.pop(caller, -math.inf) - OVERLAP
-            self._calls[caller] = now
-            if len(self._calls) > _MOST_CALLERS:
-                del self._calls[next(iter(self._calls))]
-            is_whole = is_startup or since <= self._first_call
-            due = [told for told in self._told.values() if is_whole or told.is_due(since, now)]
+                is_news = self._blocked or not (self._is_first_run and is_startup)
+                self._follow(bans_in(blocked), now, now if is_news else -math.inf)
+                self._blocked = blocked
+            elif now > self._heard_by:
+                self._save(self._told, now)
+            last, since = self._note_call(caller, port, is_startup, now)
+            due = [
+                told
+                for told in self._told.values()
+                if last is None
+                or told.has_changed(since, now)
+                or told.has_its_turn(last - OVERLAP, now)
+            ]
         new = [told.ban for told in due if not (told.is_lifted or told.ban.is_over(now))]
         return new, [replace(told.ban, until=0) for told in due if told.is_lifted]
 
-    def _follow(self, bans: list[Ban], now: float) -> None:
+    def _note_call(
+        self, caller: Hashable, port: int, is_startup: bool, now: float
+    ) -> tuple[float | None, float]:
+        """The last call, or None if it needs everything, and from when it needs the changes."""
+        last, own = self._calls.pop(caller, None), self._calls.pop((caller, port), -math.inf)
+        if is_startup or last is None:
+            self._single.discard(caller)
+            if is_startup and last is None and self._is_first_run:
+                self._single.add(caller)
+        self._calls |= {caller: now, (caller, port): now}
+        while len(self._calls) > _MOST_CALLERS:
+            self._calls.pop(oldest := next(iter(self._calls)))
+            self._single.discard(oldest)
+        if is_startup or last is None:
+            return None, -math.inf
+        if port and own >= now - OVERLAP:
+            return own, own - OVERLAP
+        return last, last - (OVERLAP if caller in self._single else SLOWEST)
+
+    def _follow(self, bans: list[Ban], now: float, changed: float) -> None:
         before, after = self._told, {}
+        if not self._blocked:  # what was news when this server ended, or ran out since, is news now
+            for told in before.values():
+                if told.changed == math.inf or (
+                    not told.is_lifted and any(end <= now for end in told.former_ends)
+                ):
+                    told.changed = now
         for ban in bans:
             old = before.get(ban.value)
             if old and not old.is_lifted and old.ban == ban:
                 after[ban.value] = old
             else:
-                after[ban.value] = _Told(ban, now, former_ends=old.ends(now) if old else ())
+                after[ban.value] = _Told(ban, changed, former_ends=old.ends(now) if old else ())
         for value, old in before.items():
             if value not in after and not old.is_lifted:
                 after[value] = replace(old, changed=now, is_lifted=True)
             elif value not in after and old.changed > now - LIFTINGS_KEPT:
                 after[value] = old
-        if after != before or self._unsaved.text:
+        if after != before or self._unsaved.text or not self._blocked:
             self._save(after, now)
         self._told = after
 
     def _save(self, told: dict[str, _Told], now: float) -> None:
-        rows = [
-            (v, t.ban.scenario, t.changed if t.is_lifted else None, t.ends(now))
-            for v, t in told.items()
-        ]
+        rows, self._heard_by = [], math.inf
+        for value, each in told.items():
+            lifted = each.changed if each.is_lifted else None
+            is_news = each.has_changed(now - SLOWEST, now)
+            rows.append((value, each.ban.scenario, lifted, each.ends(now), each.ban.until, is_news))
+            if is_news:
+                self._heard_by = now + SLOWEST
         try:
             data = json.dumps({"format": FORMAT, "told": rows}).encode()
-            LocalStorage(self._file.parent).write(self._file.name, data)
+            LocalStorage(self._file.parent, 0o600).write(self._file.name, data)
             self._unsaved.set(None)
         except OSError as error:
             self._unsaved.set(
@@ -116,17 +165,20 @@ class DecisionStream:
                 " the end of a ban. Set XDG_STATE_HOME to a folder that can be written"
             )
 
-    def _load(self) -> dict[str, _Told]:
-        try:
-            stored = json.loads(self._file.read_bytes())
-            if stored["format"] > FORMAT:
-                raise ValueError("it is from a later release")
-            return {
-                value: _Told(Ban(value, scenario), lifted or 0, lifted is not None, ends)
-                for value, scenario, lifted, ends in stored["told"]
-            }
-        except FileNotFoundError:
-            return {}
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            log.warning("cannot use %s (%s); restart the bouncers", self._file, error)
-            return {}
+
+def _load(file: Path) -> tuple[dict[str, _Told], bool]:
+    """What was told, and whether no bouncer has ever called. News has changed at infinity."""
+    try:
+        stored, told = json.loads(file.read_bytes()), {}
+        if stored["format"] > FORMAT:
+            raise ValueError("it is from a later release")
+        for value, scenario, lifted, ends, *rest in stored["told"]:
+            until, is_news = rest or (None, True)
+            changed = math.inf if is_news else lifted or -math.inf
+            told[value] = _Told(Ban(value, scenario, until), changed, lifted is not None, ends)
+        return told, False
+    except FileNotFoundError:
+        return {}, True
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        log.warning("cannot use %s (%s); restart the bouncers", file, error)
+        return {}, False
