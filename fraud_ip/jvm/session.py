@@ -14,7 +14,7 @@ from pyspark import SparkConf
 from pyspark.sql import SparkSession
 
 from fraud_ip.errors import UsageError
-from fraud_ip.jvm import gateway
+from fraud_ip.jvm import gateway, local_mode
 from fraud_ip.jvm.connectors import check_spark, connector_jars
 from fraud_ip.jvm.overhead import overhead_options
 from fraud_ip.jvm.spark_home import is_submitted
@@ -80,6 +80,12 @@ def spark_session(settings: Settings) -> SparkSession:
     wanted["spark.redaction.regex"] = redaction_pattern(settings)
     if settings.output_path.startswith(("/", "file:")):
         wanted |= _LOCAL_OUTPUT
+    master = settings.spark.get("spark.master") or conf.get("spark.master", "local")
+    if master.startswith("local"):
+        wanted |= local_mode.loopback_options()
+        # Shuffles and spills hold log lines, and Spark makes their folders with the umask.
+        if not (conf.contains("spark.local.dir") or "spark.local.dir" in settings.spark):
+            wanted["spark.local.dir"] = _scratch(gateway.jvm().System.getProperty("java.io.tmpdir"))
     if conf.get("spark.master", "local").startswith("local"):
         wanted |= _LOCAL_DEFAULTS
     elif conf.get("spark.master") == "yarn":
@@ -113,10 +119,18 @@ def redaction_pattern(settings: Settings) -> str:
     return "|".join(("(?i)secret|password|token|access[.]?key|jaas|credential|keystore", *own))
 
 
+def _scratch(parent: str | None = None) -> str:
+    """A private folder for as long as this process runs."""
+    folder = tempfile.mkdtemp(prefix="fraud-ip-", dir=parent)
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
 def _catalog_options(settings: Settings) -> dict[str, str]:
-    scratch = tempfile.mkdtemp(prefix="fraud-ip-")
-    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
-    options = {"spark.sql.warehouse.dir": scratch, "spark.sql.catalogImplementation": "in-memory"}
+    options = {
+        "spark.sql.warehouse.dir": _scratch(),
+        "spark.sql.catalogImplementation": "in-memory",
+    }
     if settings.hive_metastore_uris:
         options["spark.sql.catalogImplementation"] = "hive"
         options["spark.hadoop.hive.metastore.uris"] = settings.hive_metastore_uris
