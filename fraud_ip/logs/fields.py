@@ -8,9 +8,14 @@ JSON) gives the field `inner`, which then is read as a line in its own right.
 | `client` | the peer, or a chain of hops that ends with it |
 | `forwarded` | the X-Forwarded-For header, and only if it is there whole |
 | `time`, `header` | the time as written, and a syslog header, whose zone serves if it has none |
+| `is_utc` | anything, if the format's times are in UTC without saying so |
 | `request`, or `method`, `path`, `query`, `protocol` | the request line, whole or in parts |
 | `url` | the path, where the server puts its own scheme and host before it |
 | `host`, `user_name`, `status`, `bytes_sent`, `referrer`, `user_agent` | as written, unescaped |
+| `forgeable` | why a visitor could have chosen the client (see `logs.forgery`) |
+| `guessed` | anything, if only its place says that `forwarded` is that header |
+| `spill`, `stream` | why the line may go on in the next of its stream, and that stream's name |
+| `line` | what is left of a wrapped line without its wrappers |
 
 A field is null if the line's format does not have it, and empty if it should be there but is not.
 """
@@ -108,7 +113,13 @@ def _read(formats: Sequence[Format], lines: pa.StringArray, depth: int) -> Colum
     inner = columns.pop("inner", None)
     if inner is None or depth == 0:
         return columns
-    return _unwrapped(columns, _read(formats, inner, depth - 1))
+    within = _read(formats, inner, depth - 1)
+    within["line"] = pc.coalesce(within["line"], inner) if "line" in within else inner
+    carried = {}
+    for name in ("spill", "stream"):  # the outermost counts: a visitor may have written the others
+        if found := [each.pop(name) for each in (columns, within) if name in each]:
+            carried[name] = pc.coalesce(*found)
+    return _unwrapped(columns, within) | carried
 
 
 def _unwrapped(outer: Columns, inner: Columns) -> Columns:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraud_ip.base.arrays import Integers, Spans, as_mask, replace_rows, take_rows
-from fraud_ip.logs import utf8
+from fraud_ip.logs import forgery, utf8
 from fraud_ip.logs.fields import Format, gathered, read_fields, trimmed
 from fraud_ip.logs.formats import formats_of
 from fraud_ip.logs.patterns import Columns, matches
@@ -27,6 +27,8 @@ RECORD_SCHEMA = pa.schema(
         ("event_time", pa.timestamp("us", "UTC")),
         ("error", pa.string()),
         *REQUEST_SCHEMA,
+        #: Whether a visitor could have chosen the client, so that the line must block nobody.
+        pa.field("is_forgeable", pa.bool_(), nullable=False),
     ]
 )
 
@@ -39,15 +41,21 @@ class LogParser:
         log_format: str = "auto",
         trusted_proxies: Sequence[str] = (),
         topic_formats: Mapping[str, str] | None = None,
+        timezone: str = "UTC",
     ) -> None:
-        self.proxies = TrustedProxies(trusted_proxies)
+        self.proxies, self._timezone = TrustedProxies(trusted_proxies), timezone
         self._format, self._topic_formats = log_format, dict(topic_formats or {})
         for context in ("", *self._topic_formats):  # a bad one is refused now
             self._formats(context)
 
     @classmethod
     def of(cls, settings: Settings) -> "LogParser":
-        return cls(settings.log_format, settings.trusted_proxies, settings.topic_formats)
+        return cls(
+            settings.log_format,
+            settings.trusted_proxies,
+            settings.topic_formats,
+            settings.log_timezone,
+        )
 
     def read(
         self, messages: pa.BinaryArray, contexts: pa.DictionaryArray | None = None
@@ -55,6 +63,7 @@ class LogParser:
         """One row of `RECORD_SCHEMA` for each message, whatever its bytes.
 
         A message's context is its topic, or the W3C `#Fields` line above it in its file, or empty.
+        Messages should be in their log's order, since a line can make the next one forgeable.
         """
         if isinstance(messages, pa.ChunkedArray):
             messages = messages.combine_chunks()
@@ -65,22 +74,32 @@ class LogParser:
         fields, absent = self._fields(records, contexts), pa.nulls(count, pa.string())
         peers, forwarded = fields.pop("client", absent), fields.pop("forwarded", None)
         clients = self.proxies.real_clients(peers, forwarded)
-        times = parse_times(fields.pop("time", absent), fields.pop("header", None))
+        is_utc = as_mask(fields.pop("is_utc").is_valid()) if "is_utc" in fields else None
+        header, doubts = fields.pop("header", None), fields.pop("forgeable", absent)
+        times = parse_times(fields.pop("time", absent), header, self._timezone, is_utc)
         errors = absent
         if clients.null_count:
             rejected = np.flatnonzero(as_mask(clients.is_null()))
             errors = replace_rows(absent, rejected, _errors(messages, rejected, damaged))
         columns = [records, record_bytes, clients, as_timestamps(times), errors]
         columns += request_columns(fields, count).values()
+        columns.append(pc.and_(doubts.is_valid(), clients.is_valid()))
         return pa.record_batch(columns, schema=RECORD_SCHEMA)
 
     def forwarded_for(
         self, messages: pa.BinaryArray, contexts: pa.DictionaryArray | None = None
     ) -> pa.StringArray:
         """The last address in each line's forwarded header, be its sender trusted or not."""
-        fields = self._fields(utf8.decode(messages.cast(pa.binary()))[0], contexts)
-        header = fields.get("forwarded", pa.nulls(len(messages), pa.string()))
+        header = self.fields(messages, contexts).get(
+            "forwarded", pa.nulls(len(messages), pa.string())
+        )
         return TrustedProxies(()).nearest_untrusted(header.fill_null("-"))
+
+    def fields(
+        self, messages: pa.BinaryArray, contexts: pa.DictionaryArray | None = None
+    ) -> Columns:
+        """The fields as they are written (see `logs.fields`), to tell how a log is laid out."""
+        return self._fields(utf8.decode(messages.cast(pa.binary()))[0], contexts)
 
     def _formats(self, context: str) -> Sequence[Format]:
         if context in self._topic_formats:
@@ -91,13 +110,17 @@ class LogParser:
         if Spans.of(lines).lengths.max(initial=0) > MAX_LINE_BYTES:
             lines, _ = utf8.decode(pc.binary_slice(lines.view(pa.binary()), 0, MAX_LINE_BYTES))
         if contexts is None:
-            return read_fields(self._formats(""), lines)
+            return self._read("", lines)
         numbers, parts = contexts.indices.to_numpy(), []
         for number in np.flatnonzero(np.bincount(numbers)):
             rows = np.flatnonzero(numbers == number)
-            formats = self._formats(contexts.dictionary[number].as_py())
-            parts.append((rows, read_fields(formats, take_rows(lines, rows))))
+            context = contexts.dictionary[number].as_py()
+            parts.append((rows, self._read(context, take_rows(lines, rows))))
         return gathered(parts, len(lines))
+
+    def _read(self, context: str, lines: pa.StringArray) -> Columns:
+        fields = forgery.with_spills(read_fields(self._formats(context), lines), lines)
+        return forgery.with_other_headers(fields, self.proxies)
 
 
 def _errors(messages: pa.BinaryArray, rows: Integers, damaged: Integers) -> pa.StringArray:

@@ -18,6 +18,8 @@ from fraud_ip.errors import UsageError
 from fraud_ip.logs.patterns import joined
 
 _MAPPED = 0xFFFF << 32
+#: Cloudflare gives this address of its own to anybody's Worker, which chooses the hops before it.
+_WORKERS = ipaddress.ip_address("2a06:98c0:3600::103").packed
 
 
 class TrustedProxies:
@@ -63,7 +65,8 @@ class TrustedProxies:
         bounds = split.offsets.to_numpy()
         hops = canonical(pc.if_else(pc.equal(split.values, "-"), None, split.values))
         keys, is_address = _keys(hops)
-        untrusted = np.where(is_address & self._covers(keys), 0, np.arange(len(hops)))
+        is_trusted = is_address & self._covers(keys) & (keys != _WORKERS)
+        untrusted = np.where(is_trusted, 0, np.arange(len(hops)))
         chosen = np.maximum(np.maximum.accumulate(untrusted)[bounds[1:] - 1], bounds[:-1])
         chosen += ~is_address[chosen]
         return hops.take(pa.array(chosen, mask=chosen == bounds[1:]))

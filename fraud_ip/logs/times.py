@@ -15,6 +15,7 @@ from fraud_ip.logs.patterns import ISO_TIME, Columns, extract, joined, kept, mat
 
 Microseconds = NDArray[np.int64]
 UNREADABLE = -1
+_A_DAY = 86_400_000_000
 
 # A local date in 1969 or 2201 can still be a UTC date in range.
 _FIRST_YEAR = 1969
@@ -35,7 +36,7 @@ _CALENDAR_TIME = (
 _USUAL_ISO_TIME = (
     r"(?:19|20|21)\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?$"
 )
-_WRAPPER_ZONE = rf"(?:(?:\d+ )?<\d+>(?:1 )?)?{ISO_TIME}(?P<zone>[+-]\d\d:?\d\d)"
+_WRAPPER_ZONE = rf"(?:(?:\d+ )?<\d+>(?:1 )?)?{ISO_TIME}(?P<zone>Z|[+-]\d\d:?\d\d)"
 # Fewer digits would be a duration or a counter.
 _EPOCH = r"(?:\d{9,19}(?:\.\d+)?|\d\.\d+[eE]\+?(?:0?9|1[0-8]))$"
 _EPOCH_UNIT_LIMITS = np.array([1e11, 1e14, 1e17])
@@ -90,18 +91,52 @@ def as_timestamps(times: Microseconds) -> pa.TimestampArray:
     return pa.array(times, pa.timestamp("us", "UTC"), mask=unreadable if unreadable.any() else None)
 
 
-def parse_times(text: pa.StringArray, wrappers: pa.StringArray | None = None) -> Microseconds:
-    """Read each time. One that names no zone is in that of its wrapper's time, or else in UTC."""
+def parse_times(
+    text: pa.StringArray,
+    wrappers: pa.StringArray | None = None,
+    zone: str = "UTC",
+    is_utc: Mask | None = None,
+) -> Microseconds:
+    """Read each time. One that names no zone, unless it `is_utc`, is in that of its wrapper's time,
+    or else in `zone`.
+    """
     distinct = text.fill_null("").dictionary_encode()
     times, lacks_zone = _parse_distinct(distinct.dictionary)
     rows = distinct.indices.to_numpy()
     times = times[rows]
-    if wrappers is not None and lacks_zone.any():
-        has_zone, found = extract(_WRAPPER_ZONE, only(lacks_zone[rows], wrappers))
+    if not lacks_zone.any():
+        return times
+    is_local = lacks_zone[rows] & (times != UNREADABLE)
+    if is_utc is not None:
+        is_local &= ~is_utc
+    if wrappers is not None:
+        has_zone, found = extract(_WRAPPER_ZONE, only(is_local, wrappers))
         if found:
             offsets, valid = _zone_offsets(found["zone"])
-            local = times[has_zone]
-            times[has_zone] = _in_range(local - offsets * 1_000_000, valid & (local != UNREADABLE))
+            times[has_zone] = _in_range(times[has_zone] - offsets * 1_000_000, valid)
+            is_local &= ~has_zone
+    if zone != "UTC":
+        times[is_local] = _in_range(_from_zone(times[is_local], zone), is_local[is_local])
+    return times
+
+
+def _from_zone(local: Microseconds, zone: str) -> Microseconds:
+    """A time that comes twice is the later, so that no offence has expired when it arrives.
+
+    One that the clocks skipped keeps the offset of the day before: Arrow would put that whole hour
+    into one instant.
+    """
+
+    def assumed(times: Microseconds, skipped: str = "latest") -> Microseconds:
+        naive = pa.array(times, pa.timestamp("us"))
+        zoned = pc.assume_timezone(naive, zone, ambiguous="latest", nonexistent=skipped)
+        return np.array(zoned.cast(pa.int64()))
+
+    seconds, rows = np.unique(local // 1_000_000 * 1_000_000, return_inverse=True)
+    found = assumed(seconds)
+    is_skipped = found != assumed(seconds, "earliest")
+    found[is_skipped] = assumed(seconds[is_skipped] - _A_DAY) + _A_DAY
+    times: Microseconds = local + (found - seconds)[rows]
     return times
 
 

@@ -82,7 +82,10 @@ def test_a_damaged_line_never_raises_and_never_disturbs_its_neighbours(log_forma
     samples = [each["sample"] for entry in presets().values() for each in entry["formats"]]
     lines = list(mutants(1, samples + [line for line, _ in SAMPLES.values()], 9000))
     found = rows(lines, log_format, PROXIES)
-    assert found == rows(lines[::-1], log_format, PROXIES)[::-1]
+    backwards = rows(lines[::-1], log_format, PROXIES)[::-1]
+    for row in (*found, *backwards):
+        del row["is_forgeable"]  # the only column that other lines bear on
+    assert found == backwards
     assert [row["record"] for row in found] == [line.decode(errors="replace") for line in lines]
     assert all((row["client"] is None) != (row["error"] is None) for row in found)
 
@@ -180,7 +183,11 @@ def test_a_pickled_reader_gives_the_same_rows_for_slices_in_threads(log_format):
     starts = range(0, len(messages), 50)
     with ThreadPoolExecutor(4) as pool:
         parts = list(pool.map(lambda start: copy.read(messages[start : start + 50]), starts))
-    assert pa.concat_batches(parts).equals(whole)
+    assert (
+        pa.concat_batches(parts)
+        .drop_columns("is_forgeable")
+        .equals(whole.drop_columns("is_forgeable"))
+    )
 
 
 def test_a_batch_of_many_megabytes_keeps_its_order():

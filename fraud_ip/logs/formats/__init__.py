@@ -4,14 +4,17 @@ import contextlib
 import difflib
 import functools
 import re
+from collections.abc import Iterable
 
 from fraud_ip.errors import UsageError
 from fraud_ip.logs.fields import Format
-from fraud_ip.logs.formats import ncsa, wrappers
+from fraud_ip.logs.forgery import PEER_AND_ADDRESS, PEER_AND_TIME, TWO_READINGS, UNTRUSTED, doubting
+from fraud_ip.logs.formats import error_logs, wrappers
 from fraud_ip.logs.formats.json_lines import JsonLines
 from fraud_ip.logs.formats.presets import Reader, own_format, preset, presets
 
 AUTO = "auto"
+_THEN_AUTO = re.compile(r"([\w-]+),-?auto")
 
 
 @functools.lru_cache(64)
@@ -26,17 +29,24 @@ def formats_of(
             own = own_format(header)
     if name == AUTO:
         return _auto(own, has_header=bool(header))
+    if name == UNTRUSTED:
+        return tuple(doubting(each, UNTRUSTED) for each in _auto(own, bool(header)))
+    first = _THEN_AUTO.fullmatch(name)
     try:
-        reader = _named(name) or own_format(setting.strip())
+        reader = _named(first[1] if first else name) or own_format(setting.strip())
     except ValueError as error:
         raise UsageError(
             f"{key}: {error}. Give auto, a preset's name, a key map, a #Fields line, or the"
             " server's own Apache LogFormat or nginx log_format string"
         ) from None
     reader = own if header and reader.is_w3c else reader
+    if first:
+        return (*reader.whole, *_auto(own, has_header=bool(header)))
     return (
+        wrappers.cri,
         *reader.whole,
         JsonLines(reader.key_maps),
+        error_logs.stray_nginx,
         wrappers.syslog,
         wrappers.syslog_with_no_colon,
         *reader.damaged,
@@ -58,23 +68,29 @@ def _named(name: str) -> Reader | None:
 def _auto(own: Reader, has_header: bool) -> tuple[Format, ...]:
     """Each format knows its lines by text that is the server's, and not a visitor's.
 
-    The most common come first, and those that ask least of a line last.
+    The most common come first, and those that ask least of a line last. A header at the start of
+    a common line can still imitate the start of another format, or a wrapper.
     """
     readers = (preset(name) for name, entry in presets().items() if entry.get("auto", True))
     known = sum((each for each in readers if not (has_header and each.is_w3c)), Reader())
-    formats: tuple[Format, ...] = (
+    ncsa = preset("ncsa")
+    plain, usual, common = ncsa.whole[:3]
+    others = [each for each in known.whole if each not in (plain, usual, common)]
+    return (
         *own.whole,
-        ncsa.plain,
+        plain,
         JsonLines(known.key_maps),
-        ncsa.usual,
-        ncsa.common,
-        wrappers.syslog,
-        wrappers.container,
-        *known.whole,
-        wrappers.syslog_with_no_colon,
+        usual,
+        common,
+        *_imitable(PEER_AND_ADDRESS, wrappers.syslog, wrappers.cri, wrappers.container),
+        *_imitable(PEER_AND_TIME, *others),
+        *_imitable(PEER_AND_ADDRESS, wrappers.syslog_with_no_colon),
         *own.damaged,
-        *known.cut_short,
-        wrappers.other_prefix,
-        ncsa.damaged,
+        *_imitable(PEER_AND_TIME, *known.cut_short),
+        *_imitable(PEER_AND_ADDRESS, wrappers.other_prefix),
+        *ncsa.damaged,
     )
-    return tuple(dict.fromkeys(formats))
+
+
+def _imitable(second_reading: str, *formats: Format) -> Iterable[Format]:
+    return (doubting(each, TWO_READINGS, second_reading) for each in formats)

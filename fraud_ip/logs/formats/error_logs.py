@@ -4,6 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraud_ip.base.arrays import Mask, Spans, as_mask, only
+from fraud_ip.logs.forgery import ERROR_LOG, marks
 from fraud_ip.logs.patterns import Columns, extract, filled, matches
 
 # The client comes before the message, after at most a source position and a system error.
@@ -18,6 +19,7 @@ _APACHE = (
 _MAY_NAME_A_BACKEND = r"proxy|ssl$"
 
 _NGINX_MARK = ", client: "
+_NGINX_OF_A_CONNECTION = r"(?:[\d/]+ [\d:]+ )?\[\w+\] \d+#\d+: \*\d+ "
 _NGINX = (
     r"(?:(?P<time>\d{4}/\d\d/\d\d [\d:]+) )?\[\w+\] \d+#\d+: "
     rf"(?:\*\d+ .*?{_NGINX_MARK}(?P<client>[^ ,]+), server: [^ ,]*"
@@ -55,7 +57,15 @@ def nginx(lines: pa.StringArray) -> tuple[Mask, Columns]:
         is_whole = Spans.of(lines).lengths < _NGINX_SURELY_WHOLE
         columns["client"] = only(names_one & is_whole, columns["client"])
         columns["request"] = filled(columns["request"])
+        columns["spill"] = marks(ERROR_LOG, matches(_NGINX_OF_A_CONNECTION, lines))
+        columns["forgeable"] = columns["spill"]
     return claimed, columns
+
+
+def stray_nginx(lines: pa.StringArray) -> tuple[Mask, Columns]:
+    """Among the lines of another format it is not read, but its newlines can still forge those."""
+    claimed = matches(_NGINX_OF_A_CONNECTION, lines)
+    return claimed, {"spill": marks(ERROR_LOG, claimed[claimed])}
 
 
 def lighttpd(lines: pa.StringArray) -> tuple[Mask, Columns]:

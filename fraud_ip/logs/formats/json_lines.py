@@ -5,6 +5,7 @@ Of a field's keys, the first that a line has counts.
 """
 
 import difflib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -15,12 +16,16 @@ import pyarrow.compute as pc
 from fraud_ip.base.arrays import Mask, Spans, as_mask, only
 from fraud_ip.logs.escapes import unquoted
 from fraud_ip.logs.fields import ORIGIN, REQUEST, gathered
+from fraud_ip.logs.forgery import NO_PEER, doubt, split_parts
 from fraud_ip.logs.formats.json_objects import Objects, Vocabulary
 from fraud_ip.logs.patterns import ADDRESS, Columns, joined, kept, matches, matches_repeated
 
 # Filebeat, Logstash and Vector; journald; Fluent Bit and Docker; Loki; Google Cloud.
 _ORIGINAL = "event.original"
 _INNER = (_ORIGINAL, "message", "MESSAGE", "json", "log", "line", "textPayload", "jsonPayload")
+_STREAM = ("stream", "log.file.path")
+#: Keys that are named after a header which any visitor can send.
+_HEADER = re.compile(r"(?i)forwarded|xff|(x.real|cf.connecting|true.client).ip")
 _FIELDS = ORIGIN | REQUEST | {"when", "vague_client"}
 _COLUMN_NAMES = {"event_time": "time", "referer": "referrer"}
 
@@ -38,6 +43,8 @@ class KeyMap:
     expected: frozenset[str]
     #: Whether text may have a second pair of quotes, as grok leaves it.
     is_quoted: bool = False
+    #: A pattern for the clients that the server has taken from a header.
+    forgeable: str | None = None
 
     @classmethod
     def parse(cls, entries: Mapping[str, str], is_quoted: bool = False) -> "KeyMap":
@@ -48,7 +55,9 @@ class KeyMap:
             raise ValueError(f"a key map has no field {name!r}; try {', '.join(known)}")
         if not keys.get("client") and not keys.get("vague_client"):
             raise ValueError("the key map has no client, as in {client: remote.ip, time: at}")
-        return cls(keys, frozenset(keys.keys() & {"request", "path", "url", "status"}), is_quoted)
+        expected = frozenset(keys.keys() & {"request", "path", "url", "status"})
+        is_header = any(map(_HEADER.search, keys.get("client", ())))
+        return cls(keys, expected, is_quoted, "." if is_header else None)
 
     def extended(self, other: "KeyMap") -> "KeyMap":
         """With the other's keys after its own, except for the host: a shipper's is its machine."""
@@ -66,7 +75,7 @@ class JsonLines:
     def __init__(self, maps: Sequence[KeyMap] = ()) -> None:
         self._maps = maps
         paths = (path for each in maps for keys in each.keys.values() for path in keys)
-        self._vocabulary = Vocabulary([*_INNER, *paths])
+        self._vocabulary = Vocabulary([*_INNER, *_STREAM, *paths])
 
     def __call__(self, lines: pa.StringArray) -> tuple[Mask, Columns]:
         claimed = Spans.of(lines).first_bytes() == ord("{")
@@ -80,6 +89,9 @@ class JsonLines:
             # The message of a whole record is free text, unless it is called the original.
             is_record = _is_whole_record(columns, len(objects)) & ~objects.has([_ORIGINAL])
             columns["inner"] = only(~is_record, inner)
+            columns |= split_parts(columns["inner"])
+            if (streams := objects.text(_STREAM)) is not None:
+                columns["stream"] = streams
         is_known = np.zeros(len(objects), np.bool_)
         for name in columns.keys() & {"client", "inner"}:
             is_known |= as_mask(columns[name].is_valid())
@@ -92,6 +104,8 @@ class JsonLines:
             clients = _clients(objects, key_map)
             if clients is not None and (own := unread & as_mask(clients.is_valid())).any():
                 columns = _fields(objects, key_map) | {"client": clients}
+                if key_map.forgeable:
+                    columns = doubt(columns, NO_PEER, matches(key_map.forgeable, clients))
                 parts.append((np.flatnonzero(own), {n: kept(own, t) for n, t in columns.items()}))
                 unread &= ~own
                 if not unread.any():

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from fraud_ip.base.arrays import Mask, Spans, as_mask, bytes_at, only, replace_rows, windows
 from fraud_ip.logs.delimiters import Delimiters, first_spaces
 from fraud_ip.logs.escapes import bare_quotes, unescape
+from fraud_ip.logs.fields import first_of
 from fraud_ip.logs.patterns import (
     ADDRESS,
     BARE_ADDRESS,
@@ -130,6 +131,20 @@ def common(lines: pa.StringArray) -> tuple[Mask, Columns]:
     return claimed, columns and _finished(columns, kept(claimed, lines))
 
 
+def peer_first(lines: pa.StringArray) -> tuple[Mask, Columns]:
+    """The lines of `common` that start with their client."""
+    claimed = matches(f"{ADDRESS} - ", lines)
+    claimed[claimed], columns = first_of((usual, common), kept(claimed, lines))
+    return claimed, columns
+
+
+def host_first(lines: pa.StringArray) -> tuple[Mask, Columns]:
+    """The lines of `usual` that start with a virtual host."""
+    claimed = matches(f"{_HOP} {BARE_ADDRESS} - ", lines)
+    claimed[claimed], columns = usual(kept(claimed, lines))
+    return claimed, columns
+
+
 def comma_form(lines: pa.StringArray) -> tuple[Mask, Columns]:
     """A common or combined line with a comma before each space, and no brackets."""
     claimed, columns = extract(_COMMA_FORM, lines)
@@ -175,6 +190,7 @@ def _with_quoted_fields(columns: Columns, quotes: Delimiters) -> Columns:
     has_agent = has_referrer & follows_a_space(4)
     if (has_more := quotes.counts > 7).any():
         columns["forwarded"] = quotes.after(6).text(has_more & has_agent & follows_a_space(6))
+        columns["guessed"] = columns["forwarded"]
     return columns | {
         "request": unescape(quotes.after(0).text()),
         "referrer": unescape(quotes.after(2).text(has_referrer)),

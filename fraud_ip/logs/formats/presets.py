@@ -10,10 +10,12 @@ import yaml
 
 from fraud_ip.base import quick_yaml
 from fraud_ip.logs.fields import Format
+from fraud_ip.logs.forgery import NO_PEER, PEER_AND_ADDRESS, TWO_READINGS, doubting
 from fraud_ip.logs.formats import error_logs, haproxy, ncsa, w3c, wrappers
 from fraud_ip.logs.formats.directives import key_map_entries, template_pieces
 from fraud_ip.logs.formats.json_lines import KeyMap
-from fraud_ip.logs.formats.template import ANY_TEXT, NO_QUOTES, Template
+from fraud_ip.logs.formats.template import ANY_TEXT, BACKSLASHES, NO_QUOTES, Template
+from fraud_ip.logs.patterns import ADDRESS, BARE_ADDRESS
 
 FILE = Path(__file__).with_suffix(".yaml")
 _GENERAL_KEYS = "json"
@@ -40,11 +42,27 @@ class Reader:
         )
 
 
-_NCSA = (ncsa.plain, ncsa.usual, ncsa.common)
+# A bare address as the virtual host may be the peer, with a forwarded header after it.
+_TWO_FIRST = rf'{BARE_ADDRESS} [^"]*?{ADDRESS} - '
+_NCSA = (
+    ncsa.plain,
+    doubting(ncsa.usual, TWO_READINGS, rf"{BARE_ADDRESS} [^-]|(?:\S+ ){{1,2}}- {ADDRESS} "),
+    doubting(ncsa.common, TWO_READINGS, f"{_TWO_FIRST}|{PEER_AND_ADDRESS}"),
+)
+# The client is a guess, so any other address before the first quote may be the true one.
+_DAMAGED = doubting(
+    ncsa.damaged,
+    TWO_READINGS,
+    rf'(?:[^"]*[ ,])?{ADDRESS},? (?:[^"]*[^\w.:"])?{ADDRESS}(?:[^\w.]|$)',
+)
 _CODE = {
-    "ncsa": Reader(_NCSA, damaged=(ncsa.damaged,)),
+    "ncsa": Reader(_NCSA, damaged=(_DAMAGED,)),
+    "peer first": Reader(
+        (ncsa.plain, doubting(ncsa.peer_first, TWO_READINGS, rf'[^"]*, ?{ADDRESS} - '))
+    ),
+    "host first": Reader((doubting(ncsa.host_first, TWO_READINGS, PEER_AND_ADDRESS),)),
     "comma form": Reader((ncsa.comma_form,)),
-    "litespeed": Reader((*_NCSA, wrappers.litespeed), damaged=(ncsa.damaged,)),
+    "litespeed": Reader((*_NCSA, wrappers.litespeed), damaged=(_DAMAGED,)),
     "haproxy": Reader((haproxy.haproxy,)),
     "caddy console": Reader((wrappers.caddy_console,)),
     "nginx error": Reader((error_logs.nginx,)),
@@ -61,7 +79,10 @@ def own_format(setting: str) -> Reader:
         return Reader(tuple(each.whole for each in templates), damaged=damaged, is_w3c=True)
     if entries := key_map_entries(setting):
         return Reader(key_maps=(KeyMap.parse(entries),))
-    template = Template(template_pieces(setting))
+    return _reader_of(Template(template_pieces(setting)))
+
+
+def _reader_of(template: Template) -> Reader:
     return Reader((template.whole,), damaged=(template.damaged,), cut_short=(template.cut_short,))
 
 
@@ -82,7 +103,11 @@ def _variant(entry: Mapping[str, Any]) -> Reader:
     if "keys" in entry:
         general = KeyMap.parse(presets()[_GENERAL_KEYS]["formats"][0]["keys"])
         key_map = KeyMap.parse(entry["keys"], entry.get("quoted", False))
+        key_map = replace(key_map, forgeable=entry.get("forgeable"))
         return Reader(key_maps=(key_map.extended(general),))
+    if entry.get("utc"):
+        escaping = replace(BACKSLASHES, is_utc=True)
+        return _reader_of(Template(template_pieces(entry["template"]), escaping))
     if entry.get("escapes", True):
         reader = own_format(entry["template"])
         # Which of its usual orders a W3C line has shows only in a whole one.
@@ -92,4 +117,7 @@ def _variant(entry: Mapping[str, Any]) -> Reader:
         piece if isinstance(piece, str) or piece.field != "path" else replace(piece, shape=r"\S*")
         for piece in template_pieces(entry["template"])
     ]
-    return Reader(tuple(Template(pieces, escaping).whole for escaping in (NO_QUOTES, ANY_TEXT)))
+    ways: list[Format] = [Template(pieces, escaping).whole for escaping in (NO_QUOTES, ANY_TEXT)]
+    if "forgeable" in entry:
+        ways = [doubting(way, NO_PEER, entry["forgeable"], "client") for way in ways]
+    return Reader(tuple(ways))

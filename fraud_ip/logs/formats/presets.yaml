@@ -6,9 +6,12 @@
 #              $_ is any word, $_name one that is like a name, $_rest the rest of the line, and $_url
 #              a path after its scheme and host.
 #              `escapes: false` says that the server writes a visitor's quotes as they are.
+#              `utc: true` says that its times are in UTC, though they name no zone.
 #   keys       a key map, as in `log.format`. The keys of `json` serve after its own.
 #              `quoted: true` says that text may have a second pair of quotes.
 #   code       a reader in presets.py, for what no template can say.
+#
+# `forgeable` is a pattern for the clients that the server has taken from a visitor's header.
 #
 # Its `sample` is its test. All samples tell of the same request, and `has` names the columns, other
 # than the client, that this one must fill:
@@ -25,6 +28,22 @@ ncsa:
     - code: comma form
       sample: '203.0.113.7, -, ann, 05/Mar/2024:10:00:00, +0000, "GET, /a?b=1, HTTP/1.1", 200, 5'
       has: event_time user_name method path protocol status bytes_sent
+
+peer-first:
+  title: Those lines of `ncsa` that start with the peer
+  auto: false
+  formats:
+    - code: peer first
+      sample: '203.0.113.7 - ann [05/Mar/2024:10:00:00 +0000] "GET /a?b=1 HTTP/1.1" 200 5'
+      has: event_time user_name method path protocol status bytes_sent
+
+host-first:
+  title: Those lines of `ncsa` that start with a virtual host, even one that is an address
+  auto: false
+  formats:
+    - code: host first
+      sample: 'shop.example 203.0.113.7 - ann [05/Mar/2024:10:00:00 +0000] "GET /a?b=1 HTTP/1.1" 200 5'
+      has: event_time host user_name method path protocol status bytes_sent
 
 common:
   title: Apache's `common`, and nothing else
@@ -67,6 +86,7 @@ aws-elb:
       sample: '2024-03-05T10:00:00.000000Z shop 203.0.113.7:5000 192.0.2.9:80 0.001 0.002 0.000 200 200 34 5 "GET http://shop.example:80/a?b=1 HTTP/1.1" "ua 1" - -'
       has: event_time host method path protocol status bytes_sent user_agent
     - template: 'tls $_ $time_iso8601 net/$_name $_name $remote_addr:$remote_port $_ $_ $_ $request_length $bytes_sent $_rest'
+      utc: true
       sample: 'tls 2.0 2024-03-05T10:00:00 net/shop/0a1b 2c3d 203.0.113.7:5000 192.0.2.9:443 5 2 98 5 - - -'
       has: event_time bytes_sent
 
@@ -152,6 +172,8 @@ istio:
   title: Istio's text
   formats:
     - template: '[$time_iso8601] "$request_method $request_uri $server_protocol" $status $_ $_ $_ "$failure" $request_length $bytes_sent $_ $_ "$http_x_forwarded_for" "$http_user_agent" "$id" "$host" "$_" $_ $_ $_ $remote_addr $_ $_'
+      # An address that Envoy took from X-Forwarded-For has the port 0.
+      forgeable: &no-port '(?:[\d.]+|\[.*\]):0$'
       escapes: false
       sample: '[2024-03-05T10:00:00.000Z] "GET /a?b=1 HTTP/1.1" 200 - via_upstream - "-" 0 5 7 6 "198.51.100.9" "ua 1" "id" "shop.example" "192.0.2.9:80" outbound|80||shop 192.0.2.8:4000 192.0.2.8:80 203.0.113.7:5000 - default'
       has: event_time host method path protocol status bytes_sent user_agent
@@ -170,6 +192,7 @@ envoy:
         path: path x-envoy-origin-path
         status: response_code
         user_agent: user_agent user-agent
+      forgeable: *no-port
       sample: '{"start_time":"2024-03-05T10:00:00.000Z","method":"GET","path":"/a?b=1","protocol":"HTTP/1.1","response_code":200,"bytes_sent":5,"authority":"shop.example","downstream_remote_address":"203.0.113.7:5000","user_agent":"ua 1"}'
       has: event_time host method path protocol status bytes_sent user_agent
 
@@ -289,9 +312,9 @@ azure:
         user_agent: properties.userAgent
       sample: '{"timeStamp":"2024-03-05T10:00:00+00:00","properties":{"clientIP":"203.0.113.7","httpMethod":"GET","originalRequestUriWithArgs":"/a?b=1","requestUri":"/a","httpVersion":"HTTP/1.1","userAgent":"ua 1","httpStatus":200,"sentBytes":5,"originalHost":"shop.example"}}'
       has: event_time host method path protocol status bytes_sent user_agent
-    - keys:
+    - keys: &front-door
         # Front Door takes clientIp from X-Forwarded-For, whoever sent that.
-        client: properties.socketIp properties.socketIP properties.clientIp
+        client: properties.socketIp properties.socketIP
         forwarded: properties.clientIp
         time: time
         method: properties.httpMethod
@@ -302,6 +325,10 @@ azure:
         user_agent: properties.userAgent
       sample: '{"time":"2024-03-05T10:00:00.0000000Z","properties":{"clientIp":"198.51.100.9","socketIp":"203.0.113.7","httpMethod":"GET","requestUri":"https://shop.example:443/a?b=1","httpStatusCode":"200","responseBytes":"5","userAgent":"ua 1"}}'
       has: event_time host method path status bytes_sent user_agent
+    - keys: {<<: *front-door, client: properties.clientIp}
+      forgeable: .
+      sample: '{"time":"2024-03-05T10:00:00.0000000Z","properties":{"clientIp":"203.0.113.7","httpMethod":"GET","requestUri":"https://shop.example:443/a?b=1","httpStatusCode":"200"}}'
+      has: event_time host method path status
 
 aws-waf:
   title: AWS WAF

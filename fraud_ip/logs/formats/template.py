@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from fraud_ip.base.arrays import Mask, as_mask, only
 from fraud_ip.logs.escapes import unescape, unquoted
 from fraud_ip.logs.fields import ORIGIN, REQUEST, Format, first_of
+from fraud_ip.logs.forgery import NO_PEER, TWO_READINGS, doubt
 from fraud_ip.logs.formats.cutting import Cut, Cutter
 from fraud_ip.logs.formats.variables import ANY_IDENT, IDENT, Piece, Variable
 from fraud_ip.logs.patterns import ADDRESS, Columns, extract, joined, kept, literal, matches
@@ -40,6 +41,7 @@ class Escaping:
     undo: Callable[[str, pa.StringArray], pa.StringArray] = lambda name, text: text
     has_backslashes: bool = False
     has_walls: bool = True
+    is_utc: bool = False
 
 
 BACKSLASHES = Escaping(
@@ -70,6 +72,7 @@ class Template:
         self._start, steps = _steps(pieces)
         if len(steps) > _MOST_VARIABLES:
             raise ValueError(f"it has more than {_MOST_VARIABLES} variables")
+        steps = _with_unchecked_text_free(steps)
         self._steps, self._escaping = _with_one_source_a_field(steps), escaping
         self._places = {
             step.variable.field: place
@@ -85,6 +88,8 @@ class Template:
         }
         self._exposed = {name for name, (before, _) in sides.items() if before}
         self._ambiguous = {name for name, both in sides.items() if all(both)}
+        self._doubt = _doubt(steps, self._places["client"], "client" in self._exposed)
+        self._has_free_host = any(s.variable.is_unchecked and not s.variable.shape for s in steps)
         self._opening = self._pattern(self._steps[:_OPENING_STEPS], ())
         # `damaged` takes no line whose client is exposed, so then its origin alone is enough here.
         wanted: list[Collection[str]] = [
@@ -203,7 +208,14 @@ class Template:
             clock = joined(parts["hour"], ":", parts["minute"], ":", parts.get("second", "00"))
             rest = (".", parts.get("fraction", "0"), parts.get("offset", ""))
             columns["time"] = joined(date, "T", clock, *rest)
-        return {name: self._escaping.undo(name, text) for name, text in columns.items()}
+        columns = {name: self._escaping.undo(name, text) for name, text in columns.items()}
+        if self._has_free_host and "host" in columns:  # it has taken in any wrapper before it
+            columns["host"] = pc.replace_substring_regex(columns["host"], "^.* ", "")
+        if self._escaping.is_utc and "time" in columns:
+            columns["is_utc"] = columns["time"]
+        if self._doubt and columns:
+            columns = doubt(columns, self._doubt, as_mask(columns["client"].is_valid()))
+        return columns
 
 
 def _steps(pieces: Sequence[Piece]) -> tuple[str, list[_Step]]:
@@ -222,6 +234,28 @@ def _steps(pieces: Sequence[Piece]) -> tuple[str, list[_Step]]:
 
 def _ends_with_path(variables: Sequence[Variable]) -> bool:
     return bool(variables) and variables[-1].field == "path"
+
+
+def _with_unchecked_text_free(steps: list[_Step]) -> list[_Step]:
+    """A Host header with spaces in it is free text, which matters if the client comes next."""
+    freed, is_before_client = [], False
+    for step in reversed(steps):
+        is_before_client &= not step.ends_at_wall
+        is_free = is_before_client and step.variable.is_unchecked
+        freed.append(
+            replace(step, variable=replace(step.variable, shape=None)) if is_free else step
+        )
+        is_before_client |= step.variable.field == "client"
+    return freed[::-1]
+
+
+def _doubt(steps: list[_Step], client: int, is_exposed: bool) -> str | None:
+    """Why a visitor can choose the client of every line, if one can."""
+    variable = steps[client].variable
+    if variable.field != "client":
+        return None if variable.ends_with_peer else NO_PEER
+    runs_on = is_exposed and client and re.fullmatch(r"[\da-fA-F.:]*", steps[client - 1].after)
+    return TWO_READINGS if runs_on else None
 
 
 def _with_one_source_a_field(steps: list[_Step]) -> list[_Step]:

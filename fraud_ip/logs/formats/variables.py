@@ -14,6 +14,10 @@ class Variable:
     shape: str | None = None  # None for free text, which a visitor may have chosen.
     rank: int = 0
     quotes_if_empty: bool = False
+    #: Whether only an honest visitor keeps to the shape: the server logs a bad value too.
+    is_unchecked: bool = False
+    #: Whether it is a chain of hops to which the server adds its peer.
+    ends_with_peer: bool = False
 
 
 Piece = str | Variable
@@ -45,13 +49,13 @@ _HEADERS = {
     "x_real_ip": Variable("forwarded", rank=2),
     "cf_connecting_ip": Variable("forwarded", rank=2),
     "true_client_ip": Variable("forwarded", rank=2),
-    "host": Variable("host", _WORD.shape, rank=1),
+    "host": Variable("host", _WORD.shape, rank=1, is_unchecked=True),
 }
 
 _NGINX = {
     "remote_addr": Variable("client", PEER),
     "realip_remote_addr": Variable("client", PEER, rank=1),
-    "proxy_add_x_forwarded_for": Variable("forwarded", rank=1),
+    "proxy_add_x_forwarded_for": Variable("forwarded", rank=1, ends_with_peer=True),
     "proxy_protocol_addr": Variable("forwarded", f"(?:{PEER})?", rank=1),
     "time_local": _LOCAL_TIME,
     "time_iso8601": Variable("time", r"[\d-]+T[\d:.]+(?:Z|[+-]\d\d:?\d\d)?"),

@@ -1,10 +1,11 @@
-"""The W3C extended format, whose `#Fields` line names the columns.
+"""The W3C extended format, whose `#Fields` line names the columns. Its times are in UTC.
 
 Spaces or tabs part the columns, and a server keeps them out of the values: IIS writes `+` for a
 space, CloudFront `%20`, and others put such a value in quotes.
 """
 
 import re
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -51,7 +52,7 @@ def templates(directive: str) -> list[Template]:
         pieces: list[Piece] = []
         for each in variables:
             pieces += [Variable(each.field, each.shape or word, each.rank), separator]
-        return Template(pieces[:-1], escaping)
+        return Template(pieces[:-1], replace(escaping, is_utc=True))
 
     if "x-edge-location" in names:
         return [template("\t", r"[^\t]*", Escaping("", _undo_percent))]

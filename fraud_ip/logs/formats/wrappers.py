@@ -7,7 +7,8 @@ import pyarrow.compute as pc
 from fraud_ip.base.arrays import Mask, Spans
 from fraud_ip.logs.delimiters import Delimiters
 from fraud_ip.logs.escapes import QUOTE
-from fraud_ip.logs.patterns import ADDRESS, ESCAPED, ISO_TIME, Columns, kept, matches
+from fraud_ip.logs.forgery import SPLIT, marks, split_parts
+from fraud_ip.logs.patterns import ADDRESS, BARE_ADDRESS, ESCAPED, ISO_TIME, Columns, kept, matches
 
 _PRIORITY = r"(?:\d+ )?<\d+>"  # Over TCP the message's length comes first.
 _ISO_TIME = rf"{ISO_TIME}(?:Z|[+-]\d\d:?\d\d)?"
@@ -24,11 +25,14 @@ _SYSLOG = (
     rf"|{_BSD_HEADER}(?:{_HOST} )?{_TAG} "  # RFC 3164, journalctl
     rf"|(?:{_PRIORITY})?(?:{_HOST} )?{_PROGRAM}\[\d+\]: "  # the same with no date
 )
-_SYSLOG_WITH_NO_COLON = rf"{_BSD_HEADER}{_HOST} [a-z][\w-]* "
+_SYSLOG_WITH_NO_COLON = (
+    rf"{_BSD_HEADER}{_HOST} [a-z][\w-]* "
+    rf"|(?:{_PRIORITY})?{_BSD_TIME} {BARE_ADDRESS} "  # and no tag at all
+)
 
+_CRI = rf"{_ISO_TIME} std(?:out|err) [FP](?: |$)"
 _CONTAINER = (
-    rf"{_ISO_TIME} std(?:out|err) [FP] "  # containerd and CRI-O
-    r"|[A-Za-z][\w.@-]* +\| "  # docker compose logs, docker service logs
+    r"[A-Za-z][\w.@-]* +\| "  # docker compose logs, docker service logs
     r"|\[pod/[\w./-]+\] "  # kubectl logs --prefix
 )
 _OTHER_PREFIX = (
@@ -51,6 +55,18 @@ def syslog_with_no_colon(lines: pa.StringArray) -> tuple[Mask, Columns]:
     return _with_header(_SYSLOG_WITH_NO_COLON, lines, followed_by=f"{ADDRESS} - ")
 
 
+def cri(lines: pa.StringArray) -> tuple[Mask, Columns]:
+    """containerd and CRI-O, which mark each part of a split line but the last with a `P`."""
+    claimed, columns = _unwrap(_CRI, lines)
+    if columns:
+        spans = Spans.of(lines)
+        flags = spans.ends[claimed] - Spans.of(columns["inner"]).lengths - 1
+        flags -= spans.data[flags] == ord(" ")
+        columns["stream"] = Spans(spans.data, flags - len("stdout "), flags - 1).text()
+        columns["spill"] = marks(SPLIT, spans.data[flags] == ord("P"))
+    return claimed, columns
+
+
 def container(lines: pa.StringArray) -> tuple[Mask, Columns]:
     return _unwrap(_CONTAINER, lines)
 
@@ -64,7 +80,8 @@ def caddy_console(lines: pa.StringArray) -> tuple[Mask, Columns]:
     """The time, level, logger and message, with the rest of Caddy's record in JSON."""
     claimed = matches(_CADDY_CONSOLE, lines)
     tabs = Delimiters.of(kept(claimed, lines), "\t")
-    return claimed, {"time": tabs.before(0).text(), "inner": tabs.after(3, tabs.counts).text()}
+    times = tabs.before(0).text()
+    return claimed, {"time": times, "is_utc": times, "inner": tabs.after(3, tabs.counts).text()}
 
 
 def litespeed(lines: pa.StringArray) -> tuple[Mask, Columns]:
@@ -94,4 +111,5 @@ def _with_header(header: str, lines: pa.StringArray, followed_by: str = "") -> t
         spans = Spans.of(lines)
         ends = spans.ends[claimed] - Spans.of(columns["inner"]).lengths
         columns["header"] = Spans(spans.data, spans.starts[claimed], ends).text()
+        columns |= split_parts(columns["inner"])
     return claimed, columns
