@@ -16,6 +16,7 @@ from fraud_ip.thresholds.filters import ABSENT, Filter, Listed, Not, Number, Tex
 
 FILTER_KEYS = (*NUMBERS, *TEXTS, *TARGETS, "list", "not", "any", "all", "normalize")
 MAX_DEPTH = 16
+_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 
 
 class UnknownListError(Exception):
@@ -88,6 +89,9 @@ def _text(field: str, value: Value, scope: Scope) -> Text:
     items = value.items()
     if field == "path":
         items = [each for item in items for each in _paths(item, scope)]
+    for item in (item for item in items if not item.is_mapping):
+        if (name := item.read(str)).startswith("$") and name[1:] in scope.paths:
+            raise item.error(f"{name} stands for paths only under `path`")
     normalize = scope.normalize and field in TARGETS
     globs = [item.read(_GLOBS.get(field, str)) for item in items if not item.is_mapping]
     if normalize:
@@ -153,6 +157,9 @@ def _range(written: str, number: str, expected: str) -> tuple[int, int]:
 def _method(written: str) -> str:
     if not re.fullmatch(r"[A-Za-z_*-]+", written):
         raise ValueError("expected a method such as POST, or a list such as [GET, POST]")
+    for method in _METHODS:
+        if sorted(method) == sorted(written.upper()) and method != written.upper():
+            raise ValueError(f"there is no such method; did you mean {method}?")
     return written.upper()
 
 

@@ -20,6 +20,7 @@ from fraud_ip.base import values
 from fraud_ip.lists.spec import ListSpec, Section
 from fraud_ip.rules.filter_keys import Scope, UnknownListError, request_path
 from fraud_ip.rules.list_keys import read_list
+from fraud_ip.rules.names import slip_in
 from fraud_ip.rules.packs import PACKS, Pack, load_pack
 from fraud_ip.rules.threshold_keys import THRESHOLD_KEYS, read_threshold
 from fraud_ip.rules.yaml_values import Value, optional, suggestion
@@ -105,10 +106,8 @@ def _thresholds(
     for name in packed | dict(own):
         value, keys = packed.get(name) or (own[name], {})
         keys = keys | (own[name].mapping(THRESHOLD_KEYS) if name in own else {})
-        pack = name.partition(".")[0]
-        if name not in packed and "." in name and pack in PACKS and not _is_whole(keys):
-            hint = suggestion(name, packed) if packed else f"add `packs: [{pack}]`"
-            raise value.error(f"no pack in use has this rule; {hint}")
+        if name not in packed and (slip := slip_in(name, keys, packed)):
+            raise value.error(slip)
         is_enabled = optional(keys, "enabled", values.boolean, True)
         try:
             rule = read_threshold(name, value, keys, in_pack if name in packed else scope)
@@ -120,7 +119,3 @@ def _thresholds(
             continue
         if is_enabled:
             yield rule
-
-
-def _is_whole(keys: Mapping[str, Value]) -> bool:
-    return "count" in keys and "within" in keys
