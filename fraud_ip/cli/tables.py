@@ -82,14 +82,17 @@ def compact(settings: Settings) -> None:
 @format_option
 @with_settings
 def expire(settings: Settings, yes: bool, output_format: str) -> None:
-    """Show the hours that are past their table's retention, and with --yes delete them."""
+    """Show the hours that are past their table's retention, and with --yes delete them.
+
+    An offence stays while it is in force.
+    """
     from fraud_ip.warehouse import retention
     from fraud_ip.warehouse.commit_log import CommitLog
     from fraud_ip.warehouse.opening import open_writer
 
     keep, now = retention.retention_of(settings), time.time()
     if not keep:
-        raise UsageError("no table has a retention; set one, such as retention.iprecords=30d")
+        raise UsageError("no table has a retention; set one, such as retention.all=30d")
     storage = open_storage(settings.output_path, settings.spark)
     found = retention.find_expired(storage, CommitLog(storage).newest_state(), keep, now)
     rows = [(*each.partition, each.files, each.rows, each.size) for each in found]
@@ -98,7 +101,7 @@ def expire(settings: Settings, yes: bool, output_format: str) -> None:
         click.echo(f"{len(found)} partitions would go; add --yes to delete them", err=True)
         return
     with open_writer(settings, "tables expire", stop_on_signals()) as writer:
-        retention.expire(writer, retention.find_expired(storage, writer.state, keep, now))
+        retention.enforce(writer, keep, now)
 
 
 @command.command("rebuild")

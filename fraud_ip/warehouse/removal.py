@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator
 
 from fraud_ip.storage import Storage
 
+FILES_A_COMMIT = 1000  # a commit names them all, and on a full disk has to fit in the reserve
+
 
 def files_below(storage: Storage, folders: Iterable[str]) -> list[str]:
     """Every file in these folders and their subfolders, hidden ones too."""

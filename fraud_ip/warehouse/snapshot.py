@@ -45,7 +45,7 @@ def snapshot_of(
     log = CommitLog(storage)
     for _ in range(_TRIES):
         commit = log.newest() or Commit(-1, "start", 0, State())
-        is_atomic = whole or commit.kind == "rebuild"
+        is_atomic = whole or commit.kind in ("rebuild", "expiry")
         is_hidden = is_atomic and _is_unpublished(storage, commit)
         hidden = {move.target for move in commit.moves} if is_hidden else set(commit.deletes)
         folders = {hour: commit.state.folder(hour) for hour in hours()}

@@ -11,7 +11,7 @@ from fraud_ip.settings import Settings
 from fraud_ip.warehouse.compaction import Compactor
 from fraud_ip.warehouse.inbox_reader import InboxReader
 from fraud_ip.warehouse.merging import Merger
-from fraud_ip.warehouse.retention import expire, find_expired, retention_of
+from fraud_ip.warehouse.retention import enforce, retention_of
 from fraud_ip.warehouse.writer import Writer
 
 _EXPIRY_SECONDS = 300
@@ -33,8 +33,7 @@ class Upkeep:
         now = self._writer.clock()
         # Expiry waits for the background, which may be reading the very hours that it deletes.
         if self._retention and now >= self._next_expiry and self._compactor.settle():
-            storage, state = self._writer.storage, self._writer.state
-            expire(self._writer, find_expired(storage, state, self._retention, now))
+            enforce(self._writer, self._retention, now)
             self._next_expiry = now + min(_EXPIRY_SECONDS, *self._retention.values())
         self.read_inbox()
         self._compactor.step()
