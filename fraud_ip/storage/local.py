@@ -17,6 +17,7 @@ from fraud_ip.storage.base import Entry, Storage, despite_removal
 
 # The folder is gone, is not empty (two spellings), is a symbolic link, or is a mount point.
 _NOT_TO_REMOVE = (errno.ENOENT, errno.ENOTEMPTY, errno.EEXIST, errno.ENOTDIR, errno.EBUSY)
+_BAD_LINK = (errno.ELOOP, errno.ENOTDIR, errno.ENAMETOOLONG, errno.EACCES)
 
 
 class LocalStorage(Storage):
@@ -41,7 +42,9 @@ class LocalStorage(Storage):
         return sorted(entries, key=lambda entry: entry.name)
 
     def read(self, path: str) -> bytes:
-        return (self.root / path).read_bytes()
+        if (file := self.root / path).is_fifo() or file.is_char_device():  # it might never end
+            raise OSError(errno.EINVAL, "Not a regular file", str(file))
+        return file.read_bytes()
 
     def write(self, path: str, data: bytes) -> None:
         self._put(path, data, os.replace)
@@ -85,6 +88,23 @@ class LocalStorage(Storage):
     def sync(self, path: str) -> None:
         _sync(self.root / path)
 
+    def is_plain(self, path: str) -> bool:
+        """False for a link, a pipe, a socket or a device."""
+        with contextlib.suppress(FileNotFoundError):
+            return stat.S_IFMT((self.root / path).lstat().st_mode) in (stat.S_IFREG, stat.S_IFDIR)
+        return True
+
+    def may_remove(self, file: str) -> bool:
+        """Linux's rmdir asks for the right to delete, sticky and immutable bits included, before
+        it finds that a file is no folder."""
+        try:
+            (self.root / file).rmdir()
+        except PermissionError:
+            return False
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        return os.access((self.root / file).parent, os.W_OK, effective_ids=True)
+
     def _put(self, path: str, data: bytes, place: Callable[[Path, Path], None]) -> None:
         target = self.root / path
         draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}.tmp")
@@ -110,6 +130,11 @@ def _entry(file: Path | os.DirEntry[str]) -> Entry | None:
         found = file.stat()
     except FileNotFoundError:
         return None
+    except OSError as error:
+        is_link = os.path.islink(file)  # noqa: PTH114  (it never raises)
+        if not (is_link and error.errno in _BAD_LINK):
+            raise
+        found = os.lstat(file)
     return Entry(file.name, stat.S_ISDIR(found.st_mode), found.st_size, found.st_mtime)
 
 

@@ -8,15 +8,18 @@
 One commit moves the files and the receipt, and deletes the change. A writer finishes the newest
 commit before it looks here, so no change is committed twice. A sender never takes a change back: if
 it dies, the change is still committed. Files with no change are swept once their sender has gone.
+
+A change that cannot be read is refused. What no sender would make, such as a link, is left alone.
 """
 
 import json
+import re
 from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from fraud_ip.storage import Storage
-from fraud_ip.warehouse import reserve
+from fraud_ip.storage import Entry, Storage
+from fraud_ip.warehouse import inbox_checks, inbox_files, reserve
 from fraud_ip.warehouse.changes import (
     Change,
     ConflictError,
@@ -37,6 +40,8 @@ CHANGE, RECEIPT = ".json", ".receipt"
 #: The id of an override starts so. Any other starts with the epoch of its sender's lease.
 OVERRIDE = "override-"
 _KINDS = {Override: "override", ScannedLines: "scan", RebuiltHours: "rebuild"}
+_ID = re.compile(r"[\w-]{1,100}", re.ASCII)
+_MOST_BYTES, _MOST_OVERRIDE_BYTES = 32 * 2**20, 64 * 2**10
 
 
 def path(change_id: str, suffix: str = "") -> str:
@@ -45,8 +50,23 @@ def path(change_id: str, suffix: str = "") -> str:
 
 def waiting(storage: Storage) -> list[str]:
     """The ids of the changes that no commit has dealt with, in the order of their names."""
-    names = (entry.name for entry in storage.list(INBOX))
-    return [name.removesuffix(CHANGE) for name in names if name.endswith(CHANGE)]
+    return [found for entry in storage.list(INBOX) if (found := id_of(storage, entry, CHANGE))]
+
+
+def id_of(storage: Storage, entry: Entry, suffix: str) -> str | None:
+    """If the entry is a change, a receipt or, with no suffix, a folder of staged files."""
+    found = entry.name.removesuffix(suffix)
+    is_named_so = entry.name.endswith(suffix) and _ID.fullmatch(found) and path(found) != LEASE
+    is_own = is_named_so and entry.is_dir != bool(suffix)
+    return found if is_own and inbox_files.is_plain(storage, path(entry.name)) else None
+
+
+def may_answer(storage: Storage, change_id: str) -> bool:
+    """Whether this process could delete the change, and put a receipt in its place."""
+    answer = storage.stat(path(change_id, RECEIPT))
+    if not inbox_files.is_plain(storage, path(change_id, RECEIPT)) or (answer and answer.is_dir):
+        return False
+    return inbox_files.may_take(storage, INBOX, [change_id + CHANGE])
 
 
 def submit(storage: Storage, change_id: str, change: Change) -> None:
@@ -57,12 +77,14 @@ def submit(storage: Storage, change_id: str, change: Change) -> None:
 
 def read(storage: Storage, change_id: str) -> Change:
     """Raises ValueError for what this release does not know as a change."""
+    is_override = change_id.startswith(OVERRIDE)
+    most = _MOST_OVERRIDE_BYTES if is_override else _MOST_BYTES
     try:
-        raw = json.loads(storage.read(path(change_id, CHANGE)))
+        raw = _document(storage, path(change_id, CHANGE), most)
         if raw.pop("format") > FORMAT:
             raise ValueError("it is from a later release; upgrade the job")
         change = _change(raw.pop("kind"), raw)
-        if not is_sound(change, path(change_id)):
+        if is_override != isinstance(change, Override) or not is_sound(change, path(change_id)):
             raise ValueError("it asks for what its kind may not do")
     except (KeyError, TypeError, AttributeError, OverflowError) as error:
         raise ValueError(f"bad field {error}") from error
@@ -81,24 +103,46 @@ def take_receipt(storage: Storage, change_id: str) -> dict[str, Any] | None:
     """The answer, if there is one yet. Its `refusal` is None if the change was committed."""
     if not storage.stat(path(change_id, RECEIPT)):
         return None
-    answer: dict[str, Any] = json.loads(storage.read(path(change_id, RECEIPT)))
+    try:
+        raw = _document(storage, path(change_id, RECEIPT), _MOST_OVERRIDE_BYTES)
+        answer = {key: raw[key] for key in ("refusal", "is_conflict")}
+    except (ValueError, KeyError, TypeError) as error:
+        raise RefusedError(f"cannot read the answer to {change_id}: {error}") from error
     storage.remove(path(change_id, RECEIPT))
     return answer
 
 
+def _document(storage: Storage, file: str, most_bytes: int) -> Any:
+    try:
+        found = storage.stat(file)
+        if found and (found.is_dir or not inbox_files.is_plain(storage, file)):
+            raise ValueError("it is not a regular file")
+        if found and found.size > most_bytes:
+            raise ValueError(f"it has more than {most_bytes:,} bytes")
+        return json.loads(storage.read(file))
+    except PermissionError as error:
+        raise ValueError(error.strerror) from error
+    except RecursionError:
+        raise ValueError("it nests too deeply") from None
+
+
 def _change(kind: str, raw: dict[str, Any]) -> Change:
     if kind == "override":
-        override = Override(**raw)
-        override.row(0, 0), Partition.at("", override.event_time)  # each fails on a wrong value
+        inbox_checks.check(override := Override(**raw))
+        override.row(0, 0)  # it fails on text that is not Unicode
         return override
     files = [StagedFile(f["path"], Partition(*f["partition"]), f["rows"]) for f in raw["files"]]
     if kind == "rebuild":
         hours = [RebuiltHour(Partition(*hour), *rest) for hour, *rest in raw["hours"]]
-        return RebuiltHours(hours, files)
+        inbox_checks.check(rebuilt := RebuiltHours(hours, files))
+        return rebuilt
+    if kind != "scan":
+        raise ValueError("its kind is unknown")
     nested: dict[str, Any] = {
         "files": files,
         "positions": {source: FilePosition(**at) for source, at in raw["positions"].items()},
         "counts": Counts(**raw["counts"]),
         "moves": [Move(**move) for move in raw["moves"]],
     }
-    return ScannedLines(**raw | nested)
+    inbox_checks.check(scanned := ScannedLines(**raw | nested))
+    return scanned

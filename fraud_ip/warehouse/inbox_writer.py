@@ -93,7 +93,7 @@ class InboxWriter:
         self._staging: str | None = None
         self._is_overtaken = False  # by another scan, which wrote while the job was away
         for change_id in inbox.waiting(storage):  # a killed sender's, which this one must follow
-            if not change_id.startswith(inbox.OVERRIDE):
+            if not change_id.startswith(inbox.OVERRIDE) and inbox.may_answer(storage, change_id):
                 with contextlib.suppress(RefusedError):
                     self._await(change_id)
         self._catch_up()

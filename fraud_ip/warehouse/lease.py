@@ -33,6 +33,7 @@ EXPIRY_SECONDS = 15.0
 #: The command of a writer that only empties the inbox. It soon ends, so others wait for it.
 BRIEF = "inbox"
 _BRIEF_SECONDS = 120.0
+_MOST_BYTES = 32 * 2**20
 log = logging.getLogger(__name__)
 
 
@@ -87,11 +88,13 @@ def _read_newest(storage: Storage, folder: str) -> Holder | None:
         return None
     path = f"{folder}/{epoch}.json"
     try:
+        if (found := storage.stat(path)) and found.size > _MOST_BYTES:
+            raise ValueError("too large")
         raw = json.loads(storage.read(path))
         if raw.pop("format") > FORMAT:
             raise FraudIpError(f"{storage.url(path)} is from a later release; upgrade")
         return Holder(**raw)
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise FraudIpError(f"{storage.url(path)} is corrupt; delete it when no job runs") from None
 
 
