@@ -1,4 +1,4 @@
-"""The inbox, through which other processes have the writer commit their changes (format 1).
+"""The inbox, through which other processes have the writer commit their changes (format 2).
 
     _inbox/<id>/            the files that a sender stages
     _inbox/<id>.json        the change, as JSON that mirrors its class; created last, atomically
@@ -10,6 +10,9 @@ commit before it looks here, so no change is committed twice. A sender never tak
 it dies, the change is still committed. Files with no change are swept once their sender has gone.
 
 A change that cannot be read is refused. What no sender would make, such as a link, is left alone.
+
+Format 2 adds an override's `undoes`. A change without it is written as format 1, which a job of
+the former release takes too.
 """
 
 import json
@@ -34,7 +37,7 @@ from fraud_ip.warehouse.layout import INBOX, Partition
 from fraud_ip.warehouse.overrides import Override
 from fraud_ip.warehouse.writer import StagedFile
 
-FORMAT = 1
+FORMAT = 2
 LEASE = f"{INBOX}/lease"
 CHANGE, RECEIPT = ".json", ".receipt"
 #: The id of an override starts so. Any other starts with the epoch of its sender's lease.
@@ -71,6 +74,9 @@ def may_answer(storage: Storage, change_id: str) -> bool:
 
 def submit(storage: Storage, change_id: str, change: Change) -> None:
     document = {"format": FORMAT, "kind": _KINDS[type(change)], **asdict(change)}
+    if document.get("undoes") is None:
+        document.pop("undoes", None)
+        document["format"] = 1
     create = partial(reserve.create, storage) if isinstance(change, Override) else storage.create
     create(path(change_id, CHANGE), json.dumps(document).encode())
 

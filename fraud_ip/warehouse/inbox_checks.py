@@ -50,8 +50,8 @@ def check(change: Change) -> None:
 
 
 def _check_override(change: Override) -> None:
-    for time in (change.event_time, change.expires_at or 0):
-        _expect(0 <= time <= _LAST_SECOND, "time")
+    for name, value in vars(change).items():
+        _expect(not isinstance(value, int | float) or 0 <= value <= _LAST_SECOND, name)
     if "/" in change.client:
         network = ip_network(change.client)
         is_narrow = network.prefixlen >= _WIDEST[network.version]

@@ -227,7 +227,7 @@ def test_a_rebuild_keeps_the_rows_that_come_meanwhile(site, job, monkeypatch, is
     [
         b"{",
         b"[]",
-        json.dumps({"format": 2}).encode(),
+        json.dumps({"format": inbox.FORMAT + 1}).encode(),
         json.dumps({"format": 1, "kind": "override", "client": 5}).encode(),
         json.dumps(
             {
