@@ -1,6 +1,7 @@
 """`fraud-ip init`."""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -23,20 +24,38 @@ def command(settings: Settings, log: Path | None, folder: Path, force: bool) -> 
     Keys that you give with --set or -c are written too, and so are --list and --allow.
     """
     from fraud_ip.onboarding import first_files
+    from fraud_ip.onboarding.clock import machine_zone
     from fraud_ip.onboarding.sample import sample_of_file
 
+    found = {}
+    if "log.timezone" not in settings.given and (zone := machine_zone()):
+        found["log.timezone"], settings = zone, replace(settings, log_timezone=zone)
     sample = sample_of_file(settings, log) if log else None
+    suited = sample.suited if sample and "log.format" not in settings.given else None
+    if sample and suited:
+        found["log.format"] = suited.log_format
+        sample = sample.read_again(replace(settings, log_format=suited.log_format))
     config, rules = folder / first_files.SETTINGS, folder / first_files.RULES
     if not force and (taken := next((path for path in (config, rules) if path.exists()), None)):
         raise UsageError(f"{taken} is there already; add --force to replace it, or use --dir")
     folder.mkdir(parents=True, exist_ok=True)
     lists = file_specs(settings.block_files, settings.allow_files)
     rules.write_text(first_files.rules_text(sample, lists), encoding="utf-8")
-    config.write_text(first_files.settings_text(settings.given, sample), encoding="utf-8")
+    config.write_text(
+        first_files.settings_text({**found, **settings.given}, sample), encoding="utf-8"
+    )
     say(f"Wrote {config}, and {rules} with the web pack.")
 
     if sample:
         say(f"Of {log}: {sample.problem or f'the first {len(sample.rows):,} lines can be read'}.")
+        if suited and suited.danger:
+            say(f"log.format is now {suited.log_format}: {suited.danger}.")
+        for warning in filter(None, (sample.forgery, sample.skew)):
+            say(f"{warning[0].upper()}{warning[1:]}.")
+    if "log.timezone" in found:
+        say(f"Times with no zone are read in this machine's, {settings.log_timezone}.")
+    elif "log.timezone" not in settings.given:
+        say("This machine's zone has no name, so times with no zone are UTC; see log.timezone.")
     for suspicion in sample.suspicions if sample else ():
         done = (
             "are now in trusted.proxies"

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from fraud_ip.addresses import canonical
 from fraud_ip.base.arrays import Integers, Mask, Spans, as_mask, only
 from fraud_ip.logs.fields import Format
-from fraud_ip.logs.patterns import ADDRESS, Columns, kept, matches
+from fraud_ip.logs.patterns import ADDRESS, PORT, Columns, kept, matches
 from fraud_ip.logs.proxies import TrustedProxies
 
 UNTRUSTED, NO_PEER, TWO_READINGS = "untrusted", "no peer", "two readings"
@@ -35,10 +35,13 @@ ADVICE = {
     " Have the shipper join the parts",
 }
 
-#: Before the first quote, where a header or a user name can imitate the columns beside it.
-_PEER = rf'(?:[^"]*[ ,])?{ADDRESS} - '
-PEER_AND_TIME = rf'{_PEER}[^"]*\[\d+/\w+/\d+:[^"]*\] "'
-PEER_AND_ADDRESS = rf'{_PEER}(?:[^"]*[ ,\[])?{ADDRESS}[ ,\]:]'
+# Unlike `ADDRESS`, this is no time of day.
+_IP = rf"(?:\[?(?:\d+\.\d+\.\d+\.\d+|[\w:]*::[\w:.%]*|(?:\w+:){{6}}[\w:.%]+)\]?{PORT})"
+# These are before the first quote, where a header or a user name can imitate the columns beside it.
+_FIRST, _NEXT = rf'(?:[^"]*[ ,])?{_IP}', rf'(?:[^"]*[ ,\[])?{_IP}(?:[ ,\]:]|$)'
+PEER_AND_TIME = rf'{_FIRST} - [^"]*\[\d+/\w+/\d+:[^"]*\] "'
+PEER_AND_ADDRESS = f"{_FIRST} - {_NEXT}"
+TWO_ADDRESSES = f"{_FIRST}[ ,]{_NEXT}"
 FORWARDED = rf"(?:.*[ ,])?(?:{ADDRESS}|unknown|unix:)$|-$"
 _LONGEST_ERROR = 2048  # NGX_MAX_ERROR_STR
 

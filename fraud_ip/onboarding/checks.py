@@ -50,6 +50,13 @@ def check_sample(sample: Sample) -> Iterator[Finding]:
         if sample.rows["user_agent"].null_count == len(sample.rows):
             lack = "no line has a user agent, which most rules of the web pack need"
             yield Finding("log", "note", f"{lack}; have the server log the combined format")
+    if sample.forgery:
+        yield Finding("forgery", "FAILED" if sample.blocks_nobody else "note", sample.forgery)
+    if sample.suited and sample.suited.danger and not (sample.problem or sample.blocks_nobody):
+        remedy = f"Until that is mended, set log.format={sample.suited.log_format}"
+        yield Finding("forgery", "FAILED", f"{sample.suited.danger}. {remedy}")
+    if sample.skew:
+        yield Finding("clock", "FAILED" if sample.is_local else "note", sample.skew)
     for suspicion in sample.suspicions:
         yield Finding("proxies", "FAILED" if suspicion.is_sure else "note", str(suspicion))
 

@@ -16,6 +16,7 @@ _BLOCK_FEEDS = ("spamhaus-drop", "ipsum")
 _ALLOW_FEEDS = ("googlebot", "bingbot", "applebot", "uptimerobot")
 _WORKING = {"rules.file": RULES, "output.path": "fraud-ip-data", "batch.interval": "1s"}
 _OPTIONAL = {
+    "log.timezone": "America/New_York",
     "broker.list": "localhost:9092",
     "topic": "iprecords",
     "trusted.proxies": "10.0.0.0/8",

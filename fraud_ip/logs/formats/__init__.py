@@ -42,16 +42,18 @@ def formats_of(
     reader = own if header and reader.is_w3c else reader
     if first:
         return (*reader.whole, *_auto(own, has_header=bool(header)))
+
+    def wrapped(*formats: Format) -> Iterable[Format]:
+        return _imitable(PEER_AND_ADDRESS, *formats) if reader.is_guess else formats
+
     return (
-        wrappers.cri,
+        *wrapped(wrappers.cri),
         *reader.whole,
         JsonLines(reader.key_maps),
         error_logs.stray_nginx,
-        wrappers.syslog,
-        wrappers.syslog_with_no_colon,
+        *wrapped(wrappers.syslog, wrappers.syslog_with_no_colon),
         *reader.damaged,
-        wrappers.container,
-        wrappers.other_prefix,
+        *wrapped(wrappers.container, wrappers.other_prefix),
     )
 
 

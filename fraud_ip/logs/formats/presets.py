@@ -10,7 +10,7 @@ import yaml
 
 from fraud_ip.base import quick_yaml
 from fraud_ip.logs.fields import Format
-from fraud_ip.logs.forgery import NO_PEER, PEER_AND_ADDRESS, TWO_READINGS, doubting
+from fraud_ip.logs.forgery import NO_PEER, PEER_AND_ADDRESS, TWO_ADDRESSES, TWO_READINGS, doubting
 from fraud_ip.logs.formats import error_logs, haproxy, ncsa, w3c, wrappers
 from fraud_ip.logs.formats.directives import key_map_entries, template_pieces
 from fraud_ip.logs.formats.json_lines import KeyMap
@@ -31,6 +31,8 @@ class Reader:
     damaged: tuple[Format, ...] = ()
     cut_short: tuple[Format, ...] = ()
     is_w3c: bool = False
+    #: Whether a line may start with a visitor's header, for all that is known.
+    is_guess: bool = False
 
     def __add__(self, other: "Reader") -> "Reader":
         return Reader(
@@ -39,6 +41,7 @@ class Reader:
             self.damaged + other.damaged,
             self.cut_short + other.cut_short,
             self.is_w3c or other.is_w3c,
+            self.is_guess or other.is_guess,
         )
 
 
@@ -50,19 +53,15 @@ _NCSA = (
     doubting(ncsa.common, TWO_READINGS, f"{_TWO_FIRST}|{PEER_AND_ADDRESS}"),
 )
 # The client is a guess, so any other address before the first quote may be the true one.
-_DAMAGED = doubting(
-    ncsa.damaged,
-    TWO_READINGS,
-    rf'(?:[^"]*[ ,])?{ADDRESS},? (?:[^"]*[^\w.:"])?{ADDRESS}(?:[^\w.]|$)',
-)
+_DAMAGED = doubting(ncsa.damaged, TWO_READINGS, TWO_ADDRESSES)
 _CODE = {
-    "ncsa": Reader(_NCSA, damaged=(_DAMAGED,)),
+    "ncsa": Reader(_NCSA, damaged=(_DAMAGED,), is_guess=True),
     "peer first": Reader(
         (ncsa.plain, doubting(ncsa.peer_first, TWO_READINGS, rf'[^"]*, ?{ADDRESS} - '))
     ),
     "host first": Reader((doubting(ncsa.host_first, TWO_READINGS, PEER_AND_ADDRESS),)),
     "comma form": Reader((ncsa.comma_form,)),
-    "litespeed": Reader((*_NCSA, wrappers.litespeed), damaged=(_DAMAGED,)),
+    "litespeed": Reader((*_NCSA, wrappers.litespeed), damaged=(_DAMAGED,), is_guess=True),
     "haproxy": Reader((haproxy.haproxy,)),
     "caddy console": Reader((wrappers.caddy_console,)),
     "nginx error": Reader((error_logs.nginx,)),

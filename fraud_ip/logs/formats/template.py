@@ -3,7 +3,7 @@
 Servers escape quotes and control characters, so the format's own quotes and tabs are walls that no
 text can cross. Between two walls, free text can imitate the fields beside it. An address there is
 read from the side that has no free text. With free text on both sides it is read twice, with the
-shortest and the longest reading of that text, and counts only if both agree.
+shortest and the longest reading of that text, and counts only if both find it in one place.
 """
 
 import re
@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from fraud_ip.base.arrays import Mask, as_mask, only
 from fraud_ip.logs.escapes import unescape, unquoted
 from fraud_ip.logs.fields import ORIGIN, REQUEST, Format, first_of
-from fraud_ip.logs.forgery import NO_PEER, TWO_READINGS, doubt
+from fraud_ip.logs.forgery import NO_PEER, doubt
 from fraud_ip.logs.formats.cutting import Cut, Cutter
 from fraud_ip.logs.formats.variables import ANY_IDENT, IDENT, Piece, Variable
 from fraud_ip.logs.patterns import ADDRESS, Columns, extract, joined, kept, literal, matches
@@ -88,7 +88,11 @@ class Template:
         }
         self._exposed = {name for name, (before, _) in sides.items() if before}
         self._ambiguous = {name for name, both in sides.items() if all(both)}
-        self._doubt = _doubt(steps, self._places["client"], "client" in self._exposed)
+        source = steps[self._places["client"]].variable
+        self._lacks_peer = source.field != "client" and not source.ends_with_peer
+        # An empty first value has been trimmed away, and the blank after it too.
+        may_be_trimmed = self._exposed and not self._start and steps[0].variable.shape is None
+        self._blank = steps[0].after if may_be_trimmed and steps[0].after.isspace() else ""
         self._has_free_host = any(s.variable.is_unchecked and not s.variable.shape for s in steps)
         self._opening = self._pattern(self._steps[:_OPENING_STEPS], ())
         # `damaged` takes no line whose client is exposed, so then its origin alone is enough here.
@@ -103,12 +107,16 @@ class Template:
 
     def whole(self, lines: pa.StringArray) -> tuple[Mask, Columns]:
         """Lines that have every part of the format, or at least all as far as the client."""
+        lines = joined(self._blank, lines) if self._blank else lines
         claimed = matches(self._opening, lines)  # which spares compiling the long patterns
         if claimed.any():
             claimed[claimed] = matches(self._least, kept(claimed, lines))
         if not claimed.any():
             return claimed, {}
-        return claimed, self._finished(first_of(self._ways, kept(claimed, lines))[1])
+        columns = first_of(self._ways, kept(claimed, lines))[1]
+        if self._blank and (first := self._steps[0].variable.field) in columns:
+            columns[first] = pc.ascii_ltrim(columns[first], self._blank)
+        return claimed, self._finished(columns)
 
     def damaged(self, lines: pa.StringArray) -> tuple[Mask, Columns]:
         """Lines that follow the format as far as the client, and are then cut short or differ."""
@@ -131,9 +139,24 @@ class Template:
             longest = self._pattern(steps, exposed, is_lazy=False) + end
             _, others = extract(longest, kept(claimed, lines))
             for name in exposed & self._ambiguous:
-                others[name] = only(as_mask(pc.equal(columns[name], others[name])), others[name])
+                is_one = self._has_one_place(name, steps, end, kept(claimed, lines))
+                others[name] = only(is_one, others[name])
             columns |= others
         return claimed, columns
+
+    def _has_one_place(
+        self, name: str, steps: list[_Step], end: str, lines: pa.StringArray
+    ) -> Mask:
+        """Equal texts would not do: a visitor can put the same address on both sides."""
+        place = self._places[name]
+        readings = (
+            f"(?P<start>{self._pattern(steps[:place], (), is_lazy)})"
+            + self._steps_pattern(steps[place:], {name}, is_lazy)
+            for is_lazy in (True, False)
+        )
+        shortest, longest = (extract(each + end, lines)[1] for each in readings)
+        is_same = (pc.equal(shortest[group], longest[group]) for group in ("start", name))
+        return as_mask(pc.and_(*is_same))
 
     def _needed(self, groups: Collection[str]) -> tuple[list[_Step], str]:
         """The steps up to the first wall after the last of these fields, and what ends them."""
@@ -144,7 +167,10 @@ class Template:
         return self._steps, "$"
 
     def _pattern(self, steps: list[_Step], groups: Collection[str], is_lazy: bool = True) -> str:
-        return self._literal(self._start) + "".join(
+        return self._literal(self._start) + self._steps_pattern(steps, groups, is_lazy)
+
+    def _steps_pattern(self, steps: list[_Step], groups: Collection[str], is_lazy: bool) -> str:
+        return "".join(
             self._capture(step.variable, groups, is_lazy) + self._literal(step.after)
             for step in steps
         )
@@ -213,8 +239,8 @@ class Template:
             columns["host"] = pc.replace_substring_regex(columns["host"], "^.* ", "")
         if self._escaping.is_utc and "time" in columns:
             columns["is_utc"] = columns["time"]
-        if self._doubt and columns:
-            columns = doubt(columns, self._doubt, as_mask(columns["client"].is_valid()))
+        if self._lacks_peer and columns:
+            columns = doubt(columns, NO_PEER, as_mask(columns["client"].is_valid()))
         return columns
 
 
@@ -247,15 +273,6 @@ def _with_unchecked_text_free(steps: list[_Step]) -> list[_Step]:
         )
         is_before_client |= step.variable.field == "client"
     return freed[::-1]
-
-
-def _doubt(steps: list[_Step], client: int, is_exposed: bool) -> str | None:
-    """Why a visitor can choose the client of every line, if one can."""
-    variable = steps[client].variable
-    if variable.field != "client":
-        return None if variable.ends_with_peer else NO_PEER
-    runs_on = is_exposed and client and re.fullmatch(r"[\da-fA-F.:]*", steps[client - 1].after)
-    return TWO_READINGS if runs_on else None
 
 
 def _with_one_source_a_field(steps: list[_Step]) -> list[_Step]:
