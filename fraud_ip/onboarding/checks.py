@@ -118,6 +118,9 @@ def _rules(settings: Settings) -> _Findings:
         lookup.is_fraud("192.0.2.1")  # a lookup connects only when it is asked
         lists = lookup.lists()
     yield "ok", f"{len(snapshot.thresholds)} thresholds and {len(lists)} lists"
+    if not settings.rules_file:
+        lack = "no rules" if lists else "no rules and no lists, and nobody is caught"
+        yield "note", f"rules.file is not set, so there are {lack}; `fraud-ip init` writes one"
     for info in lists:
         if info.warning:
             yield "FAILED", f"list {info.name}: {info.warning}. Mend its source"

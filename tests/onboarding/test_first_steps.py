@@ -147,6 +147,12 @@ def test_doctor_names_each_failure_with_its_remedy(tmp_path):
     assert 'client="10.0.0.2"' in said and "\x1b" not in said and "hunter2" not in said
 
 
+def test_doctor_says_that_nobody_is_caught_without_a_rules_file():
+    keys = {"broker.list": f"127.0.0.1:{free_port()}", "kafka.default.api.timeout.ms": 500}
+    said = run("doctor", settings=keys, expect=1).stdout
+    assert "rules.file is not set, so there are no rules and no lists" in said
+
+
 def test_doctor_passes_a_sound_setup_and_creates_nothing(tmp_path, kafka, topic):
     log, keys = log_of(tmp_path, VISITORS), {**kafka.properties, "topic": topic}
     run("init", log, settings=keys)
