@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 from fraud_ip.base.arrays import Integers, Mask, as_mask
 from fraud_ip.base.hashing import Hashes, combine, hash_text
 from fraud_ip.thresholds import pieces
+from fraud_ip.thresholds.arrivals import MOST_AHEAD, arrivals, bounds
 from fraud_ip.thresholds.clocks import TAIL_LINES, Line
 from fraud_ip.thresholds.fields import Fields, Membership
 from fraud_ip.thresholds.threshold import Threshold
 
-_MAX_AHEAD = pa.scalar(86_400_000_000, pa.duration("us"))
+_MAX_AHEAD = pa.scalar(MOST_AHEAD, pa.duration("us"))
 _LONGEST_KEY, _LONGEST_SAMPLE = 200, 120
 
 
@@ -48,12 +49,16 @@ def select_events(
     """
     fields, eligible, times = Fields(requests, lists), ~allowed, _times(requests)
     is_timed, numbers = as_mask(times.is_valid()), times.fill_null(0).to_numpy()
+    if "is_cut" in requests.column_names:
+        eligible &= ~as_mask(requests["is_cut"].combine_chunks())
+    ahead, written = bounds(requests, numbers, now)
+    when = {"time": numbers, "ahead": ahead, "written": written}
     found, untimed = [], []
     for owner, rule in enumerate(rules):
         rows = np.flatnonzero(eligible & rule.filter.mask(fields) if eligible.any() else eligible)
         timed = rows[is_timed[rows]]
         untimed.append(len(rows) - len(timed))
-        found.append(_events(rule, owner, fields, timed, numbers) if len(timed) else _NO_ROWS)
+        found.append(_events(rule, owner, fields, timed, when) if len(timed) else _NO_ROWS)
     tails = [] if lines is None else list(_tails(lines, now))
     summary = Summary(counted=list(map(len, found)), untimed=untimed, tails=tails)
     return Events(pieces.joined([rows for rows in found if len(rows)]), summary)
@@ -79,7 +84,7 @@ _NO_ROWS = pieces.rows_of(0)
 
 
 def _events(
-    rule: Threshold, owner: int, fields: Fields, rows: Integers, times: Integers
+    rule: Threshold, owner: int, fields: Fields, rows: Integers, when: Mapping[str, Integers]
 ) -> pa.RecordBatch:
     """A request that lacks a field of `per` or `distinct` does not count."""
     needed = {"client", *rule.per, rule.distinct or "client"}
@@ -98,7 +103,8 @@ def _events(
         columns["passes"] = rule.share.filter.passes(fields, rows)
     if rule.count == 1:
         columns["sample"] = samples_of(fields, rows)
-    return pieces.rows_of(len(rows), owner=owner, time=times[rows], **columns)
+    columns |= {name: times[rows] for name, times in when.items()}
+    return pieces.rows_of(len(rows), owner=owner, **columns)
 
 
 def _times(lines: pa.Table) -> pa.Int64Array:
@@ -106,10 +112,6 @@ def _times(lines: pa.Table) -> pa.Int64Array:
     too_far_ahead = pc.greater(lines["event_time"], pc.add(lines["received_at"], _MAX_AHEAD))
     times = pc.if_else(too_far_ahead.fill_null(False), None, lines["event_time"])
     return times.cast(pa.int64()).combine_chunks()
-
-
-def _arrivals(lines: pa.Table, now: int | None) -> pa.ChunkedArray:
-    return pc.min_element_wise(lines["received_at"].cast(pa.int64()), pa.scalar(now, pa.int64()))
 
 
 def _tails(lines: pa.Table, now: int | None) -> Iterator[Line]:
@@ -123,5 +125,5 @@ def _tails(lines: pa.Table, now: int | None) -> Iterator[Line]:
         for partition in np.unique(partitions[run_starts])
     ]
     tail = lines.take(np.concatenate(lasts))
-    columns = [*tail.columns[:3], _times(tail), _arrivals(tail, now)]
+    columns = [*tail.columns[:3], _times(tail), arrivals(tail, now)]
     return map(Line, *(column.to_pylist() for column in columns))

@@ -24,32 +24,40 @@ class Judged(NamedTuple):
 
 
 def judge(
-    rule: Threshold, fresh: pa.RecordBatch, held: pa.RecordBatch, known: pa.RecordBatch
+    rule: Threshold,
+    fresh: pa.RecordBatch,
+    held: pa.RecordBatch,
+    waiting: pa.RecordBatch,
+    known: pa.RecordBatch,
 ) -> Judged:
     """Judge each window that a fresh request is in, or that comes after one, given the requests
-    that are `held` and the offences that are `known`.
+    that are `held` and the offences that are `known`. `waiting` ones count, but end no window.
     """
-    rows = pieces.joined([fresh, held, known])
+    rows = pieces.joined([fresh, held, waiting, known])
     groups, members = _numbered(rule, rows)
-    times, count = rows["time"].to_numpy(), len(fresh) + len(held)
+    times, count = rows["time"].to_numpy(), len(rows) - len(known)
     since = np.full(groups.max() + 1, np.iinfo(np.int64).max)
     np.minimum.at(since, groups[: len(fresh)], times[: len(fresh)])
-    columns = (rows["value"].to_numpy(), as_mask(rows["passes"]), times >= since[groups])
+    is_judged = (times >= since[groups]) & (np.arange(len(rows)) < count - len(waiting))
+    columns = (rows["value"].to_numpy(), as_mask(rows["passes"]), is_judged)
     requests = Requests._make(column[:count] for column in (groups, members, times, *columns))
     began, repeats = known["began"].to_numpy(), known["repeats"].to_numpy()
+    shifts, is_spent = _lapsed(rows, members, len(fresh), count)
+    offences = Offences(members[count:], began - shifts, times[count:] - shifts, repeats)
+    counting = np.flatnonzero(~(is_spent & ("client" in rule.per)))
 
-    found = find_offences(rule, requests, Offences(members[count:], began, times[count:], repeats))
+    found = find_offences(rule, requests.take(counting), offences)
 
-    new, causes = found.offences, rows.take(found.rows)
-    offences = pieces.rows_of(
+    new, causes = found.offences, rows.take(counting[found.rows])
+    stored = pieces.rows_of(
         len(causes),
-        **{name: causes[name] for name in ("hash", "client", "key")},
+        **{name: causes[name] for name in ("hash", "client", "key", "ahead")},
         time=new.expiries,
         began=new.times,
         repeats=new.repeats.astype(np.int32),
     )
     offenders = offender_rows(rule, causes, new, found.measures)
-    return Judged(offenders, offences, found.is_needed[: len(fresh)])
+    return Judged(offenders, stored, found.is_needed[: len(fresh)])
 
 
 def needed(rule: Threshold, requests: pa.RecordBatch) -> Mask:
@@ -78,6 +86,27 @@ def needed(rule: Threshold, requests: pa.RecordBatch) -> Mask:
         keep &= ~is_over | early | late[::-1]
     keep[order] = keep.copy()
     return keep
+
+
+def _lapsed(
+    rows: pa.RecordBatch, members: Integers, fresh: int, count: int
+) -> tuple[Integers, Mask]:
+    """An offence from a clock that is ahead must not absorb a right clock's requests once its
+    block is over. So: how far to move each offence back, and which held requests go with those.
+
+    The rows are `count` requests, of which the first are `fresh`, and then the offences.
+    """
+    times, ahead = rows["time"].to_numpy(), rows["ahead"].to_numpy()
+    if not ahead[count:].any():
+        return ahead[count:], np.zeros(count, np.bool_)
+    newest, spent_until = np.zeros((2, members.max() + 1), np.int64)
+    right = np.flatnonzero(ahead[:fresh] == 0)
+    np.maximum.at(newest, members[right], times[right])
+    expiries, now = times[count:], newest[members[count:]]
+    is_lapsed = (expiries - ahead[count:] <= now) & (now < expiries)
+    np.maximum.at(spent_until, members[count:][is_lapsed], expiries[is_lapsed])
+    is_spent = (ahead > 0) & (times < spent_until[members]) & (np.arange(len(rows)) >= fresh)
+    return ahead[count:] * is_lapsed, is_spent[:count]
 
 
 def _numbered(rule: Threshold, rows: pa.RecordBatch) -> tuple[Integers, Integers]:

@@ -33,11 +33,11 @@ _Words = list[str | pa.StringArray]
 def offender_rows(
     rule: Threshold, causes: pa.RecordBatch, offences: Offences, measures: Measures
 ) -> pa.RecordBatch:
-    """`causes` has a request of each offender."""
+    """`causes` has a request of each offender. A clock that is ahead makes no block longer."""
     count, keys = len(causes), causes["client" if rule.per == ("client",) else "key"]
     columns = [
         *(pa.repeat(rule.name, count), causes["client"], offences.times, measures.requests),
-        *(offences.expiries, pa.repeat(rule.action, count), keys),
+        *(offences.expiries - causes["ahead"].to_numpy(), pa.repeat(rule.action, count), keys),
         pc.binary_join_element_wise(*_reason(rule, causes, measures, offences.repeats), ""),
     ]
     return pa.record_batch(columns, schema=OFFENDER_SCHEMA)

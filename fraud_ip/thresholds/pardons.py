@@ -23,6 +23,7 @@ class Pardons:
         pardons = overrides.filter(pc.and_not(pc.equal(overrides["action"], "pardon"), is_narrow))
         self._clients = Overlay(pardons["client"].to_pylist())
         self._given = np.append(whole_seconds(pardons["event_time"]), _NEVER)
+        self._exactly = np.append(pardons["event_time"].cast(pa.int64()), _NEVER)
         self._received = np.append(pardons["received_at"].cast(pa.int64()), _NEVER)
 
     def __len__(self) -> int:
@@ -36,4 +37,6 @@ class Pardons:
         began, arrived = rows["began"].to_numpy(), rows["arrived"].to_numpy()
         times = np.where(began != 0, began, rows["time"].to_numpy())
         wiped: Mask = (times < self._given[found]) | (arrived <= self._received[found])
+        written = rows["written"].to_numpy()
+        wiped |= (written != 0) & (written < self._exactly[found])
         return wiped

@@ -22,6 +22,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fraud_ip.base.arrays import Integers, columns_of
 from fraud_ip.base.hashing import Hashes
 from fraud_ip.errors import FraudIpError
 
@@ -46,6 +47,10 @@ ROWS = pa.schema(
         #: Of an offence: its event time, and how many led up to it.
         "began": pa.int64(),
         "repeats": pa.int32(),
+        #: How far its times are ahead of its arrival, and the latest that a request can have been
+        #: written (see `arrivals`). Version 3 had neither, and reads as 0.
+        "ahead": pa.int64(),
+        "written": pa.int64(),
     }
 )
 PIECES = pa.schema(
@@ -73,7 +78,7 @@ class Piece(NamedTuple):
 
     def unpack(self) -> pa.RecordBatch:
         (rows,) = pa.ipc.open_stream(self.packed, options=_READ_OPTIONS)
-        return pa.record_batch([self.hashes, *rows.columns], schema=ROWS)
+        return rows_of(len(rows), hash=self.hashes, **columns_of(rows))
 
 
 def rows_of(count: int, **columns: Any) -> pa.RecordBatch:
@@ -84,6 +89,12 @@ def rows_of(count: int, **columns: Any) -> pa.RecordBatch:
         is_one = isinstance(column, int | str)
         filled.append(pa.repeat(pa.scalar(column, field.type), count) if is_one else column)
     return pa.record_batch(filled, schema=ROWS)
+
+
+def true_times(rows: pa.RecordBatch) -> Integers:
+    """Their times, less what their clocks are known to be ahead."""
+    times: Integers = rows["time"].to_numpy() - rows["ahead"].to_numpy()
+    return times
 
 
 def joined(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:

@@ -2,7 +2,8 @@
 
 A row is needed while a record within the lateness, from any active partition, could still meet
 it. One that is not needed but arrived a moment ago is kept as a spare: when old logs are
-replayed, a partition that has nothing unread now may yet bring records of that age.
+replayed, a partition that has nothing unread now may yet bring records of that age. The next
+scan may bring a log of any age, so scans keep more spares, and for longer.
 
 Most rows are forgotten a span at a time, by leaving the index. The others go when their run is
 merged. One that lingers until then does no harm, since it is a real request or offence.
@@ -17,7 +18,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fraud_ip.base.arrays import Mask
+from fraud_ip.base.arrays import Integers, Mask
+from fraud_ip.thresholds.pieces import true_times
 from fraud_ip.thresholds.state import RuleState, Run, Span
 
 log = logging.getLogger(__name__)
@@ -25,16 +27,33 @@ log = logging.getLogger(__name__)
 #: For each rule, of requests and of offences alike. The runs that were written first go first.
 MAX_ROWS = 100_000_000
 MAX_SPARE_ROWS = 100_000
+#: The spares that a scan holds, and those of earlier scans that it leaves, for a week. Each scan
+#: reads them all, so the second is what a scan of a few new lines can afford.
+SCAN_SPARE_ROWS, EARLIER_SCAN_ROWS = 10_000_000, 1_000_000
+_WEEK, _FOR_EVER = 7 * 86_400 * 10**6, 2**62
 #: A run this small is merged by every step, and none is merged with others beyond the largest.
 SMALL_RUN, LARGEST_RUN = 2_000, 4_000_000
 _RUNS_A_MERGE = 4
 
 
 class Horizon(NamedTuple):
-    """An owner's rows up to `time` are not needed. They are spares if they arrived in `reach`."""
+    """An owner's rows up to `time` are not needed. Those that arrived in `reach` are spares.
+
+    So many `spares` are kept, of which so many `earlier` may have arrived before now.
+    """
 
     time: int
     reach: int
+    spares: int
+    earlier: int
+
+    @classmethod
+    def of(cls, time: int, reach: int, is_scan: bool, has_more: bool) -> "Horizon":
+        if not is_scan:
+            return cls(time, reach, MAX_SPARE_ROWS, MAX_SPARE_ROWS)
+        if has_more:
+            return cls(time, _FOR_EVER, SCAN_SPARE_ROWS, SCAN_SPARE_ROWS)
+        return cls(time, max(reach, _WEEK), SCAN_SPARE_ROWS, EARLIER_SCAN_ROWS)
 
 
 def without_old(
@@ -42,6 +61,7 @@ def without_old(
 ) -> tuple[list[Run], dict[int, int]]:
     """The runs with only the spans that can matter, and each owner's newest time among the rest."""
     spares: Counter[int] = Counter()
+    earlier: Counter[int] = Counter()
     kept: list[Run] = []
     dropped: dict[int, int] = {}
     for run in reversed(runs):
@@ -49,8 +69,9 @@ def without_old(
         for owner, span in list(spans.items()):
             if (horizon := owners[owner]) and span.last <= horizon.time and not run.is_waiting:
                 spares[owner] += span.rows
-                fits = spares[owner] <= MAX_SPARE_ROWS or len(run) <= SMALL_RUN
-                if not fits or abs(now - span.arrived) > horizon.reach:
+                fits = spares[owner] <= horizon.spares and earlier[owner] <= horizon.earlier
+                earlier[owner] += span.rows * (span.arrived != now)
+                if not (fits or len(run) <= SMALL_RUN) or abs(now - span.arrived) > horizon.reach:
                     dropped[owner] = max(dropped.get(owner, span.last), spans.pop(owner).last)
         if spans:
             kept.append(replace(run, spans=spans))
@@ -68,7 +89,7 @@ def still_needed(
             old = np.flatnonzero((owners == owner) & (times <= horizon.time))
             recent = old[np.abs(now - arrived[old]) <= horizon.reach]
             keep[old] = False
-            keep[recent[np.argsort(-times[recent])[: MAX_SPARE_ROWS // shards]]] = True
+            keep[recent[np.argsort(-times[recent])[: horizon.spares // shards]]] = True
             if len(gone := old[~keep[old]]):
                 dropped[owner] = int(times[gone].max())
     return keep, dropped
@@ -118,8 +139,13 @@ def capped(runs: Sequence[Run], rules: Sequence[RuleState]) -> list[Run]:
     return kept[::-1]
 
 
-def spans_of(rows: pa.RecordBatch) -> dict[int, Span]:
-    owners, times, arrived = (rows[name].to_numpy() for name in ("owner", "time", "arrived"))
+def span_times(rows: pa.RecordBatch, is_waiting: bool) -> Integers:
+    return true_times(rows) if is_waiting else rows["time"].to_numpy()
+
+
+def spans_of(rows: pa.RecordBatch, is_waiting: bool = False) -> dict[int, Span]:
+    owners, arrived = rows["owner"].to_numpy(), rows["arrived"].to_numpy()
+    times = span_times(rows, is_waiting)
     spans = {}
     for owner in np.unique(owners).tolist():
         own = times[is_own := owners == owner]

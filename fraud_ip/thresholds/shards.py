@@ -29,10 +29,10 @@ def advance(step: Step, shard: int, given: Iterable[Piece]) -> Advanced:
     """`given` has the pieces of the events and of `step.runs` that touch it, in any order."""
     slots, runs = pieces.slots_of(shard, step.shards), {run.name: run for run in step.runs}
     own = [piece for piece in given if pieces.overlap(piece.slots, slots)]
-    held = [p for p in own if p.run in runs and not runs[p.run].is_waiting]
+    held = [piece for piece in own if piece.run in runs]
 
     fresh, waiting = _fresh(step, slots, own, runs)
-    offenders, added = _judge(step, fresh, held, runs)
+    offenders, added = _judge(step, fresh, waiting, held, runs)
 
     merged = [_counting(runs[p.run], _unpacked(p, slots)) for p in held if p.run in step.merged]
     rows = pieces.joined([*merged, *added])
@@ -48,8 +48,8 @@ def advance(step: Step, shard: int, given: Iterable[Piece]) -> Advanced:
 def offenders_of(step: Step, shard: int, events: Iterable[Piece]) -> pa.Table:
     """Just the offenders, for a step that starts from no state and leaves none."""
     slots = pieces.slots_of(shard, step.shards)
-    fresh, _ = _fresh(step, slots, [p for p in events if pieces.overlap(p.slots, slots)], {})
-    return pa.Table.from_batches(_judge(step, fresh, [], {})[0], OFFENDER_SCHEMA)
+    fresh, waiting = _fresh(step, slots, [p for p in events if pieces.overlap(p.slots, slots)], {})
+    return pa.Table.from_batches(_judge(step, fresh, waiting, [], {})[0], OFFENDER_SCHEMA)
 
 
 def _fresh(
@@ -59,48 +59,60 @@ def _fresh(
     events = pieces.joined([_unpacked(piece, slots) for piece in given if piece.run == EVENTS])
     owners = np.array([each.held.owner for each in step.rules], np.int32)
     events = _with(events, owner=owners[events["owner"].to_numpy()], arrived=step.state.clocks.now)
-    complete = {each.held.owner: each.complete for each in step.rules}
-
-    def is_complete(rows: pa.RecordBatch) -> Mask:
-        return rows["time"].to_numpy() < _by_owner(rows, complete, EARLIEST)
-
     waited = (piece for piece in given if piece.run in step.released)
     ready = [events, *(_counting(runs[piece.run], _unpacked(piece, slots)) for piece in waited)]
-    fresh = pieces.joined([_only(rows, is_complete(rows)) for rows in ready])
-    return pieces.by_hash(fresh), events.filter(~is_complete(events))
+    fresh = pieces.joined([_only(rows, _is_complete(step, rows)) for rows in ready])
+    return pieces.by_hash(fresh), events.filter(~_is_complete(step, events))
+
+
+def _is_complete(step: Step, rows: pa.RecordBatch) -> Mask:
+    complete = {each.held.owner: each.complete for each in step.rules}
+    return pieces.true_times(rows) < _by_owner(rows, complete, EARLIEST)
 
 
 def _judge(
-    step: Step, fresh: pa.RecordBatch, held: Sequence[Piece], runs: dict[str, Run]
+    step: Step,
+    fresh: pa.RecordBatch,
+    waiting: pa.RecordBatch,
+    held: Sequence[Piece],
+    runs: dict[str, Run],
 ) -> tuple[list[pa.RecordBatch], list[pa.RecordBatch]]:
     """The new offenders, and the rows to add to the state."""
     hashes, owners = fresh["hash"].to_numpy(), fresh["owner"].to_numpy()
     starts, sizes = _groups_in(hashes)
     found = [(piece, *_look_up(piece, hashes[starts])) for piece in held]
-    totals = sizes.copy()
+    waiting = _only(waiting, np.isin(waiting["hash"].to_numpy(), hashes[starts]))
+    places = hashes[starts].searchsorted(waiting["hash"].to_numpy())
+    totals = sizes + np.bincount(places, minlength=len(sizes))
     for _, which, _, counts in found:
         totals[which] += counts
     counts_by_owner = {e.held.owner: Window.of(e.rule).count for e in step.rules}
     is_suspect = totals >= np.minimum.reduceat(_by_owner(fresh, counts_by_owner, 0), starts)
-    earlier = pieces.joined(
-        [
+
+    def stored(is_waiting: bool) -> pa.RecordBatch:
+        parts = [
             _counting(runs[piece.run], piece.unpack().take(runs_of(places[taken], counts[taken])))
             for piece, which, places, counts in found
-            if (taken := is_suspect[which]).any()
+            if runs[piece.run].is_waiting == is_waiting and (taken := is_suspect[which]).any()
         ]
-    )
+        return pieces.joined(parts)
+
+    earlier, waited = stored(False), stored(True)
+    waiting = pieces.joined([waiting, _only(waited, ~_is_complete(step, waited))])
     suspects = runs_of(starts[is_suspect], sizes[is_suspect])
     offenders, offences, keep = [], [], np.ones(len(fresh), np.bool_)
     if step.pardons:
         keep[suspects] = ~step.pardons.wipe(fresh.take(suspects))
         suspects, earlier = suspects[keep[suspects]], _only(earlier, ~step.pardons.wipe(earlier))
+        waiting = _only(waiting, ~step.pardons.wipe(waiting))
     for rule, state, _ in step.rules:
         if len(rows := suspects[owners[suspects] == state.owner]):
             requests, known = (
                 earlier.filter(np.isin(earlier["owner"].to_numpy(), wanted))
                 for wanted in (state.requests, state.offences)
             )
-            judged = groups.judge(rule, fresh.take(rows), requests, known)
+            later = waiting.filter(waiting["owner"].to_numpy() == state.owner)
+            judged = groups.judge(rule, fresh.take(rows), requests, later, known)
             keep[rows] = judged.is_needed
             offenders.append(judged.offenders)
             now = step.state.clocks.now
@@ -147,7 +159,7 @@ def _file(
         is_waiting=is_waiting,
         slots=(slots.start, slots.stop),
         size=data.size,
-        spans=list(retention.spans_of(rows).items()),
+        spans=list(retention.spans_of(rows, is_waiting).items()),
         forgotten=[],
         late=[],
     )
@@ -166,7 +178,8 @@ def _unpacked(piece: Piece, slots: range) -> pa.RecordBatch:
 def _counting(run: Run, rows: pa.RecordBatch) -> pa.RecordBatch:
     """Those of a run's rows that the index still has."""
     firsts = {owner: span.first for owner, span in run.spans.items()}
-    return _only(rows, rows["time"].to_numpy() >= _by_owner(rows, firsts, LATEST))
+    times = retention.span_times(rows, run.is_waiting)
+    return _only(rows, times >= _by_owner(rows, firsts, LATEST))
 
 
 def _by_owner(rows: pa.RecordBatch, numbers: dict[int, int], default: int) -> Integers:

@@ -9,8 +9,8 @@ changes. The index names the runs, and says which of their rows still count:
     header length  uint32
     header         JSON that mirrors `WindowState`
 
-Versions 1 and 2 had their rows after the header; `upgrade` reads them. Times are microseconds since
-1970.
+Versions 1 and 2 had their rows after the header; `upgrade` reads them. The rows of version 3 have
+fewer columns. Times are microseconds since 1970.
 """
 
 import json
@@ -25,7 +25,7 @@ from fraud_ip.thresholds.clocks import Clock, Clocks
 from fraud_ip.thresholds.pieces import damaged
 from fraud_ip.thresholds.windows import Window
 
-VERSION = 3
+VERSION, FIRST_WITH_RUNS = 4, 3
 _MAGIC = b"FIPW"
 _PREFIX = struct.Struct("<4sIII")
 
@@ -54,7 +54,10 @@ class RuleState:
 
 
 class Span(NamedTuple):
-    """An owner's rows in a run: at most how many, their times, and the newest arrival."""
+    """An owner's rows in a run: at most how many, their times, and the newest arrival.
+
+    In a waiting run these are `true_times`.
+    """
 
     rows: int
     first: int
@@ -153,6 +156,6 @@ def unwrap(data: bytes) -> tuple[int, dict[str, Any], bytes]:
         header = json.loads(body[:length])
     except ValueError:
         raise damaged() from None
-    if ("runs" in header) != (version == VERSION):
+    if ("runs" in header) != (version >= FIRST_WITH_RUNS):
         raise damaged()
     return version, header, body[length:]

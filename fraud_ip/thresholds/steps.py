@@ -4,7 +4,9 @@ Every request is counted with all that are held, however late it is. So an offen
 and one can be missed only if part of it has been forgotten (see `retention`).
 
 More requests can only raise a count, but they can turn a share either way. So the requests of a
-rule with a share wait until no unread record within the lateness can join their windows.
+rule with a share wait until no unread record within the lateness can join their windows. One
+that is ahead of its arrival waits from its arrival. So the requests of a window may be due in any
+order, and those that still wait count in it too.
 """
 
 import itertools
@@ -37,7 +39,7 @@ _HELD_A_FRESH_ROW, _PACKED_A_ROW = 100, 16
 
 
 class Judging(NamedTuple):
-    """One rule in one step. Its requests from `complete` on have to wait."""
+    """One rule in one step. Its requests whose true time is `complete` or later have to wait."""
 
     rule: Threshold
     held: RuleState
@@ -55,9 +57,11 @@ class Step:
     rules: tuple[Judging, ...]
     #: For each owner whose rows are still read; None keeps them all.
     horizons: Mapping[int, Horizon | None]
-    #: The runs that are written anew, and the waiting ones that have rows to judge now.
+    #: The runs that are written anew, the waiting ones that have rows to judge now, and those
+    #: that may have rows in the windows of such rows.
     merged: frozenset[str]
     released: frozenset[str]
+    near: frozenset[str]
     events: int
     #: About how many rows are unpacked and written, whatever the groups turn out to be.
     work: int
@@ -69,7 +73,7 @@ class Step:
         """Those that the shards read."""
         if not self.events and not self.released:
             return [run for run in self.state.runs if run.name in self.merged]
-        return [run for run in self.state.runs if not run.is_waiting or run.name in self.released]
+        return [run for run in self.state.runs if not run.is_waiting or run.name in self.near]
 
     def run_name(self, is_waiting: bool) -> str:
         return f"{self.name}-waiting" if is_waiting else self.name
@@ -114,7 +118,7 @@ def plan(
     numbers = itertools.count(state.owners)
     own = [carried_over(state, rule, is_scan, numbers) for rule in rules]
     named = beside_others(state, own, clocks.now) if is_scan else own
-    horizons = _horizons(named, clocks, unread)
+    horizons = _horizons(named, clocks, unread, is_scan, bool(behind))
     # The new clocks hold for what comes after this batch, so nothing is too old before it is done.
     runs, _ = retention.without_old(state.runs, dict.fromkeys(horizons), clocks.now)
     judgings = tuple(
@@ -123,10 +127,11 @@ def plan(
     )
     events = _count_events(rules, summaries)
     released = [run for run in runs if run.is_waiting and _waiting(run, judgings) != run.spans]
+    near = [run for run in runs if run.is_waiting and _is_near(run, judgings)]
     fresh = events + sum(map(len, released))
     merged = retention.to_merge(runs, fresh)
     work = fresh + sum(map(len, merged))
-    held = sum(len(run) for run in runs if not run.is_waiting) if fresh else 0
+    held = sum(len(run) for run in runs if not run.is_waiting or run in near) if fresh else 0
     rows = work + max(min(held, _HELD_A_FRESH_ROW * fresh), held // _PACKED_A_ROW)
     shards = max(math.ceil(rows / ROWS_A_SHARD), int(min(cores, work // _ROWS_A_CORE)))
     return Step(
@@ -136,6 +141,7 @@ def plan(
         horizons,
         frozenset(run.name for run in merged),
         frozenset(run.name for run in released),
+        frozenset(run.name for run in near),
         events,
         work,
         min(shards, SLOTS),
@@ -164,7 +170,11 @@ def settle(step: Step, reports: Mapping[str, Report]) -> WindowState:
 
 
 def _horizons(
-    rules: Sequence[RuleState], clocks: Clocks, unread: Collection[SourcePartition]
+    rules: Sequence[RuleState],
+    clocks: Clocks,
+    unread: Collection[SourcePartition],
+    is_scan: bool,
+    has_more: bool,
 ) -> dict[int, Horizon | None]:
     """A row stays while any rule that reads it needs it, and an idle rule needs all of its own."""
     horizons: dict[int, Horizon | None] = {}
@@ -176,7 +186,8 @@ def _horizons(
             horizon = None
             if window and slowest is not None:
                 memory = window.memory if owner in rule.offences else 0
-                horizon = Horizon(slowest - window.reach - memory, window.reach)
+                time = slowest - window.reach - memory
+                horizon = Horizon.of(time, window.reach, is_scan, has_more)
             other = horizons.get(owner, horizon)
             horizons[owner] = horizon and other and min(horizon, other)
     return horizons
@@ -197,6 +208,14 @@ def _waiting(run: Run, rules: Sequence[Judging]) -> dict[int, Span]:
         for owner, span in run.spans.items()
         if span.last >= complete.get(owner, EARLIEST)
     }
+
+
+def _is_near(run: Run, rules: Sequence[Judging]) -> bool:
+    return any(
+        span.first <= complete + Window.of(rule).lateness
+        for rule, held, complete in rules
+        if (span := run.spans.get(held.owner))
+    )
 
 
 def _after_forgetting(

@@ -11,7 +11,14 @@ from fraud_ip.thresholds import pieces
 from fraud_ip.thresholds.events import group_hashes
 from fraud_ip.thresholds.filters import Filter, Number, Text, all_of
 from fraud_ip.thresholds.retention import spans_of
-from fraud_ip.thresholds.state import VERSION, RuleState, Run, WindowState, clocks_of, unwrap
+from fraud_ip.thresholds.state import (
+    FIRST_WITH_RUNS,
+    RuleState,
+    Run,
+    WindowState,
+    clocks_of,
+    unwrap,
+)
 from fraud_ip.thresholds.threshold import Threshold
 from fraud_ip.thresholds.windows import Window
 
@@ -19,12 +26,12 @@ _RUN = "upgraded"
 
 
 def read_state(data: bytes) -> tuple[WindowState, bytes | None]:
-    """The state and, for an earlier version, its rows as a file for the next step's shards.
+    """The state and, for version 1 or 2, its rows as a file for the next step's shards.
 
     Their run has no file of its own, which makes that step write them anew.
     """
     version, header, rest = unwrap(data)
-    if version == VERSION:
+    if version >= FIRST_WITH_RUNS:
         return WindowState.from_header(header), None
     source, rules, batches = pa.BufferReader(rest), [], []
     for number, (name, filters, forgotten, *later) in enumerate(header["rules"]):

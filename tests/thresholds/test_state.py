@@ -1,3 +1,4 @@
+import zipfile
 from pathlib import Path
 
 import pyarrow as pa
@@ -25,7 +26,7 @@ def test_state_reads_back_equal(job):
 
 
 @pytest.mark.parametrize("version", [1, 2])
-def test_an_earlier_format_opens_whole_and_is_written_as_format_3(version):
+def test_an_earlier_format_opens_whole_and_is_written_as_format_4(version):
     """Each file has two requests of CLIENT and an offence of OTHER."""
     data = Path(__file__).with_name(f"windows_format_{version}.bin").read_bytes()
     job = Job(rule("login", count=3, status=401))
@@ -36,7 +37,19 @@ def test_an_earlier_format_opens_whole_and_is_written_as_format_3(version):
     events = events_of(other_numbers, [Line(2, "192.0.2.1", source="file")])
     job.feed_events([events], (), other_numbers, [rows], is_scan=True)
     assert job.feed(Line(3), *[Line(3, OTHER)] * 3) == [(CLIENT, 3)]
-    assert job.state.to_bytes()[4] == 3
+    assert job.state.to_bytes()[4] == 4
+
+
+def test_format_3_opens_with_its_requests_its_offence_and_the_requests_that_wait():
+    share = rule("share", count=3, lateness=5, share={"status": 401, "at_least": "80%"})
+    job = Job(rule("login", count=3, status=401), share)
+    with zipfile.ZipFile(Path(__file__).with_name("windows_format_3.zip")) as archive:
+        job.files = {name: archive.read(name) for name in archive.namelist()}
+    assert job.files["index"][4] == 3
+    job.state, _ = read_state(job.files["index"])
+    job.feed(Line(3), Line(3, OTHER))
+    found = [(row["rule"], row["client"]) for row in job.offenders]
+    assert found == [("share", OTHER), ("login", CLIENT), ("share", CLIENT)]
 
 
 def test_the_stored_hashes_and_fingerprints_never_change():
@@ -50,8 +63,8 @@ def test_the_stored_hashes_and_fingerprints_never_change():
 
 def test_a_newer_format_is_refused(job):
     data = job.state.to_bytes()
-    with pytest.raises(FraudIpError, match=r"format version 4.*Upgrade"):
-        read_state(data[:4] + b"\x04" + data[5:])
+    with pytest.raises(FraudIpError, match=r"format version 5.*Upgrade"):
+        read_state(data[:4] + b"\x05" + data[5:])
 
 
 def test_any_cut_or_changed_byte_of_the_index_is_refused(job):
