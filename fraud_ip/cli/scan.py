@@ -1,6 +1,7 @@
 """`fraud-ip scan`."""
 
 import sys
+import threading
 
 import click
 
@@ -33,6 +34,7 @@ def command(settings: Settings, paths: tuple[str, ...]) -> None:
     from fraud_ip.scan.scanner import scan
 
     files = find_inputs(settings, paths)
+    has_left_a_line = threading.Event()
     with Progress(console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("starting", total=None)
 
@@ -42,11 +44,11 @@ def command(settings: Settings, paths: tuple[str, ...]) -> None:
             if not sys.stderr.isatty() and size < total:
                 click.echo(f"{name}: {size / total:.0%}", err=True)
 
-        counts = scan(settings, files, stop_on_signals(), show)
+        counts = scan(settings, files, stop_on_signals(), show, has_left_a_line.set)
     rare = ("offenders", "unreadable_requests", "unreadable_times")
     more = (f", {n} {name.replace('_', ' ')}" for name in rare if (n := getattr(counts, name)))
     click.echo(f"{counts}, {counts.rejected} rejected{''.join(more)}")
-    if not counts.records:
+    if not (counts.records or has_left_a_line.is_set()):
         _say_why_nothing_is_new([str(file) for file in files if size_of(file)])
 
 

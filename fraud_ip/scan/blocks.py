@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from fraud_ip.errors import UsageError
@@ -9,9 +10,10 @@ from fraud_ip.logs.files.stream import DamagedLogError, open_file
 from fraud_ip.logs.files.view import FileView, RewrittenError
 from fraud_ip.logs.headers import last_header
 from fraud_ip.scan.content import Content, Extent, count_lines, head_digest
-from fraud_ip.scan.known import Known
+from fraud_ip.scan.last_lines import Amendment, say_cut
 from fraud_ip.scan.lines import Lines
 from fraud_ip.scan.recognition import Source, recognise
+from fraud_ip.scan.session import Session
 from fraud_ip.scan.stored_lines import StoredLines
 from fraud_ip.warehouse.commit import FilePosition
 
@@ -27,9 +29,9 @@ class Block:
 
 
 def new_blocks(
-    path: Path, known: Known, stored: StoredLines[Content], share: float = 1
+    path: Path, session: Session, stored: StoredLines[Content], share: float = 1
 ) -> Iterator[Block]:
-    """The lines of a file that `known` does not cover. A last line without a newline counts."""
+    """The lines of a file that have not been scanned."""
     with open_file(path) as file:  # opened once, since the name may be rotated meanwhile
         if not file.seekable():
             raise UsageError(
@@ -37,23 +39,30 @@ def new_blocks(
             )
         try:
             content = Content(FileView(file), str(path))
-            if source := recognise(content, known, stored):
+            if source := recognise(content, session.known, stored):
                 stored.note(source.id, source.position.lines, content.start.head)
-                yield from _blocks(source, path.name.encode(errors="replace").decode(), share)
+                name = path.name.encode(errors="replace").decode()
+                yield from _blocks(source, name, session, share)
         except RewrittenError:
             raise DamagedLogError(
                 f"{path} was truncated during the scan; scan it again, with its rotated copy"
             ) from None
 
 
-def _blocks(source: Source[Content], name: str, share: float) -> Iterator[Block]:
+def _blocks(source: Source[Content], name: str, session: Session, share: float) -> Iterator[Block]:
     content, position = source.content, source.position
     header = _header_before(content, position.size) if position.may_have_header else ""
-    for data, extent, progress in content.runs(Extent(position.size, position.crc), share):
+    if position.size and (line := content.completed(position.size)):
+        session.amend(Amendment.of(line, source.id, position.lines, name, header, content.modified))
+    start, leave = Extent(position.size, position.crc), partial(session.leave, content.name)
+    for data, extent, progress, is_cut in content.runs(start, share, leave):
+        if is_cut:
+            say_cut(content.name)
         first_line, lines = position.lines + 1, position.lines + count_lines(data)
         head, last = head_digest(content.start, extent.size), last_header(data) or header
         position = FilePosition(name, lines, extent.size, head, extent.crc, bool(last))
-        yield Block(Lines(source.id, name, data, first_line, header), position, progress)
+        found = Lines(source.id, name, data, first_line, header, content.modified, is_cut)
+        yield Block(found, position, progress)
         header = last
 
 

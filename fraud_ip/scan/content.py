@@ -2,7 +2,7 @@
 
 import mmap
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,12 +13,14 @@ import pyarrow.compute as pc
 from fraud_ip.base.arrays import find
 from fraud_ip.errors import FraudIpError
 from fraud_ip.logs.files import holes
+from fraud_ip.logs.files.last_line import CONTEXT_BYTES, Ending, ending_of, quiet_seconds
 from fraud_ip.logs.files.log_file import Fingerprint, LogFile
 from fraud_ip.logs.files.stream import DamagedLogError, LogStream
 
 DIGEST_LENGTH = 20
 BLOCK_BYTES = 16 * 2**20  # malloc gives larger ones back, and new memory is dear
 _LONGEST_LINE = 256 * 2**20
+_LONGEST_COMPLETED = 2**20
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,35 @@ class Run(NamedTuple):
     data: bytes
     extent: Extent
     progress: int
+    #: It is the last line of a finished file, and may have been cut short.
+    is_cut: bool = False
+
+
+class Completed(NamedTuple):
+    """A line that was stored without its end, as it is now."""
+
+    data: bytes
+    #: False if rules have counted its start, or if it may still be cut short.
+    is_evidence: bool
 
 
 class Content(LogFile):
-    def runs(self, start: Extent = Extent(), share: float = 1) -> Iterator[Run]:
-        return read_runs(self.from_start(), self.name, start, share)
+    @property
+    def modified(self) -> float:
+        return self._view.modified
+
+    def runs(
+        self,
+        start: Extent = Extent(),
+        share: float = 1,
+        leave: Callable[[Ending], None] = lambda ending: None,
+    ) -> Iterator[Run]:
+        quiet = quiet_seconds(self.name, self.modified)
+        return read_runs(self.from_start(), self.name, quiet, start, share, leave)
+
+    def completed(self, size: int) -> Completed | None:
+        quiet = quiet_seconds(self.name, self.modified)
+        return completed_line(self.from_start(), self.name, quiet, size)
 
     def measure(self, sizes: Collection[int]) -> tuple[list[Extent], int]:
         file = self.from_start()
@@ -65,29 +91,65 @@ def extents(file: LogStream, sizes: Collection[int], extent: Extent = Extent()) 
 
 
 def read_runs(
-    file: LogStream, name: str, start: Extent = Extent(), share: float = 1
+    file: LogStream,
+    name: str,
+    quiet: float,
+    start: Extent = Extent(),
+    share: float = 1,
+    leave: Callable[[Ending], None] = lambda ending: None,
 ) -> Iterator[Run]:
-    """The lines after `start`, without holes. A last line without a newline counts.
+    """The lines after `start`, without holes. A run has about that `share` of a block.
 
-    A run has about that `share` of a block.
+    A last line without a newline is a run of its own, if the file has been `quiet` for long
+    enough. If not, `leave` hears of it.
     """
-    extent = start
-    file.skip(max(start.size - 1, 0))
-    if start.size and file.read(1) != b"\n":  # the rest of a line that was already counted
-        _, extent = _finish_line(file, name, b"", extent)
+    above, extent = _bytes_before(file, start.size, CONTEXT_BYTES), start
+    if above and not above.endswith(b"\n"):  # see `completed_line`
+        rest, extent = _finish_line(file, name, b"", extent)
+        above += rest
     buffer = mmap.mmap(-1, int(share * BLOCK_BYTES))  # a small file touches little of it
     view = memoryview(buffer)
     while size := file.fill(view):
         whole = view[: buffer.rfind(b"\n", 0, size) + 1]
-        line, extent = bytes(view[len(whole) : size]), extent.after(whole)
+        line, extent, last = bytes(view[len(whole) : size]), extent.after(whole), b""
         if line:
             try:
                 line, end = _finish_line(file, name, line, extent.after(line))
             except DamagedLogError:  # the next read raises it again; a cut line is not stored
                 line = b""
-            extent = end if line else extent
+            if line.endswith(b"\n"):
+                extent = end
+            else:
+                line, last = b"", line
         if data := b"".join((whole, line)):
+            above = (above + data[-CONTEXT_BYTES:])[-CONTEXT_BYTES:]
             yield Run(holes.removed(data), extent, file.raw_bytes_read)
+        if last and _is_due(ending := ending_of(last, above), file, quiet):
+            yield Run(last, end, file.raw_bytes_read, not ending.is_evidence)
+        elif last:
+            leave(ending)
+
+
+def completed_line(file: LogStream, name: str, quiet: float, size: int) -> Completed | None:
+    """The line in which the first `size` bytes end, if it has grown and is due to be read."""
+    above, _, start = _bytes_before(file, size, _LONGEST_COMPLETED).rpartition(b"\n")
+    if not (start := holes.removed(start)):
+        return None
+    line, above = _finish_line(file, name, start, Extent())[0], above[-CONTEXT_BYTES:]
+    ending = Ending.WHOLE if line.endswith(b"\n") else ending_of(line, above)
+    text = line.rstrip(b"\r\n")
+    if text == start.rstrip(b"\r") or not _is_due(ending, file, quiet):
+        return None
+    return Completed(text, ending.is_evidence and not ending_of(start, above).is_evidence)
+
+
+def _is_due(ending: Ending, file: LogStream, quiet: float) -> bool:
+    return file.is_packed or quiet >= ending.patience
+
+
+def _bytes_before(file: LogStream, end: int, most: int) -> bytes:
+    file.skip(max(end - most, 0))
+    return file.read(min(end, most))
 
 
 def _finish_line(file: LogStream, name: str, line: bytes, extent: Extent) -> tuple[bytes, Extent]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from fraud_ip.errors import UsageError
+from fraud_ip.logs.files.last_line import quiet_seconds
 from fraud_ip.settings import Settings
 from fraud_ip.storage import HADOOP_SCHEMES, Entry, Storage, local_path, open_storage
 
@@ -19,8 +20,10 @@ _COPYING = "._COPYING_"
 @dataclass(frozen=True)
 class RemoteFile:
     url: str
-    #: When it was found. No more of it is read.
+    #: All as when it was found. No more of it is read.
     size: int
+    modified: float
+    quiet: float
 
     @property
     def name(self) -> str:
@@ -104,7 +107,9 @@ def _matching(storage: Storage, pattern: str) -> list[tuple[str, Entry]]:
 
 def _below(storage: Storage, path: str, entry: Entry, tables: str) -> Iterator[RemoteFile]:
     if not entry.is_dir:
-        yield RemoteFile(storage.url(path), entry.size)
+        yield RemoteFile(
+            storage.url(path), entry.size, entry.modified, quiet_seconds(path, entry.modified)
+        )
     elif storage.url(path) != tables:
         for each in storage.list(path):
             if not _is_hidden(each.name):

@@ -28,6 +28,10 @@ class Lines:
     first_number: int
     #: The last W3C `#Fields` line above them, or empty.
     header: str
+    #: When the file was last written, in seconds since the epoch.
+    modified: float
+    #: No rule counts them, since they may have been cut short.
+    is_cut: bool = False
 
     def messages(self, received_at: int, counted: int = 0) -> Iterator[pa.RecordBatch]:
         """Those whose number is above `counted`."""
@@ -42,6 +46,8 @@ class Lines:
                     "value": values,
                     "context": headers.slice(start, count),
                     "received_at": pa.array(np.full(count, received_at), parquet.TIMESTAMP),
+                    "modified_at": np.full(count, int(self.modified * 10**6)),
+                    "is_cut": np.full(count, self.is_cut),
                     "source": constant(self.name, count),
                     "source_id": constant(self.source_id, count),
                     "source_partition": np.zeros(count, np.int32),

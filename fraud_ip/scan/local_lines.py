@@ -36,7 +36,7 @@ class LocalLines(StoredLines[Content]):
     def compare(self, source_id: str, content: Content) -> int | None:
         first, unknown = 1, 0
         expired = self._writer.state.expired.get(RAW, 0)
-        for run, _, _ in content.runs():
+        for run, *_ in content.runs():
             lines = split_lines(run)
             hours = own_hours(self._parser, lines, self._writer.clock())
             missing = np.ones(len(lines), bool)

@@ -10,10 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from fraud_ip.errors import UsageError
-from fraud_ip.ingest import staging
+from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
 from fraud_ip.ingest.intake import Intake
-from fraud_ip.ingest.judging import Batch, Workers
+from fraud_ip.ingest.judging import Workers
 from fraud_ip.ingest.notifier import notifying
 from fraud_ip.ingest.staging import Label, Staged
 from fraud_ip.logs.files.stream import DamagedLogError, open_log
@@ -44,12 +43,15 @@ def scan(
     files: Sequence[Input],
     stop: threading.Event,
     progress: Callable[[Input, int], None] = lambda file, size: None,
+    left_line: Callable[[], None] = lambda: None,
 ) -> Counts:
-    """The same, until `stop` is set. `progress` hears how many bytes of each file are read."""
+    """The same, until `stop` is set. `progress` hears how many bytes of each file are read, and
+    `left_line` of each half-written line that is left for a later scan.
+    """
     for file in files:  # a bad name should not come to light after an hour's work
         if isinstance(file, Path):
-            with open_log(file, keep_hole=True):  # which spares unpacking it
-                pass
+            with contextlib.suppress(DamagedLogError), open_log(file, keep_hole=True):
+                pass  # keeping the hole spares unpacking it
     with (
         contextlib.closing(Intake(settings)) as intake,
         open_committer(settings, "scan", stop) as writer,
@@ -58,7 +60,7 @@ def scan(
     ):
         if isinstance(writer, InboxWriter) or writer.state.scan_windows:  # so that it can resume
             intake.keep_windows_apart()
-        session = Session(intake, writer, stop, progress, send_alerts)
+        session = Session(intake, writer, stop, progress, send_alerts, left_line)
         left, remote = len(files), None
         for _, run in itertools.groupby(files, type):
             own = list(run)
@@ -103,17 +105,16 @@ class _LocalScanner:
 
     def _scan(self, path: Path, behind: Sequence[tuple[str, int]]) -> None:
         session = self._session
-        damage: list[DamagedLogError] = []
         is_sent = session.is_beside_the_job
         share, most_files = (_SHARE_OF_A_BLOCK, _FILES_A_CHANGE) if is_sent else (1, math.inf)
-        blocks = _until_damage(new_blocks(path, session.known, self._stored, share), damage)
+        blocks = _until_damage(new_blocks(path, session, self._stored, share), session.failures)
         following = next(blocks, None)
         while following and not session.stop.is_set():
             batch = session.begin()
             running: deque[Future[Staged]] = deque()
             staged: dict[str, Label] = {}
             for block in itertools.chain([following], itertools.islice(blocks, _BLOCKS_A_COMMIT)):
-                running.append(self._threads.submit(self._stage, batch, block))
+                running.append(self._threads.submit(session.stage, batch, block.lines))
                 if len(running) > _THREADS:
                     staged |= running.popleft().result()
                 session.progress(path, block.progress)
@@ -128,18 +129,13 @@ class _LocalScanner:
             session.known.note(source_id, block.position)
         if following:
             raise stopped_in(path)
-        if damage:
-            raise damage[0]
-
-    def _stage(self, batch: Batch, block: Block) -> Staged:
-        detections = batch.detector.run(batch.known, block.lines.messages(self._session.started))
-        files = staging.encode(detections, batch.alerting)
-        return staging.write(self._session.writer.storage, batch.folder, files)
 
 
-def _until_damage(blocks: Iterator[Block], damage: list[DamagedLogError]) -> Iterator[Block]:
-    """The readable blocks, so that they are committed before the damage is reported."""
+def _until_damage(blocks: Iterator[Block], damage: list[FraudIpError]) -> Iterator[Block]:
+    """The readable blocks. Damage is noted, and reported when the scan ends."""
     try:
         yield from blocks
-    except DamagedLogError as error:
+    except UnavailableError:  # no fault of the file's
+        raise
+    except FraudIpError as error:
         damage.append(error)

@@ -103,7 +103,7 @@ def test_a_copy_that_outgrows_its_original_adds_the_rest(site):
 
 
 def test_a_line_that_was_stored_half_written_is_named_as_a_doubt(site, caplog):
-    site.scan(lines(0, 5)[:-10])
+    site.scan(lines(0, 5)[:-10], "access.log.1")
     site.scan(lines(0, 40))
     assert site.scan(lines(0, 20), "copy.log") == 0
     assert "1 of its lines could not be compared" in caplog.text

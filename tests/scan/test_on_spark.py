@@ -102,6 +102,7 @@ def test_new_grown_and_rotated_files_of_every_form_give_the_same_rows(twins, mon
     holed += lines(10_000, 10_600).encode() + bytes(600) + lines(10_600, 11_000).encode() + b"\0"
     first = {
         "a.log": lines(0, 1500)[:-10],
+        "a0.log.1": lines(50_000, 50_003)[:-4],
         "b/iis.log": iis,
         "b/not packed.gz": holed,
         "c.log": gzip.compress((lines(20_000, 20_094) + guesses(0, 6)).encode()),
@@ -113,7 +114,9 @@ def test_new_grown_and_rotated_files_of_every_form_give_the_same_rows(twins, mon
         "_SUCCESS": "not a log",
         "i.log._COPYING_": "nor yet",
     }
-    assert twins.scan(first) == [str(1500 + 2504 + 1000 + 110 + 500 + 7)]
+    count, left, cut = twins.scan(first)
+    assert count == str(1499 + 3 + 2504 + 1000 + 110 + 500 + 7)
+    assert left.startswith("left the last line of a.log") and "a0.log.1 may be cut short" in cut
     assert [(row["hits"], row["event_time"].second) for row in twins.spark.rows("offenders")] == [
         (10, 9)
     ]
@@ -123,17 +126,18 @@ def test_new_grown_and_rotated_files_of_every_form_give_the_same_rows(twins, mon
     later = {
         "a.log": lines(40_000, 40_001),
         "a.log.1": lines(0, 3500),
+        "a0.log.1": lines(50_000, 50_004),
         "b/iis.log.xz": lzma.compress((iis + w3c(ORDERS[1], 2500, 2510, False)).encode()),
         "g": hourly(0, 7),
     }
-    assert twins.scan(later) == [str(1 + 2000 + 10)]
-    assert CommitLog(LocalStorage(twins.spark.out)).numbers() == [0, 1, 2]
+    assert twins.scan(later) == [str(1 + 2001 + 2 + 10)]
+    assert CommitLog(LocalStorage(twins.spark.out)).numbers() == [0, 1, 2, 3]
     assert twins.spark.scan_files(*find_inputs(twins.local.loaded(), [twins.logs])) == 0
 
 
 def test_shorter_copies_and_files_that_only_start_alike_are_told_apart_in_the_same_way(twins):
     for site in (twins.local, twins.spark):
-        site.scan(hourly(0, 3)[:-10])
+        site.scan(hourly(0, 3)[:-10], "access.log.1")
         site.scan(hourly(0, 20))
         expire_before(site, 1_709_604_000)  # the hours up to 02:00
     other = log_line("192.0.2.1", "06/Mar/2024:10:00:00 +0000")
@@ -153,6 +157,7 @@ def test_a_released_position_is_continued_and_what_precedes_damage_is_stored(twi
     }
     assert twins.scan(files)[0].startswith("b is truncated")
     assert 1000 < len(twins.spark.rows()) < 3000
+    assert "c" in {row["source"] for row in twins.spark.rows()}
 
 
 def test_patterns_are_expanded_and_bad_input_is_named_before_anything_is_stored(twins):

@@ -79,7 +79,7 @@ def test_the_command_fills_just_the_hours_that_overlap_its_period(site):
 def test_a_corrected_format_or_proxy_list_changes_requests_and_nothing_else(site):
     site.settings["log.format"] = "common"
     site.rules({"block": {"ours": {"entries": [PROXY]}}})
-    site.scan(f'{log_line(PROXY)} "{LISTED}"\n{{"remote_addr":"{LISTED}","uri":"/j"}}\njunk')
+    site.scan(f'{log_line(PROXY)} "{LISTED}"\n{{"remote_addr":"{LISTED}","uri":"/j"}}\njunk\n')
     others = site.rows(), site.rows("fraudips")
     site.settings = {"trusted.proxies": PROXY}
     assert rebuild(site) == Rebuilt(2, 2, 1)

@@ -75,14 +75,6 @@ def test_scanning_again_adds_only_new_lines_through_growth_rotation_and_gzip(
     assert len({row["source_id"] for row in site.rows()}) == 2
 
 
-@pytest.mark.parametrize("cut", [1, 20])
-def test_a_last_line_without_a_newline_counts_once(site, cut):
-    assert site.scan(lines(0, 2)[:-cut]) == 2
-    assert site.scan(lines(0, 2)) == 0
-    assert site.scan(lines(0, 3)) == 1
-    assert site.rows()[-1]["record"] == lines(2, 3).strip()
-
-
 def test_repeated_lines_are_separate_records(site):
     assert site.scan(lines(0, 1) * 3) == 3
     assert site.scan(lines(0, 1) * 5) == 2
@@ -188,7 +180,7 @@ def test_the_shared_log_cases_come_out_right_in_the_tables(shared, tmp_path):
         site = Site(tmp_path / str(number))
         site.rules({"block": {"cases": {"entries": cases["list"]}}})
         site.settings = group["settings"]
-        site.scan("\n".join(case["line"] for case in group["cases"]))
+        site.scan("".join(f"{case['line']}\n" for case in group["cases"]))
         fraud = {row["source_offset"]: row for row in site.rows("fraudips")}
         for case, raw in zip(group["cases"], site.rows(), strict=True):
             row = raw | fraud.get(raw["source_offset"], {}) | {"rejected": bool(raw["error"])}

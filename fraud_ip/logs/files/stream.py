@@ -114,10 +114,12 @@ class LogStream(io.BufferedReader):
         self.hole = 0
         #: Bytes taken from the file itself so far, to compare with its size.
         self.raw_bytes_read = 0
+        self.is_packed = False
         self._source, self._name = source, name
         self._stored = self._content = _Chunks(self._fetch)
         if not is_middle:
             unpacked = _without_packing(self._stored, name)
+            self.is_packed = unpacked is not self._stored
             if not keep_hole:
                 self._drop_hole(unpacked)
             self._content = _decoded(unpacked, name)

@@ -21,7 +21,8 @@ class FileView:
 
     def __init__(self, file: io.FileIO) -> None:
         self._descriptor = file.fileno()
-        self._size = os.fstat(self._descriptor).st_size
+        found = os.fstat(self._descriptor)
+        self._size, self.modified = found.st_size, found.st_mtime
         head = os.pread(self._descriptor, _SAMPLE, 0)
         self._samples = [(0, head)]
         self._has_text = not head.startswith(b"\0")

@@ -21,6 +21,8 @@ class Piece(NamedTuple):
     url: str
     start: int
     stop: int
+    #: For how many seconds the file had not changed.
+    quiet: float = 0
     keeps_hole: bool = False
 
     def open(self, stored: "StoredBytes") -> LogStream:

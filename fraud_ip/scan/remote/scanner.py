@@ -9,6 +9,7 @@ from fraud_ip.ingest.judging import Workers
 from fraud_ip.ingest.manifest import files_of
 from fraud_ip.scan.content import head_digest
 from fraud_ip.scan.inputs import RemoteFile
+from fraud_ip.scan.last_lines import Amendment, say_cut
 from fraud_ip.scan.recognition import Source, recognise
 from fraud_ip.scan.remote import reader
 from fraud_ip.scan.remote.joined_lines import JoinedLines
@@ -57,9 +58,11 @@ class RemoteScanner:
                 behind = [FILES_TO_COME] * bool(left or more_follow)
                 try:
                     self._take(content, stored, behind)
-                except FraudIpError:
-                    self._commit(behind)  # what came before the damage
-                    raise
+                except FraudIpError as error:
+                    if error is not content.error:
+                        self._commit(behind)  # what came before
+                        raise
+                    session.failures.append(error)
         self._commit([FILES_TO_COME] * more_follow)
 
     def _groups(self, files: Sequence[RemoteFile]) -> Iterator[list[RemoteFile]]:
@@ -80,6 +83,7 @@ class RemoteScanner:
             raise stopped_in(content.file)
         if source := recognise(content, session.known, stored):
             stored.note(source.id, source.position.lines, content.start.head)
+            self._amend(source)
             for planned in _plan(source):
                 if self._is_full():
                     self._commit([*behind, (source.id, 0)])
@@ -88,8 +92,20 @@ class RemoteScanner:
                 self._round.append(planned)
                 self._round_bytes += planned.lines.part.survey.size
                 session.known.note(source.id, planned.position)
+                if planned.lines.part.survey.is_cut:
+                    say_cut(content.name)
+            if ending := content.parts[-1].survey.left:
+                session.leave(content.name, ending)
         if content.error:
             raise content.error
+
+    def _amend(self, source: Source[Surveyed]) -> None:
+        file, position = source.content.file, source.position
+        if found := source.content.completed(position.size):
+            line, header = found
+            self._session.amend(
+                Amendment.of(line, source.id, position.lines, file.name, header, file.modified)
+            )
 
     def _is_full(self) -> bool:
         count, size = len(self._round), self._round_bytes
@@ -127,4 +143,6 @@ def _plan(source: Source[Surveyed]) -> Iterator[_Planned]:
             extent, has_header = extent_after(part), bool(part.survey.header or part.header)
             head = head_digest(start, extent.size)
             position = FilePosition(file.name, lines, extent.size, head, extent.crc, has_header)
-            yield _Planned(file, NewLines(part, source.id, file.name, counted), position)
+            yield _Planned(
+                file, NewLines(part, source.id, file.name, counted, file.modified), position
+            )

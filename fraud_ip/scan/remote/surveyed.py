@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from fraud_ip.base.crc import joined_crc
 from fraud_ip.errors import UsageError
 from fraud_ip.logs.files.log_file import Fingerprint
-from fraud_ip.scan.content import Extent
+from fraud_ip.scan.content import Completed, Extent
 from fraud_ip.scan.inputs import RemoteFile
 from fraud_ip.scan.remote import reader, tasks
 from fraud_ip.scan.remote.pieces import Piece
@@ -42,6 +42,14 @@ class Surveyed:
         ]
         return [*reached, *itertools.chain(*self._executors.ask(tasks.measure, questions))], size
 
+    def completed(self, size: int) -> tuple[Completed, str] | None:
+        """What `completed_line` finds, and the W3C header above it."""
+        for part in self.parts:
+            if 0 < (own := size - part.before.size) < part.survey.size:
+                (found,) = self._executors.ask(tasks.completed, [(part.piece, own)])
+                return found and (found, part.survey.header or part.header)
+        return None
+
 
 def survey_files(executors: Reader, files: Sequence[RemoteFile]) -> list[Surveyed]:
     """Raises UsageError if one is in a format that cannot be read."""
@@ -75,7 +83,7 @@ def _windows(file: RemoteFile) -> list[Piece]:
 def _pieces(file: RemoteFile, cuts: Sequence[int | None]) -> list[Piece]:
     starts = [cut for cut in cuts if cut is not None] if cuts and cuts[0] == 0 else [0]
     bounds = itertools.pairwise([*starts, file.size])
-    return [Piece(file.url, start, stop) for start, stop in bounds if start < stop]
+    return [Piece(file.url, start, stop, file.quiet) for start, stop in bounds if start < stop]
 
 
 def _surveyed(

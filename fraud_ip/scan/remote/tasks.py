@@ -12,10 +12,21 @@ import pyarrow as pa
 from fraud_ip.base import compression
 from fraud_ip.errors import FraudIpError
 from fraud_ip.ingest.tasks import ShippedBatch, freeze_heap
+from fraud_ip.logs.files.last_line import Ending
 from fraud_ip.logs.files.log_file import HEAD_BYTES, Fingerprint
+from fraud_ip.logs.files.stream import DamagedLogError
 from fraud_ip.logs.headers import last_header
 from fraud_ip.logs.parser import LogParser
-from fraud_ip.scan.content import Extent, count_lines, extents, read_runs, split_lines
+from fraud_ip.scan.content import (
+    Completed,
+    Extent,
+    Run,
+    completed_line,
+    count_lines,
+    extents,
+    read_runs,
+    split_lines,
+)
 from fraud_ip.scan.lines import Lines, own_hours
 from fraud_ip.scan.remote.pieces import Piece, StoredBytes, changed, numbered_chunks
 
@@ -37,6 +48,9 @@ class Survey(NamedTuple):
     header: str | None
     #: Why no more could be read.
     error: FraudIpError | None
+    #: Whether its last line may be cut short; and how that ends, if it is left for a later scan.
+    is_cut: bool = False
+    left: Ending | None = None
 
 
 class Part(NamedTuple):
@@ -49,12 +63,12 @@ class Part(NamedTuple):
     before: Extent
     header: str
 
-    def runs(self, stored: StoredBytes) -> Iterator[tuple[bytes, int, str]]:
+    def runs(self, stored: StoredBytes) -> Iterator[tuple[Run, int, str]]:
         """The lines that were surveyed, with the number of the first and the header above it."""
         number, header, reached = self.lines_before + 1, self.header, Extent()
         with contextlib.suppress(FraudIpError):  # the survey has met it too, or the extent tells
-            for run in read_runs(self.piece.open(stored), self.piece.url):
-                yield run.data, number, header
+            for run in read_runs(self.piece.open(stored), self.piece.url, self.piece.quiet):
+                yield run, number, header
                 number, header = number + count_lines(run.data), last_header(run.data) or header
                 reached = run.extent
         if reached != self.survey.extent:
@@ -77,18 +91,25 @@ def survey(piece: Piece, stored: StoredBytes) -> Survey:
         head = b"" if piece.start else file.first_bytes(HEAD_BYTES)
     except FraudIpError as error:
         return found._replace(error=error)
+    left: list[Ending] = []
     try:
-        for data, extent, _ in read_runs(file, piece.url):
+        for data, extent, _, is_cut in read_runs(file, piece.url, piece.quiet, leave=left.append):
             lines, header = found.lines + count_lines(data), last_header(data) or found.header
-            found = found._replace(lines=lines, extent=extent, header=header)
+            found = found._replace(lines=lines, extent=extent, header=header, is_cut=is_cut)
     except FraudIpError as error:
         found = found._replace(error=error)
-    start = Fingerprint(file.hole, head)
+    start, found = Fingerprint(file.hole, head), found._replace(left=next(iter(left), None))
     return found._replace(start=start, is_plain=file.is_plain, size=file.content_bytes_read)
 
 
 def measure(piece: Piece, stored: StoredBytes, before: Extent, sizes: list[int]) -> list[Extent]:
     return extents(piece.open(stored), sizes, before)
+
+
+def completed(piece: Piece, stored: StoredBytes, size: int) -> Completed | None:
+    with contextlib.suppress(DamagedLogError):  # the survey has met it too
+        return completed_line(piece.open(stored), piece.url, piece.quiet, size)
+    return None
 
 
 @dataclass(frozen=True)
@@ -122,7 +143,7 @@ class LinesTask:
     def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for number, chunks in numbered_chunks(batches):
             part = self.parts[number]
-            for data, first, _ in part.runs(StoredBytes(part.piece.url, chunks)):
+            for (data, *_), first, _ in part.runs(StoredBytes(part.piece.url, chunks)):
                 lines = split_lines(data)
                 is_cut = np.zeros(len(lines), bool)
                 is_cut[-1] = not data.endswith(b"\n")
@@ -143,6 +164,7 @@ class NewLines(NamedTuple):
     source_id: str
     name: str
     counted: int
+    modified: float
 
 
 @dataclass(frozen=True)
@@ -158,7 +180,7 @@ class StagingTask:
 
     def _messages(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for number, chunks in numbered_chunks(batches):
-            part, source_id, name, counted = self.work[number]
-            for data, first, header in part.runs(StoredBytes(part.piece.url, chunks)):
-                lines = Lines(source_id, name, data, first, header)
+            part, source_id, name, counted, modified = self.work[number]
+            for run, first, header in part.runs(StoredBytes(part.piece.url, chunks)):
+                lines = Lines(source_id, name, run.data, first, header, modified, run.is_cut)
                 yield from lines.messages(self.received_at, counted)
