@@ -1,10 +1,12 @@
 """Reads a log as lines from a saved position, and knows the position that it has reached."""
 
 import io
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fraud_ip.logs.files import holes
+from fraud_ip.logs.files.last_line import FEWEST_FIELDS, Ending, ending_of
 from fraud_ip.logs.files.log_file import HEAD_BYTES, Fingerprint, LogFile
 from fraud_ip.logs.files.stream import LogStream
 from fraud_ip.logs.files.view import FileView
@@ -71,6 +73,15 @@ class Cursor:
             return []
         self._sent_unended = self._digest(line)
         return [(self._lines + 1, line)]
+
+    def is_half_written(self, quiet: float = math.inf) -> bool:
+        """At the end: whether the last line is cut short, or may be in a file so briefly quiet."""
+        line = holes.removed(self._open_line).removesuffix(b"\r")
+        if not line or self._digest(line) == self._sent_unended or len(line) >= self._keep - 1:
+            return False
+        ending = ending_of(line, self._tail)
+        may_grow = quiet < ending.patience and not self._stream.is_packed
+        return ending is Ending.CUT or (may_grow and len(line.split()) >= FEWEST_FIELDS)
 
     def position(self) -> Position:
         """The position after all lines given so far."""

@@ -7,12 +7,15 @@ last two repeats the lines since the last save.
 import contextlib
 import io
 import logging
+import math
+import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from fraud_ip.errors import FraudIpError, UnavailableError
 from fraud_ip.kafka.publisher import Publisher, RecordTooLargeError
+from fraud_ip.logs.files.last_line import quiet_seconds
 from fraud_ip.logs.files.log_file import LogFile
 from fraud_ip.logs.files.stream import DamagedLogError, LogStream, open_file
 from fraud_ip.logs.files.view import FileView, RewrittenError
@@ -45,6 +48,14 @@ def check_readable(name: str) -> None:
     if not is_pipe(name):
         with open_file(name) as file, contextlib.suppress(DamagedLogError, RewrittenError):
             LogStream(FileView(file), name, keep_hole=True)
+
+
+def _unended_line(cursor: Cursor, name: str, quiet: float = math.inf) -> list[Line]:
+    """The job would take a half-written line for a whole one, and might block its client."""
+    if not cursor.is_half_written(quiet):
+        return cursor.unended_line()
+    log.warning("%s: its last line has no newline and seems half written, so it is left", name)
+    return []
 
 
 class Shipper:
@@ -92,9 +103,9 @@ class Shipper:
             self._deliver(lines, name)
             self._save(cursor)
 
-    def ship_unended_line(self, cursor: Cursor, name: str) -> None:
-        """Send the last line of a log that will not grow, if it lacks a newline."""
-        if not self._stop.requested and (lines := cursor.unended_line()):
+    def ship_unended_line(self, cursor: Cursor, name: str, quiet: float = math.inf) -> None:
+        """Send a last line that lacks a newline, of a log that has not changed for `quiet` s."""
+        if not self._stop.requested and (lines := _unended_line(cursor, name, quiet)):
             self._deliver(lines, name)
             self._save(cursor)
 
@@ -114,7 +125,8 @@ class Shipper:
                     *(name, done.lines + bool(done.unended)),
                 )
             self.ship_whole_lines(cursor, name)
-            self.ship_unended_line(cursor, name)
+            quiet = quiet_seconds(name, os.fstat(file.fileno()).st_mtime)
+            self.ship_unended_line(cursor, name, quiet)
 
     def _ship_pipe(self, name: str, patience: float) -> None:
         """Each read is sent at once, since the next may be long in coming."""
@@ -124,7 +136,7 @@ class Shipper:
             cursor = Cursor(LogStream(Pipe(file, self._stop), name), self._publisher.largest_record)
             while (lines := cursor.whole_lines()) is not None:
                 self._deliver_patiently(lines, name, patience)
-            self._deliver_patiently(cursor.unended_line(), name, patience)
+            self._deliver_patiently(_unended_line(cursor, name), name, patience)
 
     def _deliver_patiently(self, lines: Sequence[Line], name: str, patience: float) -> None:
         deadline = time.monotonic() + patience
