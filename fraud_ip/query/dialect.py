@@ -1,4 +1,4 @@
-"""Spark SQL as DuckDB's, with the tables and views that it needs."""
+"""Our own Spark SQL as DuckDB's, with the tables and views that it needs. Users' is `exact`."""
 
 import functools
 import logging
@@ -27,6 +27,8 @@ class Translated(NamedTuple):
     tables: list[str]
     views: dict[str, str]
     markers: set[str]
+    #: The names of its columns, if the SQL gives them others.
+    columns: list[str] | None = None
 
 
 def translate(sql: str) -> Translated:
@@ -36,17 +38,20 @@ def translate(sql: str) -> Translated:
             raise UsageError("give one SQL statement")
         text = statements[0].sql("duckdb")
     except (sqlglot.errors.SqlglotError, RecursionError) as error:
-        cause = str(error).partition("\n")[0][:200]
-        raise UsageError(f"cannot read the query as Spark SQL: {cause}") from None
+        raise UsageError(unreadable(error)) from None
     names = _names(statements[0])
     if not isinstance(statements[0], exp.Query):  # such as SHOW TABLES
-        names = {*layout.TABLES, *_views()}
-    views = {name: _views()[name] for name in _views() if name in names}
-    translated = {name: translate(view) for name, view in views.items()}
+        names = {*layout.TABLES, *views()}
+    translated = {name: translate(view) for name, view in views().items() if name in names}
     names = names.union(*(view.tables for view in translated.values()))
     tables = [table for table in layout.TABLES if table in names]
     markers = {marker.name for marker in statements[0].find_all(exp.Placeholder)}
     return Translated(text, tables, {name: view.sql for name, view in translated.items()}, markers)
+
+
+def unreadable(error: Exception) -> str:
+    cause = str(error).partition("\n")[0][:200]
+    return f"cannot read the query as Spark SQL: {cause}"
 
 
 def _names(statement: exp.Expr) -> set[str]:
@@ -54,7 +59,7 @@ def _names(statement: exp.Expr) -> set[str]:
 
 
 @functools.cache
-def _views() -> dict[str, str]:
+def views() -> dict[str, str]:
     """Each view's query, with its tables under their bare names."""
     statements = (each.replace("`db`.", "") for each in hql.statements("views.hql", database="db"))
     return {each.split("`")[1]: each.partition("\nAS ")[2] for each in statements}

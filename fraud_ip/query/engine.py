@@ -55,7 +55,7 @@ class Engine(ABC):
 
 
 def open_engine(settings: Settings, *, for_own_sql: bool = False) -> Engine:
-    """By `query.engine`. With `auto`, users' own SQL stays on Spark, since dialects differ."""
+    """By `query.engine`. With `auto`, users' own SQL stays on Spark, which takes all of it."""
     folder = duckdb_folder(settings)
     if folder is None or (settings.query_engine == "auto" and for_own_sql):
         from fraud_ip.query.on_spark import SparkEngine
@@ -67,6 +67,10 @@ def open_engine(settings: Settings, *, for_own_sql: bool = False) -> Engine:
     database = Database(folder, settings.hive_database)
     if not database.storage.stat(layout.RAW):
         log.warning("%s has no tables yet; is output.path right?", database.storage.url())
+    if for_own_sql:
+        from fraud_ip.query.exact.engine import ExactEngine
+
+        return ExactEngine(database, settings.spark)
     return DuckDbEngine(database)
 
 

@@ -1,5 +1,7 @@
 """Queries on DuckDB, with no JVM. Each reads a snapshot of the tables that it names."""
 
+import contextlib
+import functools
 import glob
 import itertools
 import tempfile
@@ -31,20 +33,26 @@ class Database:
     """A DuckDB in memory, for the tables in a folder."""
 
     def __init__(self, folder: str, schema: str) -> None:
-        self.storage, self._schema = LocalStorage(folder), schema
-        self.scratch = tempfile.TemporaryDirectory(prefix="fraud-ip-")
+        self.storage, self.schema = LocalStorage(folder), schema
+        spills = ""
+        with contextlib.suppress(OSError):  # on a full disk, queries make do with memory
+            spills = self.scratch.name
         self._db = duckdb.connect(
-            config={"temp_directory": self.scratch.name, "autoinstall_known_extensions": False}
+            config={"temp_directory": spills, "autoinstall_known_extensions": False}
         )
         self._db.execute(
             "SET enable_external_file_cache = false;"  # the system has these files cached already
             f' CREATE SCHEMA IF NOT EXISTS "{schema}"; USE memory."{schema}"; {dialect.MACROS}'
         )
 
+    @functools.cached_property
+    def scratch(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(prefix="fraud-ip-")
+
     def connect(self) -> duckdb.DuckDBPyConnection:
         """For one thread at a time."""
         return self._db.cursor().execute(
-            f"SET TimeZone = 'UTC'; SET enable_progress_bar = false; USE memory.\"{self._schema}\""
+            f"SET TimeZone = 'UTC'; SET enable_progress_bar = false; USE memory.\"{self.schema}\""
         )
 
     def rows(self, table: str, paths: Sequence[str], *more: str) -> str:
@@ -103,7 +111,7 @@ class DuckDbEngine(Engine):
         values: Values = None,
     ) -> T:
         """Upkeep may replace a file between the snapshot and the reading, so both may repeat."""
-        query = dialect.translate(sql)
+        query = self._translate(sql)
         used = {name: value for name, value in (values or {}).items() if name in query.markers}
         for tries_left in reversed(range(_TRIES)):
             snapshot = self._snapshot(query.tables, period)
@@ -112,13 +120,17 @@ class DuckDbEngine(Engine):
                     self._db.execute(self._table_view(table, snapshot.paths(table)))
                 for name, definition in query.views.items():
                     self._db.execute(f"CREATE OR REPLACE VIEW {name} AS {definition}")
-                return read(reader_of(self._db.sql(query.sql, params=used or None)))
+                rows = reader_of(self._db.sql(query.sql, params=used or None))
+                return read(_renamed(rows, query.columns) if query.columns else rows)
             except _BAD_SQL as error:
                 raise UsageError(_cause(error)) from error
             except (duckdb.Error, pa.ArrowException, OSError) as error:
                 if not tries_left or not self._has_lost_files(snapshot):
                     raise FraudIpError(f"the query failed: {_cause(error)}") from error
         raise AssertionError("the last try raises")
+
+    def _translate(self, sql: str) -> dialect.Translated:
+        return dialect.translate(sql)
 
     def _snapshot(self, tables: Sequence[str], period: Period) -> Snapshot:
         return take_snapshot(self._database.storage, tables, period.overlaps)
@@ -145,6 +157,11 @@ def reader_of(relation: duckdb.DuckDBPyRelation | None) -> pa.RecordBatchReader:
         return reader
     fields = zip(reader.schema, is_huge, strict=True)
     return reader.cast(pa.schema(f.with_type(pa.int64()) if huge else f for f, huge in fields))
+
+
+def _renamed(reader: pa.RecordBatchReader, names: list[str]) -> pa.RecordBatchReader:
+    schema = pa.schema(f.with_name(name) for f, name in zip(reader.schema, names, strict=True))
+    return pa.RecordBatchReader.from_batches(schema, (b.rename_columns(names) for b in reader))
 
 
 def _failing_clearly(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

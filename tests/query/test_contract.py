@@ -88,6 +88,11 @@ def test_duckdb_takes_any_folder_name_and_the_databases_name(tmp_path):
     assert {"offenders", "fraud_hits"} < set(own.engine().table("SHOW TABLES")[0].to_pylist())
 
 
+def test_duckdb_answers_with_no_room_for_temporary_files(stored, monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "unusable"))
+    assert stored.engine().table("SELECT count(*) FROM iprecords")[0].to_pylist() == [len(LINES)]
+
+
 def test_duckdb_is_refused_for_tables_on_hdfs(stored):
     with pytest.raises(UsageError, match="local tables only"):
         open_engine(
