@@ -21,7 +21,7 @@ s RLIKE '\\.php' ¦ s RLIKE '\.php' ¦ s RLIKE 'C.B' ¦ s RLIKE '(?i)bot|spider'
 s REGEXP '\\s\\S' ¦ rlike(s, '[^\\sa-z/_-]{2,}') ¦ regexp_like(s, '^\\w*$') ¦ n RLIKE '\\b1\\d\\b' ¦ s RLIKE '[?&]q='
 regexp_extract(s, '^/([^.?]+)') ¦ regexp_extract(s, '(x)?(\\w+?)\\.', 1) ¦ regexp_extract(s, '.+', 0)
 regexp_replace(s, '\\d+', 'N') ¦ regexp_replace(s, '(\\w)\\.', '$1$0') ¦ regexp_replace(s, '^.', '') ¦ regexp_replace(s, '\\?.*$', '')
-split(s, '\\.') ¦ split(s, '[/?]')[0] ¦ size(split(coalesce(s, ''), 'b')) ¦ element_at(split(s, '\\W+'), -1) ¦ split('aab', '^a')
+split(s, '\\.') ¦ split(s, '[/?]')[0] ¦ size(split(coalesce(s, ''), 'b')) ¦ element_at(split(s, '\\W+'), -1)
 CAST(f AS INT) ¦ CAST(d AS INT) ¦ CAST(1.9 AS BIGINT) ¦ CAST(i / 2 AS INT) ¦ CAST(yes AS INT) ¦ CAST(n AS INT) ¦ i::long
 CAST(f AS DECIMAL(12, 2)) ¦ CAST(d AS DECIMAL(5, 1)) ¦ CAST(f AS DECIMAL) ¦ CAST(d AS DOUBLE) ¦ CAST(i AS BOOLEAN) ¦ CAST(yes AS DOUBLE)
 CAST(f AS STRING) ¦ CAST(d AS STRING) ¦ CAST(0.5 AS STRING) ¦ CAST(t AS STRING) ¦ CAST(yes AS STRING) ¦ CAST('1.25' AS DOUBLE) ¦ CAST('true' AS BOOLEAN)
@@ -91,7 +91,7 @@ s LIKE 'a\\b' ¦ s LIKE s ¦ 'a''b' ¦ '\u0041' ¦ s RLIKE 'a(?=b)' ¦ s RLIKE '
 1 / i ¦ b % i ¦ d / 0 ¦ 2147483647 + i ¦ CAST(b AS INT) ¦ CAST('1.5' AS INT) ¦ CAST(s AS DATE) ¦ CAST(1e10 AS STRING) ¦ CAST(f AS FLOAT) ¦ CAST('24:00' AS TIMESTAMP)
 n + 1 ¦ coalesce(n, 1) ¦ i = '7.4' ¦ yes = 1 ¦ t - t ¦ 1 || 2 + 3 ¦ round(i, -1) ¦ upper('ß') ¦ lower('İ') ¦ sum(n) ¦ INTERVAL 1 DAY
 unix_timestamp('2024-03-05') ¦ date_format(t, 'YYYY') ¦ date_trunc('decade', t) ¦ extract(SECOND FROM t) ¦ from_unixtime(1709632800000)
-md5(i) ¦ date_add(t, b) ¦ hash(s) ¦ approx_count_distinct(s) ¦ strpos(s, 'a') ¦ locate('a', s, 3) ¦ lag(s) IGNORE NULLS OVER (ORDER BY id) ¦ nothing
+split('aab', '^a') ¦ s RLIKE '$a' ¦ md5(i) ¦ date_add(t, b) ¦ hash(s) ¦ approx_count_distinct(s) ¦ strpos(s, 'a') ¦ locate('a', s, 3) ¦ lag(s) IGNORE NULLS OVER (ORDER BY id) ¦ nothing
 """
 
 REFUSED_QUERIES = """

@@ -150,6 +150,8 @@ def _replace(text: Value, pattern: Value, replacement: Value) -> Value:
 
 def _split(text: Value, pattern: Value) -> Value:
     found = patterns.regex(text, pattern, captures=True, repeats=True)
+    if re.search(r"(?<!\[)\^|\\b", str(pattern.literal)):  # DuckDB 1.5 starts anew after a match
+        raise refusal("split() at an anchor")
     return Value(f"string_split_regex({found.subject}, {found.sql})", STRINGS)
 
 
@@ -255,7 +257,7 @@ _FUNCTIONS = {
     "element_at": Function("ANY INT", item),
     "size": _sql(STRINGS, INT, unless("{0} IS NULL", "the size of null", "len({0})")),
     "sort_array": _sql(STRINGS, STRINGS, "list_sort({0})"),
-    "array_join": _sql(f"{STRINGS} STRING", STRING, "coalesce(array_to_string({0}, {1}), '')"),
+    "array_join": _sql(f"{STRINGS} STRING!", STRING, "coalesce(array_to_string({0}, {1}), '')"),
     "array_contains": _sql(f"{STRINGS} STRING!", BOOLEAN, "list_contains({0}, {1})"),
     # Times
     "now current_timestamp": Function("", lambda: _NOW),

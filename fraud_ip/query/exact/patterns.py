@@ -93,7 +93,11 @@ def regex(text: Value, pattern: Value, *, captures: bool = False, repeats: bool 
     written = literal_text(pattern, "a regular expression")
     body = written.removeprefix("(?i)")
     flags, pieces = ["(?i)"] * (body != written), _PIECE.findall(body)
-    if "".join(pieces) != body or (flags and not body.isascii()):
+    has_inner_anchor = any(
+        (a == "$" and b not in ("|", ")")) or (b == "^" and a not in ("|", "(", "(?:"))
+        for a, b in itertools.pairwise(pieces)
+    )
+    if "".join(pieces) != body or has_inner_anchor or (flags and not body.isascii()):
         raise refusal(f"the regular expression {written!r}")
     try:
         bare = re.compile(
