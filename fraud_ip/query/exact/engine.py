@@ -50,4 +50,6 @@ def _naming_spark() -> Iterator[None]:
         if REMEDY in str(error):
             raise
         cause = re.sub("^(the query failed: )?(Invalid Input Error: )?", "", str(error))
+        if re.search(r"(?i)must appear in the GROUP BY", cause):  # it quotes our alias
+            cause = "a column is neither in GROUP BY nor in an aggregate"
         raise UsageError(f"DuckDB cannot answer the query: {cause}; {REMEDY}") from error

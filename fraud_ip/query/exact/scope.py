@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fraud_ip.query.exact.values import Value, refusal
+from fraud_ip.errors import UsageError
+from fraud_ip.query.exact.values import REMEDY, Value, refusal
 
 
 class Relation(NamedTuple):
@@ -37,7 +38,8 @@ class Scope:
         if self.outer:
             return self.outer.find(name, table)
         known = ", ".join(dict.fromkeys(value.name for value in self.columns if value.name))
-        raise refusal(f"{f'{table}.' * bool(table)}{name}, which is none of the columns ({known})")
+        name = f"{table}.{name}" if table else name
+        raise UsageError(f"no column is named {name}; choose from {known or 'none'}, or {REMEDY}")
 
 
 def is_called(value: Value, name: str) -> bool:
