@@ -49,7 +49,8 @@ def command(settings: Settings, log: Path | None, folder: Path, force: bool) -> 
     if sample:
         say(f"Of {log}: {sample.problem or f'the first {len(sample.rows):,} lines can be read'}.")
         if suited and suited.danger:
-            say(f"log.format is now {suited.log_format}: {suited.danger}.")
+            why = "" if suited.danger in (sample.forgery or "") else f": {suited.danger}"
+            say(f"log.format is now {suited.log_format}{why}.")
         for warning in filter(None, (sample.forgery, sample.skew)):
             say(f"{warning[0].upper()}{warning[1:]}.")
     if "log.timezone" in found:

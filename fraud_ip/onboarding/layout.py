@@ -35,7 +35,7 @@ def suited_format(
     fields = LogParser("ncsa").fields(lines)
     absent = pa.nulls(len(lines), pa.string())
     peers, hosts, doubts = (fields.get(name, absent) for name in ("client", "host", "forgeable"))
-    is_common = as_mask(doubts.is_null()) & as_mask(fields.get("status", absent).is_valid())
+    is_common = as_mask(doubts.is_null()) & matches(r"\d", fields.get("status", absent))
     trusted = TrustedProxies(proxies)
 
     def reads(log_format: str) -> bool:

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from servers.server import free_port
 
 from fraud_ip.cli import init
+from fraud_ip.logs.formats.presets import presets
 from fraud_ip.logs.parser import LogParser
 from fraud_ip.onboarding.checks import check_sample
 from fraud_ip.onboarding.sample import sample_of_file
@@ -116,6 +117,15 @@ def test_nobody_is_framed_and_a_sound_log_blocks(logs, tmp_path, name, knows_the
     assert FRAMED not in found and (VISITOR in found) == can_block
     assert settings.get("log.format") == log_format
     assert (f"log.format is now {log_format}" in said) == (not can_block)
+
+
+@pytest.mark.parametrize("name", [name for name, entry in presets().items() if "auto" not in entry])
+def test_other_servers_logs_keep_auto_and_block_if_they_have_the_peer(tmp_path, name):
+    (log := tmp_path / "a.log").write_text(f"{presets()[name]['formats'][0]['sample']}\n" * 20)
+    said, settings, found = started(log, tmp_path)
+    exact = {"ncsa": "host-first, auto", "nginx-error": "nginx-error"}
+    assert settings.get("log.format") == exact.get(name)
+    assert ("can block nobody" in said) == (not found) == (name in ("envoy", "nginx-error"))
 
 
 def test_the_error_log_frames_nobody_under_the_settings_for_the_access_log(logs, tmp_path):

@@ -63,7 +63,8 @@ def cri(lines: pa.StringArray) -> tuple[Mask, Columns]:
         flags = spans.ends[claimed] - Spans.of(columns["inner"]).lengths - 1
         flags -= spans.data[flags] == ord(" ")
         columns["stream"] = Spans(spans.data, flags - len("stdout "), flags - 1).text()
-        columns["spill"] = marks(SPLIT, spans.data[flags] == ord("P"))
+        if (is_part := spans.data[flags] == ord("P")).any():
+            columns["spill"] = marks(SPLIT, is_part)
     return claimed, columns
 
 
