@@ -22,7 +22,7 @@ from fraud_ip.warehouse.overrides import Override
 #: By IP version, the shortest prefix of a manual block. An export may spell out each address.
 _WIDEST = {4: 16, 6: 32}
 _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_297_199  # the years 1 to 9999
-_NAME = r"\w[\w.-]{0,100}"
+_NAME = r"[ -.0-~]{1,200}"  # not only ours, since a scan deletes any stray file among its windows
 _WINDOWS = re.compile(f"{SCAN_STATE}/{_NAME}", re.ASCII)
 _ALERTS = re.compile(rf"{OUTBOX}/\d{{1,19}}-[a-z]{{1,20}}/dt=[\d-]{{10}}/hr=\d\d/{_NAME}", re.ASCII)
 _hints = functools.cache(get_type_hints)

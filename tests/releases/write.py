@@ -6,6 +6,7 @@ PYTHONPATH=scripts .venv/bin/python -m tests.releases.write ../release tests/rel
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -52,6 +53,7 @@ def write(release, target, work):
         wait_until(lambda: any("_compacted/" in file.read_text() for file in commits("[0-9]*")))
         compaction.terminate()
     (target / "_writer" / "reserve").unlink(missing_ok=True)  # any writer makes it again
+    shutil.rmtree(target / "_writer" / "spare", ignore_errors=True)
 
 
 if __name__ == "__main__":
