@@ -40,8 +40,10 @@ def catalogue() -> Mapping[str, NamedFeed]:
 
 
 def _feed(name: str, entry: Mapping[str, Any]) -> NamedFeed:
+    selection = entry.get("selection", {})
+    where = tuple((key, tuple(values)) for key, values in selection.get("where", {}).items())
     read = {
-        "selection": Selection(**entry.get("selection", {})),
+        "selection": Selection(**{**selection, "where": where}),
         "refresh": duration(entry["refresh"]),
         "least_refresh": duration(entry["least_refresh"]),
         "sections": tuple(entry["sections"]),

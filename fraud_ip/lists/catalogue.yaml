@@ -1,6 +1,6 @@
 # The public feeds that a rules file can name with `feed:`.
 #
-#   selection       `column`, `end_column`, `score_column` or `min_score`, as for any list
+#   selection       `column`, `end_column`, `score_column`, `min_score` or `where`, as for any list
 #   refresh         the default time between downloads
 #   least_refresh   the shortest that the rules may set. It is our own choice, unless a comment says
 #                   that the publisher asks for it.
@@ -94,12 +94,13 @@ cins-army:
   sections: [block, tag]
 
 tor:
-  about: Tor's exit relays, which honest visitors use too, so prefer `tag` to `block`.
-  url: https://check.torproject.org/torbulkexitlist
+  about: Tor's exits in IPv4 and IPv6, which honest visitors use too, so prefer `tag` to `block`.
+  # The bulk exit list has only IPv4. onionoo.py picks the exits from among these relays.
+  url: https://onionoo.torproject.org/details?type=relay&running=true&fields=flags,or_addresses,exit_addresses,exit_policy_v6_summary
   refresh: 1h
   least_refresh: 30m
-  terms: Published for sites to match their visitors against, with no conditions that we know of.
-  terms_url: https://blog.torproject.org/changes-tor-exit-list-service/
+  terms: Published for programs to read, with no conditions that we know of.
+  terms_url: https://metrics.torproject.org/onionoo.html
   sections: [block, tag]
 
 googlebot: &google
@@ -135,8 +136,8 @@ applebot:
   sections: [allow, tag]
 
 cloudflare: &cloudflare
-  about: The IPv4 networks of Cloudflare's proxies.
-  url: https://www.cloudflare.com/ips-v4
+  about: The IPv4 and IPv6 networks of Cloudflare's proxies.
+  url: https://api.cloudflare.com/client/v4/ips
   refresh: 1d
   least_refresh: 1h
   terms: &service Published for customers' firewalls, with no conditions that we know of.
@@ -158,8 +159,9 @@ fastly:
   sections: [allow, tag]
 
 cloudfront:
-  about: The IPv4 networks of Amazon CloudFront's global and regional edge servers.
-  url: https://d7uri8nf7uskq.cloudfront.net/tools/list-cloudfront-ips
+  about: The IPv4 and IPv6 networks of Amazon CloudFront's edge servers.
+  url: https://ip-ranges.amazonaws.com/ip-ranges.json
+  selection: {where: {service: [CLOUDFRONT, CLOUDFRONT_ORIGIN_FACING]}}
   refresh: 12h
   least_refresh: 1h
   terms: *service

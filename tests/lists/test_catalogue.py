@@ -10,6 +10,7 @@ from fraud_ip.lists.catalogue import catalogue
 from fraud_ip.lists.loading import load_lists
 from fraud_ip.lists.spec import ListSpec
 from fraud_ip.settings import load_settings
+from tests.lists import test_onionoo
 
 MANUAL = Path(__file__).parents[2] / "docs" / "lists.md"
 
@@ -77,6 +78,26 @@ def crawler(networks):
     return json.dumps(document, indent=2), networks
 
 
+def amazon():
+    """Each network is under AMAZON too, and anybody can rent those of EC2."""
+
+    def prefixes(key, own, rented):
+        services = {"AMAZON": [*own, rented], "EC2": [rented], "CLOUDFRONT": own[1:]}
+        return [
+            {key: each, "region": "GLOBAL", "service": service, "network_border_group": "GLOBAL"}
+            for service, networks in (services | {"CLOUDFRONT_ORIGIN_FACING": own[:1]}).items()
+            for each in networks
+        ]
+
+    document = {
+        "syncToken": "1709632800",
+        "createDate": "2024-03-05-10-00-00",
+        "prefixes": prefixes("ip_prefix", NETWORKS, "192.0.2.0/24"),
+        "ipv6_prefixes": prefixes("ipv6_prefix", NETWORKS_V6, "2001:db8:30::/48"),
+    }
+    return json.dumps(document, indent=2), NETWORKS + NETWORKS_V6
+
+
 IPSUM = """\
 # A feed of suspects
 # (https://lists.example/ipsum)
@@ -130,15 +151,15 @@ SAMPLES = {
     "dshield": (DSHIELD.format(headings=""), DSHIELD_NETWORKS),
     "et-compromised": (lines(HOSTS), HOSTS),
     "cins-army": (lines(HOSTS), HOSTS),
-    "tor": (lines(reversed(HOSTS)), HOSTS),
+    "tor": (test_onionoo.details(test_onionoo.RELAYS), test_onionoo.EXITS),
     "googlebot": crawler(NETWORKS_V6 + NETWORKS),
     "google-special-crawlers": crawler(NETWORKS_V6 + NETWORKS),
     "bingbot": crawler(NETWORKS),
     "applebot": crawler(NETWORKS),
-    "cloudflare": ("\n".join(NETWORKS), NETWORKS),
+    "cloudflare": (compact({"result": {"ipv4_cidrs": NETWORKS, "ipv6_cidrs": NETWORKS_V6, "etag": "0a1b"}, "success": True, "errors": [], "messages": []}), NETWORKS + NETWORKS_V6),
     "cloudflare-v6": ("\n".join(NETWORKS_V6), NETWORKS_V6),
     "fastly": (compact({"addresses": NETWORKS, "ipv6_addresses": NETWORKS_V6}), NETWORKS + NETWORKS_V6),
-    "cloudfront": (json.dumps({"CLOUDFRONT_GLOBAL_IP_LIST": NETWORKS[:2], "CLOUDFRONT_REGIONAL_EDGE_IP_LIST": NETWORKS[2:]}), NETWORKS),
+    "cloudfront": amazon(),
     "uptimerobot": (lines(HOSTS + HOSTS_V6, "\r\n"), HOSTS + HOSTS_V6),
 }  # fmt: skip
 
