@@ -98,7 +98,8 @@ CREATE EXTERNAL TABLE IF NOT EXISTS `${hivevar:database}`.`requests` (
   `source_id` STRING COMMENT 'With source_partition and source_offset, the key into iprecords',
   `source_partition` INT COMMENT 'As in iprecords',
   `source_offset` BIGINT COMMENT 'As in iprecords',
-  `batch_id` BIGINT COMMENT 'As in iprecords'
+  `batch_id` BIGINT COMMENT 'As in iprecords',
+  `is_forgeable` BOOLEAN COMMENT 'Whether a visitor could have chosen the client'
 )
 COMMENT 'Every field of each record that has a client'
 PARTITIONED BY (
@@ -111,15 +112,16 @@ TBLPROPERTIES ('fraud_ip.format' = '1');
 
 CREATE EXTERNAL TABLE IF NOT EXISTS `${hivevar:database}`.`overrides` (
   `client` STRING COMMENT 'An address, a network or a host name',
-  `action` STRING COMMENT 'pardon or block',
+  `action` STRING COMMENT 'pardon, block or undo',
   `reason` STRING COMMENT 'Why, in the words of its author',
   `author` STRING COMMENT 'Who asked for it',
   `event_time` TIMESTAMP COMMENT 'When it was asked for, in UTC',
   `expires_at` TIMESTAMP COMMENT 'When it ends, in UTC. Null for a pardon with no end',
   `received_at` TIMESTAMP COMMENT 'When it was committed, in UTC',
-  `batch_id` BIGINT COMMENT 'The number of the commit that added the row'
+  `batch_id` BIGINT COMMENT 'The number of the commit that added the row',
+  `undoes` TIMESTAMP COMMENT 'For an undo, the event_time of the row that it withdraws'
 )
-COMMENT 'Each pardon and manual block'
+COMMENT 'Each pardon, manual block and undo'
 PARTITIONED BY (
   `dt` STRING COMMENT 'UTC day of event_time',
   `hr` STRING COMMENT 'UTC hour of event_time, 00 to 23'

@@ -125,6 +125,14 @@ def hiveserver(_cluster, metastore4):
     yield from _serve(_cluster, "hiveserver")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _state_apart(tmp_path_factory):
+    """No test touches the user's tokens or positions."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _own_cache(request, monkeypatch):
     """Tests of lists keep their last good versions apart."""

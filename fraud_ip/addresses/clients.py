@@ -20,6 +20,8 @@ _DECORATED = (
 )
 # The last label starts with a letter, so that a mistyped address is not taken for a name.
 _HOST_NAME = r"^(?:\w[\w-]*\.)*[a-z](?:[\w-]*\w)?$"
+# Nor is it if a letter has slipped into that label, as in 203.0.113.l7 or 2O3.0.113.x.
+_MISTYPED = r"^(?:[\dilo]{1,3}\.){3}[^.]+$|^\d+\.\d+\.[a-z]\d+$"
 
 
 def canonical(text: pa.StringArray) -> pa.StringArray:
@@ -61,6 +63,7 @@ def _host_names(text: pa.StringArray) -> pa.StringArray:
     names = pc.ascii_lower(text)
     lengths = Spans.of(names).lengths
     valid = as_mask(pc.match_substring_regex(names, _HOST_NAME)) & (lengths <= _LONGEST_NAME)
+    valid &= ~as_mask(pc.match_substring_regex(names, _MISTYPED))
     long = np.flatnonzero(valid & (lengths > _LONGEST_LABEL))
     if len(long):
         long_label = f"[^.]{{{_LONGEST_LABEL + 1}}}"

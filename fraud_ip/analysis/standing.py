@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from fraud_ip.decisions.decider import OFFENCE, PARDON, Decider, Decision
+from fraud_ip.decisions.decider import OFFENCE, PARDON, PROTECTED, Decider, Decision
 from fraud_ip.decisions.ledger import Ledger
 from fraud_ip.decisions.networks import decisions
 from fraud_ip.errors import FraudIpError
@@ -30,7 +30,7 @@ def open_decider(settings: Settings, engine: Engine | None = None) -> Iterator[D
 
 
 def offence_states(decider: Decider, offences: pa.Table) -> list[str]:
-    """For each: expired, pardoned, allowed, watched or active."""
+    """For each: expired, pardoned, allowed, protected, watched or active."""
     clients: Sequence[str] = offences["client"].to_pylist()
     firsts = pa.array([client.partition("/")[0] for client in clients], pa.string())
     rows = zip(
@@ -47,7 +47,7 @@ def _state(decision: Decision, is_ended: bool, is_unexpired: bool, action: str |
     if not is_unexpired:
         return "expired"
     if decision.is_spared:
-        return "pardoned" if decision.basis == PARDON else "allowed"
+        return {PARDON: "pardoned", PROTECTED: "protected"}.get(str(decision.basis), "allowed")
     if is_ended and (decision.basis != OFFENCE or "/" not in decision.client):
         return "pardoned"
     return "watched" if action == "watch" else "active"

@@ -4,6 +4,7 @@ import pyarrow as pa
 
 from fraud_ip.analysis.standing import open_decider
 from fraud_ip.decisions.decider import Decider
+from fraud_ip.decisions.ledger import require_tables
 from fraud_ip.decisions.networks import decisions
 from fraud_ip.query.engine import Engine
 from fraud_ip.query.period import ALL_TIME, Period
@@ -22,5 +23,6 @@ def suspects(engine: Engine, decider: Decider, period: Period = ALL_TIME) -> pa.
 
 
 def todays_suspects(settings: Settings, engine: Engine) -> pa.Table:
+    require_tables(settings)
     with open_decider(settings, engine) as decider:
         return suspects(engine, decider)

@@ -19,7 +19,7 @@ _TABLES = (
         "Overrides",
         "overrides",
         3,
-        ("event_time", "action", "client", "expires_at", "author", "reason"),
+        ("event_time", "action", "client", "expires_at", "undone_at", "author", "reason"),
     ),
     (
         "Requests that matter",

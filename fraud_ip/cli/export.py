@@ -68,11 +68,13 @@ def command(
     """Write the clients to block, for a web server or a firewall.
 
     These are the flagged clients that today's lists still block, the unexpired offenders of rules
-    that block, and manual blocks. A trusted proxy, or an allowed or pardoned client, never is.
+    that block, and manual blocks. A trusted proxy, or an allowed, protected or pardoned client,
+    never is.
     """
     start_quickly(settings)
     from fraud_ip.analysis.export.selection import Criteria, Selector
     from fraud_ip.analysis.export.watch import Target, Watch
+    from fraud_ip.decisions.ledger import require_tables
     from fraud_ip.lookup import open_lookup
 
     if (watch and not out) or (run and not watch):
@@ -86,6 +88,7 @@ def command(
             target = Target(file, file_format, run, interval)
             Watch(settings, lookup, criteria, target).run(stop_on_signals())
             return
+        require_tables(settings)
         selected = Selector(settings, criteria).select(lookup)
     for note in selected.notes:
         log.info("%s", note)

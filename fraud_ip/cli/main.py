@@ -17,6 +17,7 @@ COMMANDS = (
     "explain",
     "pardon",
     "block",
+    "undo",
     "check",
     "lists",
     "tables",

@@ -1,12 +1,12 @@
-"""What `fraud-ip pardon` and `fraud-ip block` share."""
+"""What `fraud-ip pardon`, `block` and `undo` share."""
 
 import contextlib
 import getpass
 import logging
 import os
 import socket
-import time
-from typing import Literal
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import click
 
@@ -16,52 +16,76 @@ from fraud_ip.cli.startup import start_quickly
 from fraud_ip.errors import FraudIpError
 from fraud_ip.settings import Settings
 
+if TYPE_CHECKING:
+    from fraud_ip.warehouse.overrides import Action, Override
+
 log = logging.getLogger(__name__)
+with_reason = click.option("--reason", required=True, help="Why. It is stored.")
 
 
 def with_client(command: Command) -> Command:
-    """Add CLIENT, --reason, --author and the settings."""
-    reason = click.option("--reason", required=True, help="Why. It is stored.")
+    """Add CLIENT, --author and the settings."""
     author = click.option("--author", help="Who.  [default: user@host]")
-    return click.argument("client")(reason(author(with_settings(command))))
+    return click.argument("client")(author(with_settings(command)))
 
 
 def override(
     settings: Settings,
-    action: Literal["pardon", "block"],
+    action: "Action",
     client: str,
     reason: str,
     author: str | None,
-    seconds: float | None,
+    seconds: float | None = None,
 ) -> None:
-    """Record it, and print the decision that follows."""
+    """Record it, and print whom it touches and the decision that follows."""
     start_quickly(settings)
     from fraud_ip.analysis.standing import open_decider
+    from fraud_ip.decisions import overriding
+    from fraud_ip.decisions.ledger import Ledger, require_tables
     from fraud_ip.decisions.networks import decisions
-    from fraud_ip.decisions.overriding import canonical_target, record
-    from fraud_ip.warehouse.overrides import Override
 
-    client, now = canonical_target(client), time.time()
-    reason, author = (
-        text.encode(errors="replace").decode() for text in (reason, author or _user())
-    )
-    wanted = Override(client, action, reason, author, now, seconds and now + seconds)
-    if not record(settings, wanted, stop_on_signals()):
+    wanted, lines = overriding.new_override(action, client, reason, author or _user(), seconds), []
+    require_tables(settings)
+    if action == "undo":
+        wanted, undone = overriding.aimed(wanted, Ledger(settings).overrides)
+        lines = ["Undid the {action} of {client} by {author} ({reason}).".format(**undone)]
+    elif overriding.is_wide(wanted.client):
+        with _unless_unreadable("whom it touches"):
+            lines = [_touched(settings, wanted), f"`fraud-ip undo {wanted.client}` takes it back."]
+    elif action == "pardon" and ":" in wanted.client:
+        narrow, wanted = wanted, overriding.with_its_network(wanted, None)
+        with _unless_unreadable("why it was blocked"), open_decider(settings) as decider:
+            wanted = overriding.with_its_network(narrow, decider)
+    if not overriding.record(settings, wanted, stop_on_signals()):
         log.warning("it is in force, but waits in the inbox until the job next commits")
-    asked = [client]
-    if action == "pardon" and ":" in client and "/" not in client:
-        asked.append(canonical_target(f"{client}/64"))
-    with contextlib.ExitStack() as stack:
-        try:
-            decision, *around = decisions(stack.enter_context(open_decider(settings)), asked)
-        except (FraudIpError, OSError) as error:  # which must not pass for a failure to record it
-            log.warning("it is recorded, but the decision cannot be shown: %s", error)
-            return
-    say(str(decision))
-    if action == "block" and not decision.blocked:
-        log.warning("the block is recorded, but has no effect while that holds")
-    if around and around[0].blocked:
-        say(f"Others in {asked[1]} stay blocked. A visitor may use any of them; pardon it whole.")
+    say(*lines)
+    with _unless_unreadable("the decision that follows"), open_decider(settings) as decider:
+        (decision,) = decisions(decider, [wanted.client])
+        say(str(decision))
+        if action == "block" and not decision.blocked:
+            log.warning("the block is recorded, but has no effect while that holds")
+
+
+def _touched(settings: Settings, wanted: "Override") -> str:
+    from fraud_ip.analysis import touched
+    from fraud_ip.analysis.export.selection import Criteria, Selector
+    from fraud_ip.lookup import open_lookup
+    from fraud_ip.query.engine import open_engine
+
+    if wanted.action == "block":
+        return touched.by_block(wanted.client, open_engine(settings))
+    with contextlib.closing(open_lookup(settings)) as lookup:
+        selected = Selector(settings, Criteria()).select(lookup)
+    return touched.by_pardon(wanted.client, selected.blocked)
+
+
+@contextlib.contextmanager
+def _unless_unreadable(what: str) -> Iterator[None]:
+    """A fault in reading neither stops an override, nor passes for a failure to record it."""
+    try:
+        yield
+    except (FraudIpError, OSError) as error:
+        log.warning("cannot show %s: %s", what, error)
 
 
 def _user() -> str:

@@ -3,7 +3,7 @@
 import click
 
 from fraud_ip.base.values import duration
-from fraud_ip.cli.overrides import override, with_client
+from fraud_ip.cli.overrides import override, with_client, with_reason
 from fraud_ip.settings import Settings
 
 
@@ -15,6 +15,7 @@ from fraud_ip.settings import Settings
     metavar="TIME",
     help="Spare it for so long, whatever it does.",
 )
+@with_reason
 @with_client
 def command(
     settings: Settings, client: str, reason: str, author: str | None, seconds: float | None

@@ -2,7 +2,7 @@
 
 The first of these that applies wins:
 
-1. A trusted proxy, or a client on an allow list, is never blocked.
+1. A trusted proxy, a client on an allow list and a protected client are never blocked.
 2. Its newest unexpired override. A pardon with no end gives way to an offence that follows it.
 3. A block list.
 4. An unexpired offence of a rule that blocks, unless a pardon came after it.
@@ -20,6 +20,7 @@ import pyarrow.compute as pc
 from fraud_ip.base.arrays import Integers, Mask, as_mask, replace_rows, runs_of
 from fraud_ip.lists.entries import Entries, parse_entries
 from fraud_ip.lists.overlay import NONE, Overlay
+from fraud_ip.lists.protected import Protected
 from fraud_ip.logs.proxies import TrustedProxies
 from fraud_ip.lookup import DEMO_LIST_NAME, Lookup
 from fraud_ip.thresholds.fields import widened
@@ -28,8 +29,8 @@ from fraud_ip.warehouse.parquet import TIMESTAMP
 
 #: The columns of `offenders` that a decision needs.
 OFFENCE_COLUMNS = ("rule", "client", "event_time", "expires_at", "batch_id", "action", "reason")
-PROXY, ALLOWED, PARDON, BLOCK, LISTED, OFFENCE = BASES = (
-    *("trusted proxy", "allow list", "pardon"),
+PROXY, ALLOWED, PROTECTED, PARDON, BLOCK, LISTED, OFFENCE = BASES = (
+    *("trusted proxy", "allow list", "protected", "pardon"),
     *("manual block", "block list", "offence"),
 )
 _CLIENTS_A_CALL = 20_000
@@ -48,15 +49,15 @@ class Decision:
 
     @property
     def is_spared(self) -> bool:
-        return self.basis in (PROXY, ALLOWED, PARDON)
+        return self.basis in (PROXY, ALLOWED, PROTECTED, PARDON)
 
     @property
     def why(self) -> str:
         """In a few words."""
         if self.basis is None:
             return "nothing blocks it now"
-        joint = {PARDON: " by ", BLOCK: " by ", OFFENCE: " against "}.get(self.basis, " ")
-        return self.basis + (joint + self.name if self.name else "")
+        joints = {PROTECTED: " as ", PARDON: " by ", BLOCK: " by ", OFFENCE: " against "}
+        return self.basis + (joints.get(self.basis, " ") + self.name if self.name else "")
 
     def __str__(self) -> str:
         until = f" until {self.until:%Y-%m-%d %H:%M:%S} UTC" if self.until else ""
@@ -76,7 +77,9 @@ class Decider:
         offences: pa.Table,
         now: datetime,
         include_demo: bool = False,
+        protect: Sequence[str] = (),
     ) -> None:
+        self._protected = Protected(protect)
         self._proxies, self.lookup, self._include_demo = proxies, lookup, include_demo
         self._trusted, self._now = TrustedProxies(proxies), pa.scalar(now, TIMESTAMP)
         self.overrides = overrides.filter(self.is_unexpired(overrides)).combine_chunks()
@@ -94,8 +97,8 @@ class Decider:
     def named(self) -> Entries:
         """All addresses and networks that a decision can turn on, but for those of the lists."""
         overridden = (_column(rows, "client") for rows in (self.overrides, self._pardons))
-        proxies = pa.array(self._proxies, pa.string())
-        return parse_entries(pa.concat_arrays([proxies, self.offenders, *overridden]))[0]
+        spared = pa.array([*self._proxies, *self._protected.entries], pa.string())
+        return parse_entries(pa.concat_arrays([spared, self.offenders, *overridden]))[0]
 
     def decide(self, clients: pa.StringArray, *, by_block_lists: bool = True) -> pa.Table:
         """For each canonical address or host name, a row with the fields of `Decision`."""
@@ -134,24 +137,28 @@ class Decider:
         )
         is_overtaken = is_pardon & as_mask(_column(override, "expires_at").is_null())
         is_overtaken &= offence != NONE
+        protection = self._protected.names(clients)
         tests = (
-            *(self._trusted.trusts(clients), is_allowed, is_pardon & ~is_overtaken),
-            *(is_block, is_listed & ~is_overtaken, offence != NONE),
+            *(self._trusted.trusts(clients), is_allowed, as_mask(protection.is_valid())),
+            *(is_pardon & ~is_overtaken, is_block, is_listed & ~is_overtaken, offence != NONE),
         )
         basis = np.select(tests, range(len(BASES)), NONE)
         chosen = _places(basis)
 
-        def by_basis(lists: pa.Array, of_override: str, of_offence: str) -> pa.Array:
+        def by_basis(
+            lists: pa.Array, of_override: str, of_offence: str, protected: pa.Array | None = None
+        ) -> pa.Array:
             own, caught = _column(override, of_override), _column(self.offences, of_offence)
             nothing = pa.nulls(count, lists.type)
-            return pc.choose(chosen, nothing, lists, own, own, lists, caught.take(_places(offence)))
+            spared = (nothing, lists, nothing if protected is None else protected, own)
+            return pc.choose(chosen, *spared, own, lists, caught.take(_places(offence)))
 
         return pa.table(
             {
                 "client": clients,
                 "blocked": basis >= BASES.index(BLOCK),
                 "basis": pa.array(BASES).take(chosen),
-                "name": by_basis(names, "author", "rule"),
+                "name": by_basis(names, "author", "rule", protection),
                 "detail": by_basis(details, "reason", "reason"),
                 "until": by_basis(pa.nulls(count, TIMESTAMP), "expires_at", "expires_at"),
             }

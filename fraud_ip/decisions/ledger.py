@@ -23,12 +23,26 @@ from fraud_ip.warehouse import hql, inbox, layout, parquet, stored_rows
 from fraud_ip.warehouse.commit import Commit
 from fraud_ip.warehouse.commit_log import CommitLog
 from fraud_ip.warehouse.layout import FRAUD, OFFENDERS, OVERRIDES
-from fraud_ip.warehouse.overrides import Override, read_overrides
+from fraud_ip.warehouse.overrides import Override, read_history, with_undone_at, without_undone
 from fraud_ip.warehouse.snapshot import first_unpublished
 
 _UNCOMMITTED = 2**62  # as a batch_id, it comes after every commit
 _HITS = pa.schema({"client": pa.string(), "hits": pa.int64(), "real_hits": pa.int64()})
 _HIT_COLUMNS = ("client", "event_time", "received_at", "list_name", "batch_id")
+
+
+class NoTablesError(UnavailableError):
+    def __init__(self, output_path: str) -> None:
+        super().__init__(
+            f"{output_path} has no tables, so who is blocked is unknown; check output.path, or"
+            " start the job or a scan first"
+        )
+
+
+def require_tables(settings: Settings) -> None:
+    """For one who must not take missing tables to mean that nobody is blocked."""
+    if not CommitLog(open_storage(settings.output_path, settings.spark)).numbers():
+        raise NoTablesError(settings.output_path)
 
 
 class Ledger:
@@ -53,15 +67,16 @@ class Ledger:
 
     @property
     def overrides(self) -> pa.Table:
-        """Oldest first."""
+        """The whole history, oldest first, with `undone_at`."""
         committed = set(self._overrides["event_time"].cast(pa.int64()).to_pylist())
         rows = [each.row(time.time(), _UNCOMMITTED) for each in self._waiting]
         rows = [row for row in rows if row["event_time"][0].value not in committed]
-        return pa.concat_tables([self._overrides, *rows])
+        return with_undone_at(pa.concat_tables([self._overrides, *rows]))
 
     def decider(self, lookup: Lookup, include_demo: bool = False) -> Decider:
-        proxies, now = self._settings.trusted_proxies, datetime.now(timezone.utc)
-        return Decider(proxies, lookup, self.overrides, self._offences, now, include_demo)
+        proxies, protect = self._settings.trusted_proxies, self._settings.protect
+        overrides, now = without_undone(self.overrides), datetime.now(timezone.utc)
+        return Decider(proxies, lookup, overrides, self._offences, now, include_demo, protect)
 
     def refresh(self) -> bool:
         """Take in what has happened since, and tell whether any of it matters.
@@ -87,7 +102,7 @@ class Ledger:
         self._next = first_unpublished(self._storage, newest)
         if newest and self.engine.has_catalog:
             self._next = newest.number
-        self._overrides = read_overrides(self._storage)
+        self._overrides = read_history(self._storage)
         now = timestamp(datetime.now(timezone.utc))
         self._offences = self.engine.table(
             f"SELECT {', '.join(OFFENCE_COLUMNS)} FROM {self.engine.source(OFFENDERS)}"

@@ -1,12 +1,18 @@
-"""Pardons and manual blocks, from what a person typed to the `overrides` table."""
+"""Pardons, manual blocks and undos, from what a person typed to the `overrides` table."""
 
-import logging
 import os
 import threading
 import time
+from dataclasses import replace
+from datetime import datetime
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from typing import Any
 
 import pyarrow as pa
 
+from fraud_ip.decisions.decider import LISTED, Decider
+from fraud_ip.decisions.ledger import require_tables
+from fraud_ip.decisions.networks import decisions, overlap
 from fraud_ip.errors import UsageError
 from fraud_ip.lists.entries import parse_entries
 from fraud_ip.lookup.interface import canonical_clients
@@ -15,12 +21,10 @@ from fraud_ip.storage import LocalStorage, Storage, open_storage
 from fraud_ip.warehouse import inbox, layout
 from fraud_ip.warehouse.inbox_writer import await_commit
 from fraud_ip.warehouse.lease import current_holder
-from fraud_ip.warehouse.overrides import Override
+from fraud_ip.warehouse.overrides import WIDEST, Action, Override, without_undone
 
-log = logging.getLogger(__name__)
-
-#: The shortest prefix that may be blocked, since a slip of the finger would block customers.
-WIDEST = {"IPv4": 16, "IPv6": 32}
+#: A network with a shorter prefix is more than one site's.
+_ONE_SITE = {4: 24, 6: 48}
 _LONGEST_TEXT = 1000
 _PATIENCE_SECONDS = 20
 
@@ -35,13 +39,59 @@ def canonical_target(text: str) -> str:
     return str(entries.text()[0])
 
 
+def is_wide(target: str) -> bool:
+    """Whether a canonical target is wider than a /24 or /48."""
+    return "/" in target and (own := ip_network(target)).prefixlen < _ONE_SITE[own.version]
+
+
+def new_override(
+    action: Action, typed: str, reason: str, author: str, seconds: float | None
+) -> Override:
+    """From now on. What looks like a slip is a UsageError."""
+    target, now = canonical_target(typed), time.time()
+    if action != "undo" and is_wide(target):
+        _check_width(action, typed.strip(), ip_network(target), has_end=bool(seconds))
+    reason, author = (text.encode(errors="replace").decode() for text in (reason, author))
+    for option, text in (("--reason", reason), ("--author", author)):
+        if not 0 < len(text.strip()) <= _LONGEST_TEXT:
+            raise UsageError(f"{option} takes from 1 to {_LONGEST_TEXT:,} characters")
+    return Override(target, action, reason, author, now, seconds and now + seconds)
+
+
+def with_its_network(pardon: Override, decider: Decider | None) -> Override:
+    """An IPv6 visitor is a /64, unless just this address was blocked, by a list or by hand."""
+    if (network := _visitor(pardon.client)) == pardon.client:
+        return pardon
+    if decider and network not in decider.offenders.to_pylist():
+        (decision,) = decisions(decider, [pardon.client])
+        if decision.basis == LISTED or pardon.client in decider.overrides["client"].to_pylist():
+            return pardon
+    return replace(pardon, client=network)
+
+
+def aimed(
+    undo: Override, history: pa.Table, given: datetime | None = None
+) -> tuple[Override, dict[str, Any]]:
+    """The undo, and its row of the history: the one `given` then, or else the client's newest."""
+    rows = without_undone(history)
+    rows = rows.filter(overlap(rows["client"].to_pylist(), undo.client)).to_pylist()
+    own = (row for row in rows[::-1] if row["client"] in (undo.client, _visitor(undo.client)))
+    if not (row := next((row for row in own if given in (None, row["event_time"])), None)):
+        hint = f"; the newest that touches it is of {rows[-1]['client']}" if rows else ""
+        raise UsageError(
+            "that has been undone already, or was never given"
+            if given
+            else f"{undo.client} has no pardon or manual block to undo{hint}"
+        )
+    undoes, end = row["event_time"].timestamp(), row["expires_at"] and row["expires_at"].timestamp()
+    return replace(undo, client=row["client"], undoes=undoes, expires_at=end), row
+
+
 def record(settings: Settings, override: Override, stop: threading.Event) -> bool:
     """Put it in force. False if it still waits in the inbox for its commit."""
-    _check(override)
+    require_tables(settings)  # new ones would hold this alone, and so lift every other block
     storage = open_storage(settings.output_path, settings.spark)
     holder = current_holder(storage)
-    if holder is None:
-        log.warning("nothing has written to %s yet; is output.path right?", storage.url())
     change_id = f"{inbox.OVERRIDE}{time.time_ns()}-{layout.tag()}"
     inbox.submit(storage, change_id, override)
     is_served = bool(holder and holder.is_alive(time.time()))
@@ -50,17 +100,37 @@ def record(settings: Settings, override: Override, stop: threading.Event) -> boo
     return await_commit(settings, storage, change_id, stop, patience, may_write)
 
 
-def _check(override: Override) -> None:
-    for option, text in (("--reason", override.reason), ("--author", override.author)):
-        if not 0 < len(text.strip()) <= _LONGEST_TEXT:
-            raise UsageError(f"{option} takes from 1 to {_LONGEST_TEXT:,} characters")
-    address, _, length = override.client.partition("/")
-    family = "IPv6" if ":" in address else "IPv4"
-    if override.action == "block" and length and int(length) < WIDEST[family]:
+def _check_width(
+    action: str, typed: str, network: IPv4Network | IPv6Network, has_end: bool
+) -> None:
+    address, widest = canonical_target(typed.partition("/")[0]), WIDEST[action][network.version]
+    is_too_wide = network.prefixlen < widest
+    if address != str(network[0]):
+        likely = ip_network((address, _ONE_SITE[network.version]), strict=False)
         raise UsageError(
-            f"{override.client} is wider than the limit of /{WIDEST[family]} for {family}; put it"
-            " on a block list, which blocks the clients that are seen from it"
+            f"{typed} looks like a slip: it covers {network[0]} to {network[-1]}. Did you mean"
+            f" {likely}?" + f" For all of that, write {network}" * (not is_too_wide)
         )
+    if action == "pardon" and network.prefixlen == 0:
+        if not has_end:
+            raise UsageError(f"a pardon of {network} would end every list for good; add --for")
+    elif is_too_wide:
+        remedy = (
+            "a block list, which blocks the clients that are seen from it"
+            if action == "block"
+            else f"an allow list, or in an emergency pardon {network.supernet(new_prefix=0)}"
+        )
+        raise UsageError(
+            f"{network} is wider than the limit of /{widest} for IPv{network.version}; put it on"
+            f" {remedy}"
+        )
+
+
+def _visitor(target: str) -> str:
+    """The /64 around an IPv6 address or a narrower network, and any other target itself."""
+    if ":" in target and (network := ip_network(target)).prefixlen > 64:
+        return str(network.supernet(new_prefix=64))
+    return target
 
 
 def _is_own(storage: Storage) -> bool:

@@ -12,8 +12,10 @@ import numpy as np
 import pyarrow as pa
 
 from fraud_ip.base.arrays import Integers, Mask, as_mask, columns_of, replace_rows
+from fraud_ip.detect.blocks import Blocks
 from fraud_ip.detect.filing import believable, filing_hours
 from fraud_ip.geo.index import Geo
+from fraud_ip.lists.protected import Protected
 from fraud_ip.logs.parser import LogParser
 from fraud_ip.lookup import Lookup
 from fraud_ip.lookup.tags import Tags
@@ -38,11 +40,12 @@ class Detection:
 
 
 class Reference(NamedTuple):
-    """What is known of clients. It is large, and seldom changes."""
+    """What is known of clients. It is large, and each part is sent only when it changes."""
 
     lookup: Lookup
     tags: Tags
     geo: Geo
+    blocks: Blocks
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class Detector:
     #: When the batch began, in microseconds since the epoch.
     now: int
     keeps_requests: bool
+    protected: Protected
 
     def run(self, known: Reference, slices: Iterable[pa.RecordBatch]) -> Iterator[Detection]:
         """What is in messages with a `value`, its parser's `context`, and the origin columns."""
@@ -73,7 +77,7 @@ class Detector:
         lines, hits, requests = map(pa.Table.from_batches, zip(*held, strict=True))
         events = None
         if self.thresholds:
-            allowed = requests["is_allowed"].to_numpy()
+            allowed = requests["is_allowed"].to_numpy() | known.blocks.refused(requests)
             if self.parser.proxies:
                 allowed = allowed | self.parser.proxies.trusts(requests["client"].combine_chunks())
             tags = known.tags.lists

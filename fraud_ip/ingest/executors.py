@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 from pyspark import Broadcast, SparkContext
 from pyspark.sql import DataFrame, SparkSession
 
+from fraud_ip.detect.blocks import Blocks
 from fraud_ip.geo.index import Geo
 from fraud_ip.ingest import tasks
 from fraud_ip.ingest.judging import Batch, Workers
@@ -44,7 +45,7 @@ class Executors:
         self._settings = settings
         self._storage = storage
         self._lookup, self._geo = _Shipped[Lookup](spark), _Shipped[Geo](spark)
-        self._tags = _Shipped[Tags](spark)
+        self._tags, self._blocks = _Shipped[Tags](spark), _Shipped[Blocks](spark)
 
     def ship(self, batch: Batch) -> tasks.ShippedBatch:
         known = batch.known
@@ -53,6 +54,7 @@ class Executors:
             self._lookup.ship(known.lookup, known.lookup.version()),
             self._tags.ship(known.tags),
             self._geo.ship(known.geo),
+            self._blocks.ship(known.blocks),
             batch.alerting,
         )
 
@@ -69,7 +71,7 @@ class Executors:
             urls = (literal_path(self._storage.url(path)) for path in paths)
             found = self._spark.read.schema(pieces.SQL_SCHEMA).parquet(*urls)
             routed = to_shards(found, pieces.SLOTS, step.shards)
-            task = tasks.ShardTask(step, batch.detector.batch_id, batch.alerting)
+            task = tasks.ShardTask(step, batch.detector, batch.alerting)
             return files_of(self.stage(routed, task, folder, step.shards))
 
     def stage(self, rows: DataFrame, task: tasks.Task, folder: str, count: int) -> list[Manifest]:

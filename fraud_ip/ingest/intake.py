@@ -8,8 +8,10 @@ from fraud_ip.detect.detector import Detector, Reference
 from fraud_ip.geo.watch import GeoWatch
 from fraud_ip.ingest import staging
 from fraud_ip.ingest.judging import Batch, Judge, Judgement, Workers
+from fraud_ip.ingest.past_blocks import PastBlocks
 from fraud_ip.ingest.proxy_check import ProxyCheck
 from fraud_ip.ingest.staging import Staged
+from fraud_ip.lists.protected import Protected
 from fraud_ip.logs.parser import LogParser
 from fraud_ip.lookup import Lookup
 from fraud_ip.rules.in_force import open_in_force
@@ -36,6 +38,7 @@ class Intake:
         self.parser = LogParser.of(settings)
         self._geo, self._keeps_requests = GeoWatch(settings), settings.requests_enabled
         self._alerting = settings.output_topic is not None
+        self._protected, self._blocks = Protected(settings.protect), PastBlocks()
         self._in_force = open_in_force(settings)
         self._judge, self._proxies = Judge(), ProxyCheck(self.parser)
 
@@ -68,9 +71,15 @@ class Intake:
     def begin(self, writer: Committer) -> Batch:
         rules, now = self._in_force.snapshot, time.time_ns() // 1000
         detector = Detector(
-            self.parser, rules.thresholds, writer.next_number, now, self._keeps_requests
+            self.parser,
+            rules.thresholds,
+            writer.next_number,
+            now,
+            self._keeps_requests,
+            self._protected,
         )
-        known = Reference(rules.lookup, rules.tags, self._geo.geo)
+        blocks = self._blocks.current(writer, rules.thresholds)
+        known = Reference(rules.lookup, rules.tags, self._geo.geo, blocks)
         return Batch(detector, known, writer.new_staging(), self._alerting)
 
     def has_waiting_requests(self, writer: Committer) -> bool:

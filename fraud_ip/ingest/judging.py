@@ -158,7 +158,7 @@ class Judge:
             own = (f for f in files if pieces.overlap(range(f.first_slot, f.end_slot), slots))
             held = (piece for file in own for piece in self._pieces(storage, file, fits))
             advanced = shards.advance(step, shard, [*fresh, *held])
-            encoded = staging.encode_shard(advanced, batch.detector.batch_id, batch.alerting)
+            encoded = staging.encode_shard(advanced, batch.detector, batch.alerting)
             return staging.write(storage, batch.folder, encoded)
 
         parts = workers.map(advance, range(step.shards))

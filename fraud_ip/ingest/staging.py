@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraud_ip.base.arrays import columns_of
-from fraud_ip.detect.detector import Detection
+from fraud_ip.detect.detector import Detection, Detector
 from fraud_ip.detect.filing import HOUR, microseconds
 from fraud_ip.logs.parser import HEADER_LINE
 from fraud_ip.storage import Storage
@@ -53,10 +53,11 @@ def encode(detections: Iterable[Detection], alerting: bool) -> Files:
         del detection  # or it would be held while the next one is made
 
 
-def encode_shard(advanced: Advanced, batch_id: int, alerting: bool) -> Files:
-    offenders = advanced.offenders.sort_by([("event_time", "ascending"), ("client", "ascending")])
+def encode_shard(advanced: Advanced, detector: Detector, alerting: bool) -> Files:
+    offenders = detector.protected.watched(advanced.offenders)
+    offenders = offenders.sort_by([("event_time", "ascending"), ("client", "ascending")])
     added = {
-        "batch_id": np.full(len(offenders), batch_id),
+        "batch_id": np.full(len(offenders), detector.batch_id),
         "hour": microseconds(offenders["event_time"]) // HOUR,
     }
     yield from encode_table(OFFENDERS, pa.table(columns_of(offenders) | added), alerting)

@@ -18,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark import Broadcast
 
+from fraud_ip.detect.blocks import Blocks
 from fraud_ip.detect.detector import Detector, Reference
 from fraud_ip.errors import UnavailableError
 from fraud_ip.geo.index import Geo
@@ -64,13 +65,14 @@ class ShippedBatch:
     lookup: "Broadcast[Lookup]"
     tags: "Broadcast[Tags]"
     geo: "Broadcast[Geo]"
+    blocks: "Broadcast[Blocks]"
     alerting: bool
 
     def stage(
         self, messages: Iterator[pa.RecordBatch], longest: Callable[[], int] = lambda: 0
     ) -> Iterator[pa.RecordBatch]:
         try:
-            known = Reference(self.lookup.value, self.tags.value, self.geo.value)
+            known = Reference(self.lookup.value, self.tags.value, self.geo.value, self.blocks.value)
             detections = self.detector.run(known, messages)
             yield from _as_lines(staging.encode(detections, self.alerting), longest)
         except (OSError, UnavailableError) as error:  # the driver retries only this name
@@ -83,7 +85,7 @@ class ShardTask:
     """The function for `mapInArrow` that advances the thresholds, given a shard's pieces."""
 
     step: Step
-    batch_id: int
+    detector: Detector
     alerting: bool
 
     def __call__(self, routed: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -92,7 +94,7 @@ class ShardTask:
     def _files(self, routed: Iterator[pa.RecordBatch]) -> staging.Files:
         for shard, given in pieces.by_shard(routed).items():
             advanced = shards.advance(self.step, shard, given)
-            yield from staging.encode_shard(advanced, self.batch_id, self.alerting)
+            yield from staging.encode_shard(advanced, self.detector, self.alerting)
 
 
 def _as_lines(files: staging.Files, longest: Callable[[], int]) -> Iterator[pa.RecordBatch]:

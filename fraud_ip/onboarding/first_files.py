@@ -11,7 +11,7 @@ from fraud_ip.onboarding.sample import Sample
 from fraud_ip.settings import is_secret_key, redact
 
 SETTINGS, RULES = "streaming.properties", "rules.yaml"
-_BLOCK_FEEDS = ("spamhaus-drop", "ipsum")
+_BLOCK_FEEDS = ("spamhaus-drop", "spamhaus-drop-v6", "ipsum")
 #: Each is named after a word of its user agent.
 _ALLOW_FEEDS = ("googlebot", "bingbot", "applebot", "uptimerobot")
 _WORKING = {"rules.file": RULES, "output.path": "fraud-ip-data", "batch.interval": "1s"}
@@ -22,7 +22,7 @@ _OPTIONAL = {
     "trusted.proxies": "10.0.0.0/8",
     "geo.databases": "GeoLite2-Country.mmdb,GeoLite2-ASN.mmdb",
     "alerts.notify": "${env:ALERTS_URL}",
-    "retention.iprecords": "30d",
+    "retention.all": "30d",
 }
 
 

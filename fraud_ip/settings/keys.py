@@ -81,6 +81,14 @@ def _proxies(text: str) -> tuple[str, ...]:
     return tuple(str(ipaddress.ip_network(item, strict=False)) for item in values.comma_list(text))
 
 
+def _protected(text: str) -> tuple[str, ...]:
+    items = (item for item in values.comma_list(text.lower()) if item != "none")
+    try:
+        return tuple(item if item in ("private", "cdn") else _proxies(item)[0] for item in items)
+    except ValueError:
+        raise ValueError("expected private, cdn, addresses and networks, or none") from None
+
+
 def _zone(text: str) -> str:
     if text == "UTC":  # listing the zones would slow every command
         return text
@@ -142,6 +150,7 @@ class Settings:
     log_format: str = _key("log.format", "auto", str)
     log_timezone: str = _key("log.timezone", "UTC", _zone)
     trusted_proxies: tuple[str, ...] = _key("trusted.proxies", "", _proxies)
+    protect: tuple[str, ...] = _key("protect", "private,cdn", _protected)
     requests_enabled: bool = _key("requests.enabled", "true", values.boolean)
     geo_databases: tuple[str, ...] = _key("geo.databases", "", values.comma_list)
 

@@ -119,7 +119,7 @@ def _is_kafka_file(name: str) -> bool:
 def _parse(key: Key, value: str, origin: str) -> Any:
     if not value and key.default is None:
         return None
-    if not value and key.default:
+    if not value and key.default and key.name != "protect":
         raise UsageError(f"{origin}: {key.name} is empty; leave it out to use {key.default}")
     try:
         return key.parse(value)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from fraud_ip.base.arrays import Integers, Mask, as_mask
 from fraud_ip.base.hashing import Hashes, combine, hash_text
@@ -52,13 +53,15 @@ def select_events(
     if "is_cut" in requests.column_names:
         eligible &= ~as_mask(requests["is_cut"].combine_chunks())
     ahead, written = bounds(requests, numbers, now)
-    when = {"time": numbers, "ahead": ahead, "written": written}
+    copied: dict[str, NDArray[Any]] = {"time": numbers, "ahead": ahead, "written": written}
+    if "is_forgeable" in requests.column_names:
+        copied["is_forgeable"] = as_mask(requests["is_forgeable"].combine_chunks())
     found, untimed = [], []
     for owner, rule in enumerate(rules):
         rows = np.flatnonzero(eligible & rule.filter.mask(fields) if eligible.any() else eligible)
         timed = rows[is_timed[rows]]
         untimed.append(len(rows) - len(timed))
-        found.append(_events(rule, owner, fields, timed, when) if len(timed) else _NO_ROWS)
+        found.append(_events(rule, owner, fields, timed, copied) if len(timed) else _NO_ROWS)
     tails = [] if lines is None else list(_tails(lines, now))
     summary = Summary(counted=list(map(len, found)), untimed=untimed, tails=tails)
     return Events(pieces.joined([rows for rows in found if len(rows)]), summary)
@@ -84,7 +87,7 @@ _NO_ROWS = pieces.rows_of(0)
 
 
 def _events(
-    rule: Threshold, owner: int, fields: Fields, rows: Integers, when: Mapping[str, Integers]
+    rule: Threshold, owner: int, fields: Fields, rows: Integers, copied: Mapping[str, NDArray[Any]]
 ) -> pa.RecordBatch:
     """A request that lacks a field of `per` or `distinct` does not count."""
     needed = {"client", *rule.per, rule.distinct or "client"}
@@ -103,7 +106,8 @@ def _events(
         columns["passes"] = rule.share.filter.passes(fields, rows)
     if rule.count == 1:
         columns["sample"] = samples_of(fields, rows)
-    columns |= {name: times[rows] for name, times in when.items()}
+    columns |= {name: values[rows] for name, values in copied.items()}
+    columns["hash"] ^= np.asarray(columns.get("is_forgeable", 0), np.uint64)
     return pieces.rows_of(len(rows), owner=owner, **columns)
 
 

@@ -51,7 +51,7 @@ def judge(
     new, causes = found.offences, rows.take(counting[found.rows])
     stored = pieces.rows_of(
         len(causes),
-        **{name: causes[name] for name in ("hash", "client", "key", "ahead")},
+        **{name: causes[name] for name in ("hash", "client", "key", "ahead", "is_forgeable")},
         time=new.expiries,
         began=new.times,
         repeats=new.repeats.astype(np.int32),
@@ -114,6 +114,8 @@ def _numbered(rule: Threshold, rows: pa.RecordBatch) -> tuple[Integers, Integers
     clients, keys = (
         rows[name].dictionary_encode().indices.to_numpy() for name in ("client", "key")
     )
+    if (is_forgeable := as_mask(rows["is_forgeable"])).any():
+        clients = _combined(clients, is_forgeable.astype(np.int64))
     if rule.per == ("client",):
         return clients, clients
     groups = _combined(keys, rows["hash"].to_numpy())

@@ -37,7 +37,11 @@ def offender_rows(
     count, keys = len(causes), causes["client" if rule.per == ("client",) else "key"]
     columns = [
         *(pa.repeat(rule.name, count), causes["client"], offences.times, measures.requests),
-        *(offences.expiries - causes["ahead"].to_numpy(), pa.repeat(rule.action, count), keys),
+        *(
+            offences.expiries - causes["ahead"].to_numpy(),
+            pc.if_else(causes["is_forgeable"], "watch", rule.action),
+            keys,
+        ),
         pc.binary_join_element_wise(*_reason(rule, causes, measures, offences.repeats), ""),
     ]
     return pa.record_batch(columns, schema=OFFENDER_SCHEMA)
@@ -66,7 +70,7 @@ def _reason(
     if repeats.any():
         again = pc.binary_join_element_wise("; offence ", _digits(repeats + 1), " in a row", "")
         words.append(pc.if_else(repeats > 0, again, ""))
-    return words
+    return [*words, pc.if_else(causes["is_forgeable"], "; from lines that can be forged", "")]
 
 
 def _described(chosen: Filter, otherwise: str) -> str:

@@ -51,6 +51,8 @@ ROWS = pa.schema(
         #: written (see `arrivals`). Version 3 had neither, and reads as 0.
         "ahead": pa.int64(),
         "written": pa.int64(),
+        #: Lines that a visitor could have forged make groups of their own, which are only watched.
+        "is_forgeable": pa.bool_(),
     }
 )
 PIECES = pa.schema(

@@ -17,10 +17,8 @@ from fraud_ip.addresses.clients import canonical
 from fraud_ip.warehouse import layout
 from fraud_ip.warehouse.changes import Change, RebuiltHours, ScannedLines
 from fraud_ip.warehouse.layout import OUTBOX, OVERRIDES, REQUESTS, SCAN_STATE, Partition
-from fraud_ip.warehouse.overrides import Override
+from fraud_ip.warehouse.overrides import WIDEST, Override
 
-#: By IP version, the shortest prefix of a manual block. An export may spell out each address.
-_WIDEST = {4: 16, 6: 32}
 _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_297_199  # the years 1 to 9999
 _NAME = r"[ -.0-~]{1,200}"  # not only ours, since a scan deletes any stray file among its windows
 _WINDOWS = re.compile(f"{SCAN_STATE}/{_NAME}", re.ASCII)
@@ -54,7 +52,7 @@ def _check_override(change: Override) -> None:
         _expect(not isinstance(value, int | float) or 0 <= value <= _LAST_SECOND, name)
     if "/" in change.client:
         network = ip_network(change.client)
-        is_narrow = network.prefixlen >= _WIDEST[network.version]
+        is_narrow = network.prefixlen >= WIDEST["block"][network.version]
         is_plain = re.fullmatch(r"[\da-f.:]+/\d+", change.client)
         _expect(is_plain and (is_narrow or change.action != "block"), "client")
     else:

@@ -155,21 +155,23 @@ _REQUESTS = Table(
         Column("list_name", "STRING", "The list that blocked the client, otherwise null"),
         *map(_of_fraud, ("received_at", "source", "source_id", "source_partition")),
         *map(_of_fraud, ("source_offset", "batch_id")),
+        Column("is_forgeable", "BOOLEAN", "Whether a visitor could have chosen the client"),
     ),
     _FRAUD.partitioned_by,
 )
 _OVERRIDES = Table(
     OVERRIDES,
-    "Each pardon and manual block",
+    "Each pardon, manual block and undo",
     (
         Column("client", "STRING", "An address, a network or a host name"),
-        Column("action", "STRING", "pardon or block"),
+        Column("action", "STRING", "pardon, block or undo"),
         Column("reason", "STRING", "Why, in the words of its author"),
         Column("author", "STRING", "Who asked for it"),
         Column("event_time", "TIMESTAMP", "When it was asked for, in UTC"),
         Column("expires_at", "TIMESTAMP", "When it ends, in UTC. Null for a pardon with no end"),
         Column("received_at", "TIMESTAMP", "When it was committed, in UTC"),
         Column("batch_id", "BIGINT", "The number of the commit that added the row"),
+        Column("undoes", "TIMESTAMP", "For an undo, the event_time of the row that it withdraws"),
     ),
     _OFFENDERS.partitioned_by,
 )

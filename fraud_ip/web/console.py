@@ -13,6 +13,7 @@ from fraud_ip.analysis.export.selection import Criteria
 from fraud_ip.analysis.figures.counted import CountedFigures
 from fraud_ip.analysis.figures.requests import RequestFigures
 from fraud_ip.base.standing_warning import StandingWarning
+from fraud_ip.decisions.ledger import NoTablesError
 from fraud_ip.errors import FraudIpError
 from fraud_ip.query.engine import Engine
 from fraud_ip.query.period import Period
@@ -21,6 +22,7 @@ from fraud_ip.settings import Settings
 from fraud_ip.web.edge.addresses import KINDS, Addresses
 from fraud_ip.web.edge.stream import DecisionStream, memory_file
 from fraud_ip.web.live import LiveDecisions
+from fraud_ip.web.proxy_notice import ProxyNotice
 
 log = logging.getLogger(__name__)
 _BETWEEN_STEPS, _WHEN_WARM = 0.02, 2
@@ -31,7 +33,7 @@ class Console:
     def __init__(self, settings: Settings, criteria: Criteria) -> None:
         self.settings, self.stop = settings, threading.Event()
         self.live = LiveDecisions(settings, criteria)
-        self.pool = open_pool(settings)
+        self.pool, self.proxies = open_pool(settings), ProxyNotice(settings)
         #: For questions to the lookup that a bouncer cannot wait long for.
         self.askers, self.lookup_fault = ThreadPoolExecutor(_ASKERS), StandingWarning()
         file = memory_file(settings.output_path)
@@ -77,3 +79,9 @@ async def _console(request: Request) -> Console:
 
 
 TheConsole = Annotated[Console, Depends(_console)]
+
+
+async def check_tables(console: TheConsole) -> None:
+    """For a route whose empty answer would lift every block."""
+    if not console.live.current.has_tables:
+        raise NoTablesError(console.settings.output_path)

@@ -26,6 +26,8 @@ class Current:
     known: Knowledge
     blocked: Blocked
     warnings: Sequence[str]
+    #: Without tables, nobody knows who is blocked.
+    has_tables: bool
 
     @property
     def decider(self) -> Decider:
@@ -82,4 +84,4 @@ class LiveDecisions:
         live = self._selection
         selected, overrides = live.selected, live.ledger.overrides
         known = Knowledge(selected.decider, self._each_list, overrides, self._geo.geo.locate)
-        self.current = Current(known, live.blocked, selected.warnings)
+        self.current = Current(known, live.blocked, selected.warnings, live.ledger.has_commits)

@@ -53,7 +53,7 @@ class Offence(BaseModel):
     expires_at: Time
     action: str
     reason: str | None
-    state: str = Field(description="active, watched, pardoned, allowed or expired")
+    state: str = Field(description="active, watched, pardoned, allowed, protected or expired")
 
 
 class Override(BaseModel):
@@ -63,6 +63,8 @@ class Override(BaseModel):
     author: str
     event_time: Time
     expires_at: Time | None
+    undoes: Time | None = Field(description="For an undo, the `event_time` of what it withdraws")
+    undone_at: Time | None
 
 
 class Request(BaseModel):

@@ -45,6 +45,7 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
         "has_scope": "scope" in values,
         "form_key": state.guard.form_key,
         "fault": state.console.live.fault,
+        "has_tables": state.console.live.current.has_tables,
     }
     return HTMLResponse(_templates.get_template(template).render(shared | values), status)
 

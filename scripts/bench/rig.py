@@ -69,7 +69,8 @@ class Rig:
     def everything(self) -> dict[str, str]:
         """The settings that turn on the web pack and the geo database."""
         (rules := self.folder / "everything.yaml").write_text("packs: [web]\n")
-        return {"rules.file": str(rules), "geo.databases": str(self.geo.path)}
+        # Random attackers fall in protected networks too, and the check expects each to be blocked.
+        return {"rules.file": str(rules), "geo.databases": str(self.geo.path), "protect": "none"}
 
     def random_log(self, name: str, lines: int) -> Log:
         clients = workload.random_clients(self.random(name), lines, self.listed.networks)

@@ -11,6 +11,7 @@ from fraud_ip.query.engine import open_engine
 from fraud_ip.scan.scanner import scan
 from fraud_ip.settings import load_settings
 from fraud_ip.warehouse.catalog import open_tables
+from fraud_ip.warehouse.opening import open_writer
 from tests.support.product import QUICK_JVM, flags, log_line
 
 #: For a fixture that is to run on each engine.
@@ -34,6 +35,12 @@ class Scan:
             log.write_text("".join(f"{line}\n" for line in lines))
             scan(self.settings(), [log], threading.Event())
         self._spark = None
+
+    def start(self):
+        """Tables with no row, as the job's first start leaves them."""
+        with open_writer(self.settings(), "scan", threading.Event()) as writer:
+            writer.commit("start", writer.state)
+        return self
 
     def file(self, text, name=None):
         path = self.folder / (name or uuid.uuid4().hex)

@@ -106,7 +106,8 @@ def test_past_the_limit_the_newest_requests_are_told_of_and_all_are_counted(shop
     assert "of the newest 4" in shop.run("explain", SHOPPER)
 
 
-def test_a_stranger_is_not_blocked_even_with_no_tables(shop):
+def test_a_stranger_is_not_blocked(shop):
+    shop.start()
     assert "is not blocked: nothing blocks it now" in shop.run("explain", "a.example")
 
 

@@ -67,7 +67,7 @@ def test_it_follows_offences_hits_lists_and_overrides_and_reloads_only_on_a_chan
 
 
 def test_an_expiry_needs_no_commit(shop):
-    shop.run("block", SHOPPER, "--reason", "x", "--for", "4s")
+    shop.start().run("block", SHOPPER, "--reason", "x", "--for", "4s")
     edge = Edge(shop)
     wait_until(lambda: edge.blocked() == [])
     assert edge.reloads[-1] == ""

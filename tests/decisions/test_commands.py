@@ -6,7 +6,7 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
-from fraud_ip.errors import UsageError
+from fraud_ip.errors import UnavailableError, UsageError
 from fraud_ip.storage import LocalStorage
 from fraud_ip.warehouse import inbox
 from fraud_ip.warehouse.overrides import Override
@@ -83,7 +83,7 @@ def test_a_client_that_is_allowed_today_is_not_active(shop):
 def test_a_trusted_proxy_is_no_offender_and_is_never_exported(shop, caplog):
     assert shop.attack(PROXY).offenders == 0
     assert shop.json("backtest") == []
-    shop.options["trusted.proxies"] = ""
+    shop.options |= {"trusted.proxies": "", "protect": "none"}
     assert shop.attack(PROXY).offenders == shop.attack("2001:db8::1").offenders == 1
     assert PROXY in shop.exported() and f"private addresses, such as {PROXY}" in caplog.text
 
@@ -96,13 +96,83 @@ def test_a_trusted_proxy_is_no_offender_and_is_never_exported(shop, caplog):
     assert not everywhere(shop, PROXY)
 
 
-def test_pardoning_one_ipv6_address_says_that_its_network_stays_blocked(shop):
+def test_pardoning_an_ipv6_address_pardons_its_offending_network(shop):
     shop.attack("2001:db8::1")
-    assert "Others in 2001:db8::/64" in shop.run("pardon", "2001:DB8::1", "--reason", "x")
-    assert len(shop.exported()) == 64
-    shop.run("pardon", "2001:db8::9/64", "--reason", "x")
+    assert "2001:db8::/64 is not blocked" in shop.run("pardon", "2001:DB8::1", "--reason", "x")
     assert shop.exported() == []
     assert shop.attack("2001:db8::2").offenders == 1 and shop.exported() == ["2001:db8::/64"]
+    shop.run("pardon", "2001:db8::/112", "--reason", "x")
+    assert shop.exported() == []
+    shop.run("undo", "2001:db8::1")
+    assert shop.exported() == ["2001:db8::/64"]
+
+
+def test_pardoning_an_ipv6_address_that_is_blocked_alone_leaves_its_neighbours(shop):
+    shop.file("block: {bad: {entries: ['2001:db8::1', '2001:db8::2']}}", "rules.yaml")
+    shop.visit("2001:db8::1"), shop.visit("2001:db8::2")
+    for client in ("2001:db8::3", "2001:db8::4"):
+        shop.run("block", client, "--reason", "x", "--for", "1h")
+    for client in ("2001:db8::1", "2001:db8::3"):
+        shop.run("pardon", client, "--reason", "x")
+    assert shop.exported() == ["2001:db8::2", "2001:db8::4"]
+
+
+def test_undo_withdraws_one_override_at_a_time_and_the_history_keeps_all(shop):
+    shop.attack()
+    shop.run("pardon", ATTACKER, "--reason", "a customer", "--author", "desk")
+    shop.run("block", ATTACKER, "--reason", "no", "--for", "9h", "--author", "boss")
+    said = shop.run("undo", ATTACKER)
+    assert f"Undid the block of {ATTACKER} by boss (no)." in said and "pardon by desk" in said
+    assert not everywhere(shop, ATTACKER)
+    assert "offence against login" in shop.run("undo", ATTACKER) and everywhere(shop, ATTACKER)
+    with pytest.raises(UsageError, match="has no pardon or manual block to undo"):
+        shop.run("undo", ATTACKER)
+    history = shop.json("explain", ATTACKER)[0]["overrides"]
+    assert [(row["action"], bool(row["undone_at"])) for row in history] == [
+        *(("undo", False), ("undo", False), ("block", True), ("pardon", True))
+    ]
+    assert len(rows(shop.output, "overrides")) == 4
+
+
+def test_an_undone_block_leaves_the_lists_in_force_and_an_undone_pardon_the_counts(shop):
+    shop.attack(times=2)
+    shop.run("block", LISTED, "--reason", "x", "--for", "1h")
+    shop.run("pardon", ATTACKER, "--reason", "x")
+    shop.run("undo", LISTED), shop.run("undo", ATTACKER)
+    assert shop.exported() == []
+    shop.visit(LISTED), shop.attack(times=1)
+    assert shop.exported() == [LISTED, ATTACKER]
+
+
+def test_a_wide_override_shows_whom_it_touches_and_is_undone_whole(shop):
+    shop.attack(), shop.attack("203.0.7.1"), shop.visit(LISTED), shop.visit(SHOPPER, 2)
+    shop.visit("198.51.7.7")
+    said = shop.run("pardon", "203.0.0.0/16", "--reason", "x")
+    assert f"lifts 2 of 3 bans: 203.0.7.1, {ATTACKER}." in said and shop.exported() == [LISTED]
+    with pytest.raises(UsageError, match=r"the newest that touches it is of 203\.0\.0\.0/16"):
+        shop.run("undo", ATTACKER)
+    shop.run("undo", "203.0.0.0/16")
+    assert len(shop.exported()) == 3
+    said = shop.run("block", "198.51.0.0/16", "--reason", "x", "--for", "1h")
+    assert f"covers 2 clients seen in the last 30 days: {SHOPPER}, 198.51.7.7." in said
+    assert "covers" not in shop.run("block", f"{SHOPPER}/24", "--reason", "x", "--for", "1h")
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        ["block", ATTACKER, "--for", "1h", "--reason", "x"],
+        ["pardon", ATTACKER, "--reason", "x"],
+        ["undo", ATTACKER],
+        ["explain", ATTACKER],
+        ["query", "suspects"],
+        ["export"],
+    ],
+)
+def test_missing_tables_are_not_taken_for_nobody_being_blocked_nor_started_anew(shop, args):
+    with pytest.raises(UnavailableError, match="has no tables"):
+        shop.run(*args)
+    assert not shop.output.exists()
 
 
 def test_everybody_can_be_pardoned_for_a_time(shop):
@@ -136,6 +206,15 @@ def test_root_makes_no_folder_in_the_tables_of_another_user(shop, caplog):
     [
         (["block", "203.0.0.0/8", "--for", "1h", "--reason", "x"], "wider than the limit of /16"),
         (["block", "::/0", "--for", "1h", "--reason", "x"], "wider than the limit of /32"),
+        (["pardon", "203.0.113.0/2", "--reason", "x"], r"a slip.*Did you mean 203.0.113.0/24\?$"),
+        (["block", "203.0.113.7/16", "--for", "1h", "--reason", "x"], "write 203.0.0.0/16"),
+        (["pardon", "2001:db8:1::/4", "--reason", "x"], "Did you mean 2001:db8:1::/48"),
+        (["pardon", "192.0.0.0/2", "--reason", "x"], "wider than the limit of /8"),
+        (["pardon", "0.0.0.0/0", "--reason", "x"], "add --for"),
+        *(
+            (["pardon", typo, "--reason", "x"], "is not an IP address or a host name")
+            for typo in ("203.0.113.l7", "203.0.113.O", "2O3.0.ll3.x", "203.0.l13")
+        ),
         (["pardon", "203.0.113.0/33", "--reason", "x"], "is not a network"),
         (["pardon", "'; DROP", "--reason", "x"], "is not an IP address or a host name"),
         (["pardon", ATTACKER, "--reason", " "], "--reason takes from 1"),

@@ -109,7 +109,7 @@ def test_what_init_suggests_is_valid_and_what_it_is_given_is_kept_but_for_secret
         )
 
     names = [spec.name for spec in parse_rules(uncommented(rules), str(rules)).lists]
-    assert names == ["my: own", "spamhaus-drop", "ipsum", "googlebot"]
+    assert names == ["my: own", "spamhaus-drop", "spamhaus-drop-v6", "ipsum", "googlebot"]
     monkeypatch.setenv("ALERTS_URL", "json://127.0.0.1"), monkeypatch.setenv("NAME", "value")
     config.write_text(uncommented(config))
     assert load_settings(config).retention_iprecords

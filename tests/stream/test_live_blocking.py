@@ -94,7 +94,7 @@ def test_an_attacker_gets_403_until_it_is_pardoned_and_a_shopper_never(pipeline,
     )
     with webhook() as dead, webhook() as chat:
         dead.answers.clear()
-        pipeline.keys |= {"batch.interval": "1s", "trusted.proxies": PROXY}
+        pipeline.keys |= {"batch.interval": "1s", "trusted.proxies": PROXY, "protect": "none"}
         pipeline.keys["alerts.notify"] = f"{dead.url}?rto=600, {chat.url}"
         with chain(pipeline, site) as parts:
             assert {site.get(PROXY, "/health", site.back) for _ in range(5)} == {404}

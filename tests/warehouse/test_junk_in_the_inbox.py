@@ -178,6 +178,7 @@ def test_a_value_of_another_type_is_refused_wherever_it_is(disk, writer):
     hour = [["requests", "2024-03-05", "10"], ["requests/dt=2024-03-05/hr=10/a"], 1]
     rebuild = {"kind": "rebuild", "files": [], "hours": [hour]}
     block = {"kind": "override", **vars(PARDON), "action": "block", "expires_at": HOUR + 1.5}
+    block |= {"action": "undo", "undoes": HOUR - 1.5}
     for document in (block, scan(writer.state), rebuild):
         assert is_read(disk, document)
         for path, value in leaves(document):

@@ -12,5 +12,5 @@ def _own_state(tmp_path_factory):
 
 @pytest.fixture
 def web(shop):
-    with served(shop) as visitor:
+    with served(shop.start()) as visitor:
         yield visitor

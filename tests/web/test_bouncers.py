@@ -47,7 +47,7 @@ def custom_bouncer(folder, url):
 
 def test_bouncers_follow_offences_expiry_pardons_and_restarts(shop, tmp_path):
     with contextlib.ExitStack() as stack:
-        with served(shop, TOKENS, **SIGNED) as web:
+        with served(shop.start(), TOKENS, **SIGNED) as web:
             both = [stack.enter_context(custom_bouncer(tmp_path / n, web.url)) for n in "ab"]
             shop.attack(BRIEF, when=datetime.now(timezone.utc) - timedelta(hours=4, seconds=-10))
             shop.attack(), shop.visit(LISTED)
@@ -95,7 +95,7 @@ def test_behind_the_documented_nginx_with_tls(shop, tmp_path):
     port = free_port()
     server = (ROOT / "docs/console.md").read_text().split("```nginx")[1].partition("```")[0]
     with contextlib.ExitStack() as stack:
-        inner = stack.enter_context(served(shop, TOKENS))
+        inner = stack.enter_context(served(shop.start(), TOKENS))
         for old, new in {
             "listen 443": f"listen 127.0.0.1:{port}",
             "http://127.0.0.1:8080": inner.url,

@@ -16,7 +16,7 @@ BLOCK, WISH = f"/clients/{SHOPPER}/block", {"reason": "r", "for": "1h"}
 
 @pytest.fixture(scope="module")
 def _locked(tmp_path_factory):
-    site = Scan(tmp_path_factory.mktemp("locked"))
+    site = Scan(tmp_path_factory.mktemp("locked")).start()
     with served(site, TOKENS | {"serve.names": "fraud.example"}) as web:
         yield web.url
 

@@ -11,17 +11,18 @@ from tests.support.served import served
 from tests.support.shop import ATTACKER, LISTED, PROXY, RULES, SHOPPER
 
 
-def test_with_no_tables_every_page_says_what_to_do(web):
-    for path, words in {
-        "/": "No requests yet",
-        "/requests": "No requests",
-        "/blocked": "Nobody is blocked",
-        "/offences": "No offences",
-        "/rules": "Try a rule",
-        f"/clients/{SHOPPER}": "No stored requests",
-    }.items():
-        assert words in web.text(path)
-    assert web.json("/api/status")["summary"] == "The job has not run yet"
+def test_with_no_tables_every_page_says_what_to_do(shop):
+    with served(shop) as web:
+        for path, words in {
+            "/": "No requests yet",
+            "/requests": "No requests",
+            "/blocked": "who is blocked is unknown",
+            "/offences": "No offences",
+            "/rules": "Try a rule",
+            f"/clients/{SHOPPER}": "No stored requests",
+        }.items():
+            assert words in web.text(path)
+        assert web.json("/api/status")["summary"] == "The job has not run yet"
 
 
 def test_new_rows_show_at_once(shop, web):

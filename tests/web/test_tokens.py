@@ -42,7 +42,7 @@ def cookie_from(web, link):
 
 
 def test_with_no_settings_everything_needs_a_private_token_that_lasts(shop, state, caplog):
-    with served(shop) as web:
+    with served(shop.start()) as web:
         paths = ("/", "/api/status", "/blocklist", "/v1/decisions", "//v1/decisions/stream")
         assert [status(web, web.url + path) for path in paths] == [401, 401, 401, 403, 403]
         assert caplog.text.count("without the bouncers' token") == 1
@@ -51,7 +51,7 @@ def test_with_no_settings_everything_needs_a_private_token_that_lasts(shop, stat
         assert [stat.S_IMODE(each.stat().st_mode) for each in (state, *files)] == [
             *(0o700, 0o600, 0o600)
         ]
-    with served(shop) as web:
+    with served(shop.start()) as web:
         assert web.link == f"{web.url}/?token={own}"
         for key, expected in ((own, [200] * 5), (bouncers, [401, 401, 200, 200, 200])):
             found = [status(web, web.url + path, Authorization=f"Bearer {key}") for path in paths]
@@ -72,12 +72,12 @@ def test_the_link_signs_in_and_leaves_the_token_nowhere(web):
 
 
 def test_signing_out_ends_that_session_alone_for_good(shop):
-    with served(shop) as web:
+    with served(shop.start()) as web:
         ended, kept = cookie_from(web, web.link), cookie_from(web, web.link)
         assert status(web, Cookie=ended) == 200
         web.post("/sign-out", data={"key": web.form_key()}, headers={"Cookie": ended})
         assert [status(web, Cookie=cookie) for cookie in (ended, kept)] == [401, 200]
-    with served(shop) as web:
+    with served(shop.start()) as web:
         assert [status(web, Cookie=cookie) for cookie in (ended, kept)] == [401, 200]
     with served(shop, TOKENS) as web:
         assert status(web, Cookie=kept) == 401
@@ -93,7 +93,7 @@ def test_a_session_runs_out_and_its_file_goes(web, state):
 
 def test_it_stays_locked_and_usable_if_nothing_can_be_kept(shop, state, caplog):
     state.parent.write_text("not a folder")
-    with served(shop) as web:
+    with served(shop.start()) as web:
         assert status(web) == 401 and "cannot keep a token" in caplog.text
         cookie = cookie_from(web, web.link)
         assert status(web, Cookie=cookie) == 200

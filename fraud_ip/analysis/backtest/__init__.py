@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from fraud_ip.analysis.backtest.engines import Engine, InProcess, OnSpark
 from fraud_ip.analysis.backtest.tasks import EXAMPLES, Examples, Replay
 from fraud_ip.errors import UsageError
-from fraud_ip.logs.proxies import TrustedProxies
 from fraud_ip.query.period import Period
 from fraud_ip.rules.file import rules_location
 from fraud_ip.rules.in_force import open_in_force
@@ -54,8 +53,7 @@ def backtest(
         rows = layout.rows_in_all(files)
         is_large = rows > MOST_ROWS_IN_PROCESS if on_spark is None else on_spark
         engine: Engine = OnSpark(settings, storage) if is_large else InProcess(storage)
-        proxies = TrustedProxies(settings.trusted_proxies)
-        replay = Replay(snapshot, proxies, period, engine.sources_with_user_agents(files))
+        replay = Replay.of(settings, snapshot, period, engine.sources_with_user_agents(files))
         found = engine.offenders(files, replay, rows).sort_by(ORDER)
         shown = EXAMPLES.empty_table()
         if examples and len(found):

@@ -6,16 +6,16 @@ from fraud_ip.analysis.backtest import MOST_ROWS_IN_PROCESS, ORDER
 from fraud_ip.analysis.backtest.engines import offenders_in
 from fraud_ip.analysis.backtest.tasks import Replay
 from fraud_ip.errors import UsageError
-from fraud_ip.logs.proxies import TrustedProxies
 from fraud_ip.query.conditions import Where
 from fraud_ip.query.engine import Engine
 from fraud_ip.query.period import Period
 from fraud_ip.rules.in_force import Snapshot
+from fraud_ip.settings import Settings
 from fraud_ip.warehouse import layout, parquet
 
 
 def replay_queried(
-    engine: Engine, snapshot: Snapshot, proxies: TrustedProxies, period: Period, where: Where
+    settings: Settings, engine: Engine, snapshot: Snapshot, period: Period, where: Where
 ) -> tuple[pa.Table, int]:
     """The offences, oldest first, and the number of requests."""
     rows = f"{engine.source(layout.REQUESTS, period)} WHERE {where.sql}"
@@ -31,6 +31,5 @@ def replay_queried(
     columns = ", ".join(f"`{name}`" for name in schema.names)
     result = engine.stream(f"SELECT {columns} FROM {rows}", period, where.values)
     batches = (batch.cast(schema) for batch in result.batches)
-    return offenders_in(batches, Replay(snapshot, proxies, period, with_agents)).sort_by(
-        ORDER
-    ), count
+    replay = Replay.of(settings, snapshot, period, with_agents)
+    return offenders_in(batches, replay).sort_by(ORDER), count

@@ -9,9 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraud_ip.base.arrays import gathered_batches
+from fraud_ip.detect.blocks import Blocks
+from fraud_ip.ingest.past_blocks import read_blocks
+from fraud_ip.lists.protected import Protected
 from fraud_ip.logs.proxies import TrustedProxies
 from fraud_ip.query.period import Period
 from fraud_ip.rules.in_force import Snapshot
+from fraud_ip.settings import Settings
+from fraud_ip.storage import open_storage
 from fraud_ip.thresholds import pieces, shards, steps
 from fraud_ip.thresholds.events import samples_of, select_events
 from fraud_ip.thresholds.fields import Fields, widened
@@ -32,10 +37,22 @@ class Replay:
 
     snapshot: Snapshot
     proxies: TrustedProxies
+    protected: Protected
+    blocks: Blocks
     period: Period
     #: `requests` has null both where a client sent no user agent and where the format has none. A
     #: source with no user agent at all is taken to be of the second kind.
     sources_with_user_agents: pa.StringArray
+
+    @classmethod
+    def of(
+        cls, settings: Settings, snapshot: Snapshot, period: Period, with_agents: pa.StringArray
+    ) -> "Replay":
+        storage = open_storage(settings.output_path, settings.spark)
+        since = period.since.timestamp() if period.since else 0
+        proxies, protected = TrustedProxies(settings.trusted_proxies), Protected(settings.protect)
+        blocks = read_blocks(storage, since, snapshot.thresholds)
+        return cls(snapshot, proxies, protected, blocks, period, with_agents)
 
     def requests(self, batches: Batches) -> Iterator[pa.Table]:
         for batch in gathered_batches(batches, _ROWS, _BYTES):
@@ -49,12 +66,14 @@ class Replay:
         for rows in self.requests(batches):
             clients = rows["client"].combine_chunks()
             allowed = self.snapshot.lookup.match(clients).allowed | self.proxies.trusts(clients)
+            allowed |= self.blocks.refused(rows)
             yield pieces.pack(pieces.EVENTS, select_events(rules, rows, allowed, tags).rows)
 
     def offenders(self, shard: int, count: int, events: Iterable[Piece]) -> pa.Table:
         """Those of one in `count` shards."""
         step = steps.plan(WindowState(), self.snapshot.thresholds, [], (), name="backtest")
-        return shards.offenders_of(replace(step, shards=count), shard, events)
+        found = shards.offenders_of(replace(step, shards=count), shard, events)
+        return self.protected.watched(found)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from fraud_ip.analysis.explain.history import COLUMNS, summarise
 from fraud_ip.analysis.standing import offence_states
 from fraud_ip.decisions.decider import OFFENCE_COLUMNS, Decider
-from fraud_ip.decisions.ledger import Ledger
+from fraud_ip.decisions.ledger import Ledger, require_tables
 from fraud_ip.decisions.networks import decisions, overlap
 from fraud_ip.geo.watch import GeoWatch
 from fraud_ip.lookup import Lookup
@@ -34,13 +34,14 @@ class Knowledge:
 
     decider: Decider
     lists: Sequence[SingleList]
-    #: Those that have expired too, oldest first.
+    #: Those that have expired or were undone too, oldest first.
     overrides: pa.Table
     locate: Callable[[pa.StringArray], Mapping[str, pa.Array]]
 
 
 def explain(settings: Settings, client: str, period: Period) -> dict[str, Any]:
     """The document of `explain --format json`. The period bounds the requests alone."""
+    require_tables(settings)
     in_force, engine = open_in_force(settings), open_engine(settings)
     with contextlib.closing(in_force.snapshot.lookup) as lookup:
         ledger = Ledger(settings, engine)

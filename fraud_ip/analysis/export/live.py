@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from fraud_ip.analysis.export.blocked import Blocked
 from fraud_ip.analysis.export.selection import Criteria, Selected, Selector
-from fraud_ip.decisions.ledger import Ledger
+from fraud_ip.decisions.ledger import Ledger, NoTablesError
 from fraud_ip.errors import FraudIpError, UnavailableError
 from fraud_ip.lookup import Lookup
 from fraud_ip.settings import Settings
@@ -65,13 +65,12 @@ class LiveSelection:
 
     def _follow(self, selector: Selector, lookup: Lookup, is_new: bool = False) -> bool:
         has_news = selector.ledger.refresh() or is_new
+        has_news = has_news or selector.ledger.has_commits != self.ledger.has_commits
         if not selector.ledger.has_commits:
             if self.has_read and self.ledger.has_commits:
                 raise UnavailableError(f"the tables in {self._settings.output_path} have gone")
             if not self._may_start_empty():
-                raise UnavailableError(
-                    f"{self._settings.output_path} has no tables; is the job running?"
-                )
+                raise NoTablesError(self._settings.output_path)
         return self._select(selector, lookup, has_news)
 
     def _select(self, selector: Selector, lookup: Lookup, has_news: bool) -> bool:

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from fraud_ip.analysis.export.formats import BlockList
 from fraud_ip.base.arrays import Mask, as_mask
 from fraud_ip.decisions import networks
-from fraud_ip.decisions.decider import ALLOWED, OFFENCE, PARDON, PROXY, Decider
+from fraud_ip.decisions.decider import ALLOWED, OFFENCE, PARDON, PROTECTED, PROXY, Decider
 from fraud_ip.decisions.ledger import Ledger
 from fraud_ip.lists.entries import Entries
 from fraud_ip.lists.ranges import Ranges
@@ -31,6 +31,7 @@ _BEFORE_AN_OFFENCE = timedelta(days=1)
 _SPARED = {
     PROXY: "that are trusted proxies",
     ALLOWED: "that are allowed today",
+    PROTECTED: "that are protected",
     PARDON: "that are pardoned",
     None: "that are on no list today, or whose offence a pardon has ended",
 }

@@ -2,13 +2,13 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Depends, Header, Query, Response
 
 from fraud_ip.analysis.export.formats import FORMATS
 from fraud_ip.errors import UsageError
-from fraud_ip.web.console import TheConsole
+from fraud_ip.web.console import TheConsole, check_tables
 
-router = APIRouter()
+router = APIRouter(dependencies=[Depends(check_tables)])
 
 
 @router.head("/blocklist", include_in_schema=False)

@@ -14,7 +14,7 @@ from fraud_ip.base.values import comma_list
 from fraud_ip.decisions.networks import overlap
 from fraud_ip.decisions.overriding import canonical_target
 from fraud_ip.errors import UsageError
-from fraud_ip.web.console import Console, TheConsole
+from fraud_ip.web.console import Console, TheConsole, check_tables
 from fraud_ip.web.edge.addresses import kind_of
 from fraud_ip.web.edge.bans import ORIGIN, Ban, bans_in, bans_of
 from fraud_ip.web.live import Blocked
@@ -66,7 +66,13 @@ class Choice:
         return self.is_of_its_kind(ban) and is_named and not is_excluded
 
 
-@router.get("/v1/decisions/stream", response_model=Changes)
+async def _check_tables(request: Request, console: TheConsole) -> None:
+    """Traefik's plug-in would ban everybody for the error. It keeps its bans if it hears none."""
+    if kind_of(request.headers.get("user-agent", "")) != "traefik":
+        await check_tables(console)
+
+
+@router.get("/v1/decisions/stream", response_model=Changes, dependencies=[Depends(_check_tables)])
 def decision_stream(
     request: Request,
     console: TheConsole,
@@ -74,6 +80,8 @@ def decision_stream(
     startup: bool = False,
 ) -> Response:
     """What has changed lately, or with `startup` everything. A change comes more than once."""
+    if not console.live.current.has_tables:
+        return JSONResponse({"new": [], "deleted": []})
     query = tuple(item for item in request.query_params.multi_items() if item[0] != "startup")
     (address, port), agent = request.client or ("", 0), request.headers.get("user-agent", "")
     stream, addresses = console.by_address.get(kind_of(agent) or "", (console.stream, None))
@@ -102,7 +110,11 @@ def usage_metrics() -> None:
     """A bouncer's counts of what it has dropped. They are not kept."""
 
 
-@router.get("/v1/decisions", response_model=list[BouncerDecision] | None)
+@router.get(
+    "/v1/decisions",
+    response_model=list[BouncerDecision] | None,
+    dependencies=[Depends(_check_tables)],
+)
 def bouncer_decisions(
     console: TheConsole,
     choice: Annotated[Choice, Depends()],

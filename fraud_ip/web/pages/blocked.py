@@ -13,7 +13,7 @@ from fraud_ip.decisions.networks import overlap
 from fraud_ip.decisions.overriding import canonical_target
 from fraud_ip.errors import UsageError
 from fraud_ip.warehouse import layout
-from fraud_ip.web.console import Console, TheConsole
+from fraud_ip.web.console import Console, TheConsole, check_tables
 from fraud_ip.web.live import Blocked
 from fraud_ip.web.models import Decision, Override, Scoped, echo
 from fraud_ip.web.paging import GivenPaging, Offset, Paging
@@ -37,7 +37,7 @@ class Overrides(Scoped):
     overrides: list[Override]
 
 
-@router.get("/api/blocked")
+@router.get("/api/blocked", dependencies=[Depends(check_tables)])
 def blocked(
     console: TheConsole, scope: WholeScope, paging: GivenPaging, q: Search = ""
 ) -> BlockedNow:

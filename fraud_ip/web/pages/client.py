@@ -1,7 +1,7 @@
 """Client: the decision, what it rests on, and what the client and those around it did."""
 
 from ipaddress import ip_network
-from typing import Annotated
+from typing import Annotated, get_args
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import RedirectResponse
@@ -19,8 +19,9 @@ from fraud_ip.query.conditions import Where, client_in
 from fraud_ip.query.engine import Engine
 from fraud_ip.warehouse import layout
 from fraud_ip.web import models
-from fraud_ip.web.console import TheConsole
+from fraud_ip.web.console import TheConsole, check_tables
 from fraud_ip.web.models import Decision, Time
+from fraud_ip.web.pages.overrides import Action, touches
 from fraud_ip.web.pages.requests import whole_rows
 from fraud_ip.web.rendering import PAGE, client_path, render
 from fraud_ip.web.scope import WholeScope
@@ -94,7 +95,7 @@ class Client(Decision):
     network: Others | None
 
 
-@router.get("/api/clients/{client:path}")
+@router.get("/api/clients/{client:path}", dependencies=[Depends(check_tables)])
 def client(console: TheConsole, scope: WholeScope, client: str) -> Client:
     """All that is known of an address, a network or a host name."""
     target, known = canonical_target(client), console.live.current.known
@@ -123,9 +124,15 @@ def look_up(scope: WholeScope, q: Annotated[str, Query(max_length=300)] = "") ->
 
 @router.get("/clients/{client:path}", **PAGE)
 def client_page(
-    request: Request, scope: WholeScope, answer: Annotated[Client, Depends(client)], done: str = ""
+    request: Request,
+    console: TheConsole,
+    scope: WholeScope,
+    answer: Annotated[Client, Depends(client)],
+    done: str = "",
 ) -> Response:
-    return render(request, "client.html", scope=scope, answer=answer, done=done, most=MOST_REQUESTS)
+    whom = {action: touches(console, action, answer.client) for action in get_args(Action)}
+    values = {"answer": answer, "done": done, "most": MOST_REQUESTS, "touches": whom}
+    return render(request, "client.html", 200, scope=scope, **values)
 
 
 def _campaign(engine: Engine, decider: Decider, target: str) -> Others | None:

@@ -1,26 +1,27 @@
-"""Pardon and Block, from a form or as JSON."""
+"""Pardon, Block and Undo, from a form or as JSON."""
 
-import time
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Form, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, ConfigDict, Field
 
+from fraud_ip.analysis import touched
 from fraud_ip.base import values
+from fraud_ip.decisions import overriding
 from fraud_ip.decisions.networks import decisions
-from fraud_ip.decisions.overriding import canonical_target, record
 from fraud_ip.errors import UnavailableError, UsageError
 from fraud_ip.warehouse.overrides import Override
-from fraud_ip.web.console import TheConsole
+from fraud_ip.web.console import Console, TheConsole
 from fraud_ip.web.guard import check_form
-from fraud_ip.web.models import Decision
+from fraud_ip.web.models import Decision, Time
 from fraud_ip.web.rendering import PAGE, client_path
 from fraud_ip.web.scope import WholeScope
 
 router = APIRouter()
 
 Action = Literal["pardon", "block"]
+Author = Annotated[str | None, Field(description="By default `console@` and the caller's address")]
 
 
 class Wish(BaseModel):
@@ -28,32 +29,59 @@ class Wish(BaseModel):
 
     reason: str
     duration: str | None = Field(None, alias="for", description="Such as `24h`. A block needs it.")
-    author: str | None = Field(None, description="By default `console@` and the caller's address")
+    author: Author = None
+
+
+class UndoWish(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    reason: str = "a mistake"
+    event_time: Time | None = Field(None, description="Of the override. By default the newest.")
+    author: Author = None
+
+
+class Outcome(Decision):
+    touches: str | None = Field(None, description="Whom, if it is wider than a /24 or /48")
+
+
+@router.post("/api/clients/{client:path}/undo")
+def undo(request: Request, console: TheConsole, client: str, wish: UndoWish) -> Decision:
+    """Withdraw a pardon or a manual block. It gives the decision that follows."""
+    author = _author(request, wish.author)
+    wanted = overriding.new_override("undo", client, wish.reason, author, None)
+    console.live.refresh()
+    wanted, _ = overriding.aimed(wanted, console.live.current.known.overrides, wish.event_time)
+    return _record(console, wanted)
 
 
 @router.post("/api/clients/{client:path}/{action}")
 def override(
     request: Request, console: TheConsole, client: str, action: Action, wish: Wish
-) -> Decision:
+) -> Outcome:
     """Pardon or block an address, a network or a host name. It gives the decision that follows."""
-    target, now = canonical_target(client), time.time()
     try:
-        end = (
-            now + values.duration(wish.duration or "")
-            if wish.duration or action == "block"
-            else None
-        )
+        has_end = wish.duration or action == "block"
+        seconds = values.duration(wish.duration or "") if has_end else None
     except ValueError as error:
         raise UsageError(f"for: {error}") from None
-    author = (
-        wish.author or ""
-    ).strip() or f"console@{request.client.host if request.client else ''}"
-    reason, author = (text.encode(errors="replace").decode() for text in (wish.reason, author))
-    record(console.settings, Override(target, action, reason, author, now, end), console.stop)
-    console.live.refresh()
-    if console.live.fault:
-        raise UnavailableError(f"it is recorded, but not yet applied here: {console.live.fault}")
-    return Decision.of(decisions(console.live.current.decider, [target])[0])
+    author = _author(request, wish.author)
+    wanted = overriding.new_override(action, client, wish.reason, author, seconds)
+    if action == "pardon":
+        wanted = overriding.with_its_network(wanted, console.live.current.decider)
+    whom = touches(console, action, wanted.client)
+    return Outcome(**vars(_record(console, wanted)), touches=whom)
+
+
+@router.post("/clients/{client:path}/undo", dependencies=[Depends(check_form)], **PAGE)
+def undo_form(
+    request: Request,
+    console: TheConsole,
+    scope: WholeScope,
+    client: str,
+    event_time: Annotated[Time, Form()],
+) -> Response:
+    decision = undo(request, console, client, UndoWish(event_time=event_time))
+    return RedirectResponse(scope.link(client_path(decision.client), done="undo"), 303)
 
 
 @router.post("/clients/{client:path}/{action}", dependencies=[Depends(check_form)], **PAGE)
@@ -70,3 +98,25 @@ def override_form(
     wish = Wish.model_validate({"reason": reason, "for": duration, "author": author})
     decision = override(request, console, client, action, wish)
     return RedirectResponse(scope.link(client_path(decision.client), done=action), 303)
+
+
+def touches(console: Console, action: Action, target: str) -> str | None:
+    """Whom it would touch, if the target is wide."""
+    if not overriding.is_wide(target):
+        return None
+    if action == "pardon":
+        return touched.by_pardon(target, console.live.current.blocked.listed)
+    with console.engine() as engine:
+        return touched.by_block(target, engine)
+
+
+def _author(request: Request, typed: str | None) -> str:
+    return (typed or "").strip() or f"console@{request.client.host if request.client else ''}"
+
+
+def _record(console: Console, wanted: Override) -> Decision:
+    overriding.record(console.settings, wanted, console.stop)
+    console.live.refresh()
+    if console.live.fault:
+        raise UnavailableError(f"it is recorded, but not yet applied here: {console.live.fault}")
+    return Decision.of(decisions(console.live.current.decider, [wanted.client])[0])

@@ -10,7 +10,6 @@ from pydantic import BaseModel, Field
 from fraud_ip.analysis.backtest import lacking
 from fraud_ip.analysis.backtest.queried import replay_queried
 from fraud_ip.errors import TooSlowError, UsageError
-from fraud_ip.logs.proxies import TrustedProxies
 from fraud_ip.lookup.memory import list_info
 from fraud_ip.query.conditions import EVERY_ROW, Where
 from fraud_ip.rules.drafts import EXAMPLE, description_of, draft_of, read_draft
@@ -138,11 +137,11 @@ def backtest(console: TheConsole, scope: RecentScope, draft: Draft) -> Backtest:
     snapshot = read_draft(
         settings, live.rules, live.loaded, live.current.decider.lookup, draft.rules
     )
-    proxies, where = TrustedProxies(settings.trusted_proxies), Where("false")
+    where = Where("false")
     for rule in snapshot.thresholds:
         where |= Where.of("rule = ?", rule.name)
     with console.engine() as engine:
-        found, count = replay_queried(engine, snapshot, proxies, scope.period, scope.requests)
+        found, count = replay_queried(settings, engine, snapshot, scope.period, scope.requests)
         where &= scope.offenders(engine)
         stored = engine.table(
             f"SELECT DISTINCT client, rule FROM {engine.source(layout.OFFENDERS, scope.period)}"

@@ -1,0 +1,107 @@
+"""Which refusals are our own. A blocked client gets 403 whatever it sends, so that is no evidence.
+
+Times are microseconds since the epoch.
+"""
+
+import copy
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fraud_ip.base.arrays import Integers, Mask, as_mask, runs_of
+from fraud_ip.base.hashing import hash_text
+from fraud_ip.detect.filing import HOUR, microseconds
+from fraud_ip.lists.overlay import Overlay
+from fraud_ip.lookup import DEMO_LIST_NAME
+from fraud_ip.thresholds.fields import widened
+from fraud_ip.warehouse.overrides import without_undone
+
+OFFENCE_COLUMNS = ("client", "event_time", "expires_at", "batch_id", "action")
+#: A block is remembered for lines that arrive up to this long after its end.
+MEMORY = 7 * 24 * HOUR
+#: 444 is what nginx logs when it closes the connection instead.
+_REFUSALS = pa.array([403, 444], pa.int32())
+#: Servers enforce a change this late at most: a bouncer may ask only once a minute.
+_LAG = 90 * 10**6
+_NEVER = 2**62
+_OFFENCE = np.dtype([("hash", "u8"), ("start", "i8"), ("end", "i8"), ("batch_id", "i8")])
+
+
+class Blocks:
+    """Who was blocked when. A value never changes, since workers are sent each one once."""
+
+    def __init__(self, history: pa.Table, former: "Blocks | None" = None) -> None:
+        """`history` has the rows of `overrides`, oldest first, with `undone_at`. The offences are
+        those of `former`. A client's manual blocks count as one, from the first to the last.
+        """
+        self._offences: NDArray[np.void] = former._offences if former else np.empty(0, _OFFENCE)
+        manual = history.filter(pc.equal(history["action"], "block"))
+        ends = pc.min_element_wise(
+            *(manual[n].cast(pa.int64()) for n in ("expires_at", "undone_at"))
+        )
+        self._first_start, self._last_start = _Overrides(manual[::-1]), _Overrides(manual)
+        self._last_end = _Overrides(manual.append_column("end", ends).sort_by("end"), "end")
+        self._pardons = _Overrides(
+            without_undone(history.filter(pc.equal(history["action"], "pardon")))
+        )
+
+    def with_offences(self, rows: pa.Table, now: int) -> "Blocks":
+        """Those too, and without the ones that had been over for too long by `now`."""
+        rows = rows.filter(pc.equal(rows["action"], "block").fill_null(True))
+        new = np.empty(len(rows), _OFFENCE)
+        new["hash"], new["batch_id"] = hash_text(rows["client"].combine_chunks()), rows["batch_id"]
+        new["start"], new["end"] = map(microseconds, (rows["event_time"], rows["expires_at"]))
+        new, old = new[np.argsort(new["hash"])], self._offences
+        both, other = np.insert(old, old["hash"].searchsorted(new["hash"]), new), copy.copy(self)
+        other._offences = both[both["end"] > now - MEMORY]
+        return other
+
+    def refused(self, requests: pa.Table) -> Mask:
+        """Which rows of `requests` got a refusal while their client was blocked."""
+        found = as_mask(pc.is_in(requests["status"].combine_chunks(), _REFUSALS)).copy()
+        if len(places := np.flatnonzero(found)):
+            rows = requests.select(["client", "list_name", "event_time", "received_at", "batch_id"])
+            found[places] = self._were_blocked(rows.take(places).combine_chunks().to_batches()[0])
+        return found
+
+    def _were_blocked(self, rows: pa.RecordBatch) -> Mask:
+        clients, arrivals = rows["client"], microseconds(rows["received_at"])
+        logged = microseconds(rows["event_time"])
+        # A block that ended before this, or was lifted by then, was no longer enforced.
+        over = np.minimum(logged, arrivals) - _LAG
+        pardoned = self._pardons.times(clients, _NEVER)
+        lifted = np.where(pardoned < over, pardoned, -_NEVER)
+
+        found = as_mask(pc.not_equal(rows["list_name"], DEMO_LIST_NAME)) & (lifted == -_NEVER)
+        found |= (
+            (self._first_start.times(clients, _NEVER) <= logged + _LAG)
+            & (self._last_end.times(clients, -_NEVER) >= over)
+            & (self._last_start.times(clients, -_NEVER) > lifted)
+        )
+        hashes = hash_text(widened(clients))
+        firsts = self._offences["hash"].searchsorted(hashes)
+        counts = self._offences["hash"].searchsorted(hashes, "right") - firsts
+        own, offences = (
+            np.repeat(np.arange(len(rows)), counts),
+            self._offences[runs_of(firsts, counts)],
+        )
+        is_in_force = (
+            (offences["start"] < logged[own])
+            & (offences["start"] > lifted[own])
+            & (offences["end"] >= np.maximum(over, arrivals - MEMORY)[own])
+            & (offences["batch_id"] < rows["batch_id"].to_numpy()[own])
+        )
+        found[own[is_in_force]] = True
+        return found
+
+
+class _Overrides:
+    """A client finds the time of the last row that covers it."""
+
+    def __init__(self, rows: pa.Table, column: str = "event_time") -> None:
+        self._overlay, self._times = Overlay(rows["client"].to_pylist()), microseconds(rows[column])
+
+    def times(self, clients: pa.StringArray, otherwise: int) -> Integers:
+        return np.append(self._times, otherwise)[self._overlay.find(clients)]
