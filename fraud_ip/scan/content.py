@@ -100,8 +100,8 @@ def read_runs(
 ) -> Iterator[Run]:
     """The lines after `start`, without holes. A run has about that `share` of a block.
 
-    A last line without a newline is a run of its own, if the file has been `quiet` for long
-    enough. If not, `leave` hears of it.
+    A last line without a newline is read if the file has been `quiet` for long enough. If not,
+    `leave` hears of it. One that may be cut short is a run of its own.
     """
     above, extent = _bytes_before(file, start.size, CONTEXT_BYTES), start
     if above and not above.endswith(b"\n"):  # see `completed_line`
@@ -121,13 +121,17 @@ def read_runs(
                 extent = end
             else:
                 line, last = b"", line
-        if data := b"".join((whole, line)):
-            above = (above + data[-CONTEXT_BYTES:])[-CONTEXT_BYTES:]
-            yield Run(holes.removed(data), extent, file.raw_bytes_read)
-        if last and _is_due(ending := ending_of(last, above), file, quiet):
-            yield Run(last, end, file.raw_bytes_read, not ending.is_evidence)
-        elif last:
+        data = b"".join((whole, line))
+        above = (above + data[-CONTEXT_BYTES:])[-CONTEXT_BYTES:]
+        if last and not _is_due(ending := ending_of(last, above), file, quiet):
             leave(ending)
+            last = b""
+        elif last and ending.is_evidence:
+            data, extent, last = data + last, end, b""
+        if data:
+            yield Run(holes.removed(data), extent, file.raw_bytes_read)
+        if last:
+            yield Run(last, end, file.raw_bytes_read, is_cut=True)
 
 
 def completed_line(file: LogStream, name: str, quiet: float, size: int) -> Completed | None:

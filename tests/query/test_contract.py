@@ -121,7 +121,7 @@ def test_on_local_tables_no_spark_is_even_imported(stored, tmp_path, args):
 
 def test_the_documented_ways_to_read_the_tables_work(tmp_path, monkeypatch, capsys):
     own = Scan(tmp_path, options={"output.path": str(tmp_path / "fraud-ip-data")})
-    (tmp_path / "access.log").write_text("\n".join(LINES))
+    (tmp_path / "access.log").write_text("\n".join(LINES) + "\n")
     scan_files(own.settings(), [tmp_path / "access.log"])
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/tables.md").read_text())
