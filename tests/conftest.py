@@ -12,18 +12,11 @@ from servers.cluster import Cluster
 
 from tests.support.shop import Shop
 
-#: A test that needs one of these, or lies in tests/cluster, is in the tier of `--cluster`.
-CLUSTER_FIXTURES = {
-    "old_kafka",
-    "three_kafkas",
-    "hbase",
-    "hdfs",
-    "yarn",
-    "metastore2",
-    "metastore4",
-    "hiveserver",
-}
-SERVER_FIXTURES = {"kafka", "secure_kafka", *CLUSTER_FIXTURES}
+#: A test that needs one of these is in the tier of `--release`, as is one that is marked so.
+RELEASE_FIXTURES = {"old_kafka", "three_kafkas"}
+#: Of the others, one that needs one of these or lies in tests/cluster is in that of `--cluster`.
+CLUSTER_FIXTURES = {"hbase", "hdfs", "yarn", "metastore2", "metastore4", "hiveserver"}
+SERVER_FIXTURES = {"kafka", "secure_kafka", *CLUSTER_FIXTURES, *RELEASE_FIXTURES}
 _servers = {}
 _last_users = {}
 
@@ -32,9 +25,11 @@ _last_users = {}
 def pytest_collection_modifyitems(items):
     for item in items:
         needed = set(item.fixturenames)
+        if needed & RELEASE_FIXTURES:
+            item.add_marker(pytest.mark.release)
         if needed & CLUSTER_FIXTURES or item.path.parent.name == "cluster":
             item.add_marker(pytest.mark.cluster)
-        if needed & SERVER_FIXTURES or item.get_closest_marker("cluster"):
+        if needed & SERVER_FIXTURES or any(map(item.get_closest_marker, ("cluster", "release"))):
             item.add_marker(pytest.mark.slow)
 
 

@@ -25,7 +25,7 @@ from tests.cluster.shell import Shell
 from tests.kafka.reading import values
 from tests.support.product import PRODUCER, flags, log_line, run
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(1500)]  # the first test waits for the run
+pytestmark = [pytest.mark.release, pytest.mark.timeout(1500)]  # the first test waits for the run
 
 TICKET_SECONDS, TOKEN_SECONDS = 30, 60
 NO_TICKET = "there is no valid Kerberos ticket"

@@ -19,7 +19,9 @@ HOURS = "SELECT dt, hr, records, fraud_records FROM fraud_rate ORDER BY dt"
 BOTH_HOURS = [("2001-03-05", "10", 2, 1), ("2024-03-05", "11", 2, 2)]
 
 
-@pytest.fixture(scope="module", params=["metastore2", "metastore4"])
+@pytest.fixture(
+    scope="module", params=["metastore2", pytest.param("metastore4", marks=pytest.mark.release)]
+)
 def shell(request, hdfs):
     metastore = request.getfixturevalue(request.param)
     metastore.start()

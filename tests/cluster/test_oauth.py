@@ -19,7 +19,7 @@ from tests.kafka.reading import values
 from tests.support.pipeline import Spawned
 from tests.support.product import FRAUD_IP, QUICK_JVM, log_line, rows
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.release
 URL = "kafka.sasl.oauthbearer.token.endpoint.url"
 
 

@@ -12,7 +12,7 @@ from tests.cluster.shell import Shell
 from tests.support.pipeline import BAD, GOOD, Pipeline
 from tests.support.product import log_line
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.release, pytest.mark.timeout(900)]
 
 
 @pytest.mark.parametrize("minor", sparks.OTHERS)

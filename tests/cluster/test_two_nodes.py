@@ -14,6 +14,8 @@ from tests.cluster.hadoop import fetch
 from tests.support.pipeline import Pipeline
 from tests.support.product import JAVA_OPTIONS, wait_until
 
+pytestmark = pytest.mark.release
+
 
 @pytest.fixture
 def master(tmp_path):

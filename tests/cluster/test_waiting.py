@@ -12,6 +12,8 @@ from servers.server import free_port
 from tests.cluster.hadoop import QUICK_YARN, Submit
 from tests.support.product import flags
 
+pytestmark = pytest.mark.release
+
 
 @pytest.fixture
 def keys(secure_kafka, hdfs, yarn, topic):

@@ -58,7 +58,7 @@ def test_the_wheel_claims_only_its_own_names(wheel):
     }
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.release)])
 def test_the_installed_demo_ends_with_its_totals_and_leaves_no_process(
     source, wheel, repository, tmp_path
 ):

@@ -60,7 +60,7 @@ def test_polls_are_small_after_a_start_and_a_long_message_and_large_otherwise(
     assert [records // polls[0] for records in polls] == [1, 8, 8, 2]
 
 
-@pytest.mark.cluster
+@pytest.mark.release
 def test_long_flagged_lines_pass_through_alerts_query_hunt_and_audit_in_a_small_jvm(pipeline):
     alerts = f"{pipeline.topic}-alerts"
     keys = {"output.topic": alerts, "spark.driver.memory": "640m", "spark.master": "local[4]"}

@@ -51,6 +51,7 @@ def test_sigkill_at_random_moments_loses_and_repeats_nothing_though_the_list_cha
     assert not list(pipeline.output.glob("_staging/*"))
 
 
+@pytest.mark.release
 def test_a_throttled_dstream_outlives_its_executor_and_ends_cleanly_on_sigterm(
     pipeline, metastore2
 ):
@@ -95,6 +96,7 @@ def test_a_throttled_dstream_outlives_its_executor_and_ends_cleanly_on_sigterm(
     assert min(batches, key=lambda batch: batch["batchId"])["inputSize"] == 100
 
 
+@pytest.mark.release
 @pytest.mark.timeout(900)
 def test_hdfs_the_metastore_and_hbase_may_each_be_away(pipeline, hdfs, metastore2, hbase):
     name = f"t{uuid.uuid4().hex}"

@@ -19,7 +19,7 @@ def script(name, *args):
     return subprocess.run(command, capture_output=True, text=True, env=env, timeout=580)
 
 
-@pytest.mark.cluster
+@pytest.mark.release
 def test_a_short_chaos_ends_with_a_clean_audit_and_count():
     faults = ("kill its JVM", "kill its Python workers", "pause the job", "restart kafka")
     only = (f"--only={name}" for name in faults)
@@ -29,7 +29,7 @@ def test_a_short_chaos_ends_with_a_clean_audit_and_count():
     assert ", ".join(f"{name} x1" for name in faults) in done.stdout
 
 
-@pytest.mark.cluster
+@pytest.mark.release
 def test_a_short_soak_leaks_no_threads_or_files():
     """So short a run is all warm-up for memory, batch time and the JVM's thread pools."""
     done = script("soak", "--batches=50")
