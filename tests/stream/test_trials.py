@@ -10,13 +10,22 @@ from trials.soak import Trend
 
 from tests.support.product import ROOT
 
+#: Has the job's driver, and no other process, keep 3 MB more every second.
+LEAK = """
+import sys, threading, time
 
-def script(name, *args):
-    command, env = (
-        [ROOT / "scripts" / name, *args],
-        os.environ | {"FRAUD_IP_PYTHON": sys.executable},
-    )
-    return subprocess.run(command, capture_output=True, text=True, env=env, timeout=580)
+def leak(kept=[]):
+    while not time.sleep(1):
+        kept.append(b"x" * 3_000_000)
+
+if sys.orig_argv[1:4] == ["-m", "fraud_ip", "stream"]:
+    threading.Thread(target=leak, daemon=True).start()
+"""
+
+
+def script(name, *args, **env):
+    command, env = [ROOT / "scripts" / name, *args], {"FRAUD_IP_PYTHON": sys.executable, **env}
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | env)
 
 
 @pytest.mark.release
@@ -30,13 +39,21 @@ def test_a_short_chaos_ends_with_a_clean_audit_and_count():
 
 
 @pytest.mark.release
-def test_a_short_soak_leaks_no_threads_or_files():
-    """So short a run is all warm-up for memory, batch time and the JVM's thread pools."""
-    done = script("soak", "--batches=50")
-    counted = re.findall(r"(?m)^(?:.* open files|(?!JVM).* threads) .*", done.stdout)
-    assert len(counted) == 5 and all(line.endswith("flat") for line in counted), done
+@pytest.mark.timeout(1200)
+def test_a_soak_past_its_warm_up_leaks_no_memory_threads_or_files():
+    """Batch time is left to the full soak, since it depends on the machine's other work."""
+    done = script("soak", "--batches=250")
+    measures = re.findall(r"(?m)^(.*?) +(MB|threads|open files) .* (\w+)$", done.stdout)
+    assert len(measures) == 10, done.stderr
+    assert [each for each in measures if each[-1] != "flat"] == [], done.stdout
     assert "each exactly once" in done.stdout, done.stderr
-    assert done.returncode == ("GROWING" in done.stdout)
+
+
+@pytest.mark.release
+def test_a_soak_fails_if_the_job_leaks_memory(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(LEAK)
+    done = script("soak", "--batches=50", PYTHONPATH=str(tmp_path), TMPDIR=str(tmp_path))
+    assert done.returncode == 1 and "not flat: driver Python (MB)" in done.stderr, done
 
 
 def test_a_leak_is_not_flat_but_warm_up_and_peaks_are():
