@@ -1,7 +1,6 @@
 """Reads a log as lines from a saved position, and knows the position that it has reached."""
 
 import io
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -74,14 +73,14 @@ class Cursor:
         self._sent_unended = self._digest(line)
         return [(self._lines + 1, line)]
 
-    def is_half_written(self, quiet: float = math.inf) -> bool:
-        """At the end: whether the last line is cut short, or may be in a file so briefly quiet."""
+    def is_half_written(self, quiet: float) -> bool:
+        """At the end: whether the last line may still grow, in a file that is so briefly quiet."""
         line = holes.removed(self._open_line).removesuffix(b"\r")
         if not line or self._digest(line) == self._sent_unended or len(line) >= self._keep - 1:
             return False
         ending = ending_of(line, self._tail)
         may_grow = quiet < ending.patience and not self._stream.is_packed
-        return ending is Ending.CUT or (may_grow and len(line.split()) >= FEWEST_FIELDS)
+        return may_grow and (ending is Ending.CUT or len(line.split()) >= FEWEST_FIELDS)
 
     def position(self) -> Position:
         """The position after all lines given so far."""

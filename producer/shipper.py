@@ -50,14 +50,6 @@ def check_readable(name: str) -> None:
             LogStream(FileView(file), name, keep_hole=True)
 
 
-def _unended_line(cursor: Cursor, name: str, quiet: float = math.inf) -> list[Line]:
-    """The job would take a half-written line for a whole one, and might block its client."""
-    if not cursor.is_half_written(quiet):
-        return cursor.unended_line()
-    log.warning("%s: its last line has no newline and seems half written, so it is left", name)
-    return []
-
-
 class Shipper:
     def __init__(self, publisher: Publisher, topic: str, positions: Positions, stop: Stop) -> None:
         self._publisher, self._topic, self._positions = publisher, topic, positions
@@ -105,7 +97,9 @@ class Shipper:
 
     def ship_unended_line(self, cursor: Cursor, name: str, quiet: float = math.inf) -> None:
         """Send a last line that lacks a newline, of a log that has not changed for `quiet` s."""
-        if not self._stop.requested and (lines := _unended_line(cursor, name, quiet)):
+        if cursor.is_half_written(quiet):
+            log.warning("%s: its last line may be half written, so it is left for next time", name)
+        elif not self._stop.requested and (lines := cursor.unended_line()):
             self._deliver(lines, name)
             self._save(cursor)
 
@@ -136,7 +130,7 @@ class Shipper:
             cursor = Cursor(LogStream(Pipe(file, self._stop), name), self._publisher.largest_record)
             while (lines := cursor.whole_lines()) is not None:
                 self._deliver_patiently(lines, name, patience)
-            self._deliver_patiently(_unended_line(cursor, name), name, patience)
+            self._deliver_patiently(cursor.unended_line(), name, patience)
 
     def _deliver_patiently(self, lines: Sequence[Line], name: str, patience: float) -> None:
         deadline = time.monotonic() + patience

@@ -12,7 +12,7 @@ from fraud_ip.logs.fields import Format, gathered, read_fields, trimmed
 from fraud_ip.logs.formats import formats_of
 from fraud_ip.logs.patterns import Columns, matches
 from fraud_ip.logs.proxies import TrustedProxies
-from fraud_ip.logs.requests import REQUEST_SCHEMA, request_columns
+from fraud_ip.logs.requests import REQUEST_SCHEMA, request_columns, with_open_quotes
 from fraud_ip.logs.times import as_timestamps, parse_times
 from fraud_ip.settings import Settings
 
@@ -119,7 +119,8 @@ class LogParser:
         return gathered(parts, len(lines))
 
     def _read(self, context: str, lines: pa.StringArray) -> Columns:
-        fields = forgery.with_spills(read_fields(self._formats(context), lines), lines)
+        fields = with_open_quotes(read_fields(self._formats(context), lines), lines)
+        fields = forgery.with_spills(fields, lines)
         return forgery.with_other_headers(fields, self.proxies)
 
 

@@ -5,8 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraud_ip.addresses import canonical
-from fraud_ip.base.arrays import Mask, Spans, as_mask, only, replace_rows
+from fraud_ip.base.arrays import Mask, Spans, as_mask, only, replace_rows, take_rows
 from fraud_ip.logs.delimiters import Delimiters, first_spaces, last_spaces
+from fraud_ip.logs.escapes import QUOTE, bare_quotes
 from fraud_ip.logs.patterns import Columns, joined, matches, matches_repeated
 
 REQUEST_SCHEMA = pa.schema(
@@ -22,7 +23,7 @@ REQUEST_SCHEMA = pa.schema(
         "user_agent": pa.string(),
         #: Whether the format has a path or a status that could not be read in this line.
         "is_half_read": pa.bool_(),
-        #: Whether the format has that field, so that a null means that the client sent none.
+        #: Whether the line has that field whole, so that a null means that the client sent none.
         "has_user_agent": pa.bool_(),
     }
 )
@@ -53,10 +54,26 @@ def request_columns(fields: Columns, count: int) -> dict[str, pa.Array]:
         field.name: columns.get(field.name, pa.nulls(count)).cast(field.type)
         for field in REQUEST_SCHEMA
     }
+    absent = pa.nulls(count)
+    agents = fields.get("user_agent", absent)
     return typed | {
         "is_half_read": pa.array(_half_read(fields, typed["path"], typed["status"])),
-        "has_user_agent": fields.get("user_agent", pa.nulls(count)).is_valid(),
+        "has_user_agent": pc.and_(agents.is_valid(), fields.get("open_quote", absent).is_null()),
     }
+
+
+def with_open_quotes(fields: Columns, lines: pa.StringArray) -> Columns:
+    """Marks the lines that were cut inside a quoted field. `Chrome/14` may be `Chrome/140`."""
+    if "user_agent" not in fields:
+        return fields
+    lines = pc.coalesce(fields["line"], lines) if "line" in fields else lines
+    agents, lasts = fields["user_agent"], Spans.of(lines).last_bytes()
+    is_closed = (lasts == ord("}")) | ((lasts == QUOTE) & (Spans.of(agents).lengths > 0))
+    if not len(rows := np.flatnonzero(~is_closed & as_mask(agents.is_valid()))):
+        return fields
+    spans, is_open = Spans.of(take_rows(lines, rows)).packed(), np.zeros(len(lines), np.bool_)
+    is_open[rows] = Delimiters(spans, bare_quotes(spans)).counts % 2
+    return fields | {"open_quote": only(is_open, agents)} if is_open.any() else fields
 
 
 def split_request(requests: pa.StringArray) -> Columns:

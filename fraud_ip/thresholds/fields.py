@@ -34,6 +34,10 @@ class Fields:
     """Rows of `requests`, with the column `has_user_agent`."""
 
     def __init__(self, requests: pa.Table, lists: Mapping[str, Membership]) -> None:
+        agents, is_whole = requests["user_agent"], requests["has_user_agent"]
+        if not pc.all(pc.or_(is_whole, agents.is_null())).as_py():  # a part of one says nothing
+            place = requests.column_names.index("user_agent")
+            requests = requests.set_column(place, "user_agent", pc.if_else(is_whole, agents, None))
         self._requests, self._lists = requests, lists
         self._columns: dict[str, pa.Array] = {}
         self._numbers: dict[str, Integers] = {}
@@ -84,7 +88,7 @@ class Fields:
         return as_mask(self._requests[field].is_null().combine_chunks())
 
     def has_user_agent(self) -> Mask:
-        """Whose log format has the field, be it empty or not."""
+        """Whose line has the field whole, be it empty or not."""
         return as_mask(self._column("has_user_agent"))
 
     def listed(self, name: str, rows: Rows) -> Mask:

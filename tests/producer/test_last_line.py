@@ -2,18 +2,21 @@
 
 import os
 
-import pytest
-
 from tests.scan.test_last_line import COMBINED, COMMON, CUT
 
 
-@pytest.mark.parametrize("name", ["access.log", "access.log.1"])
-def test_a_cut_line_is_sent_only_whole(shipping, tmp_path, caplog, name):
+def test_a_cut_line_of_a_live_log_is_sent_only_whole(shipping, tmp_path, caplog):
     for content in (CUT, COMBINED, COMBINED + "\n"):
-        (tmp_path / name).write_text(f"{COMBINED}\n{content}")
-        shipping.ship(tmp_path / name)
+        (tmp_path / "access.log").write_text(f"{COMBINED}\n{content}")
+        shipping.ship(tmp_path / "access.log")
     assert shipping.received() == [COMBINED.encode()] * 2
-    assert caplog.text.count("seems half written") == 1
+    assert caplog.text.count("may be half written") == 1
+
+
+def test_the_cut_line_of_a_finished_log_is_not_lost(shipping, tmp_path):
+    (tmp_path / "access.log.1").write_text(f"{COMBINED}\n{CUT}")
+    shipping.ship(tmp_path / "access.log.1")
+    assert shipping.received() == [COMBINED.encode(), CUT.encode()]
 
 
 def test_a_line_that_may_lack_digits_waits_until_its_file_is_quiet(shipping, tmp_path):
