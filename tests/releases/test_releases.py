@@ -17,11 +17,12 @@ from fraud_ip.warehouse.catalog import open_tables
 from fraud_ip.warehouse.commit import Counts
 from fraud_ip.warehouse.opening import open_writer
 from fraud_ip.warehouse.upkeep import compact_all
-from tests.releases.write import GUESSER, LOG, MESSAGES, RULES, SLOW_GUESSER
+from tests.releases.write import GUESSER, LOG, MESSAGES, PARDONED, RULES, SLOW_GUESSER
 from tests.support.pipeline import Pipeline, identity
-from tests.support.product import MANY_CORES, QUICK_JVM, log_line, rows
+from tests.support.product import MANY_CORES, QUICK_JVM, log_line, rows, run
 
-RELEASES = sorted(log.parent for log in Path(__file__).parent.glob("*/_commits"))
+#: Oldest first.
+RELEASES = [Path(__file__).with_name(commit) for commit in ("3b5b650", "73f3ea5")]
 RECORDS = sorted([*MESSAGES, *LOG.encode().splitlines()])
 ONE_MORE = log_line(SLOW_GUESSER, "05/Mar/2024:10:01:30 +0000", "/login", 401)
 
@@ -55,10 +56,14 @@ def test_a_scan_goes_on_from_its_position_and_its_windows(settings, tmp_path):
 
 
 def test_its_compaction_is_finished(settings):
+    output = Path(settings.output_path)
+    begun, hours = (
+        len(list(output.glob(f"{top}*/dt=2024-03-05/hr=10"))) for top in ("_compacted/*/", "")
+    )
     with open_writer(settings, "tables compact", threading.Event()) as writer:
-        assert compact_all(writer, 0.01, threading.Event()) == 2
+        assert compact_all(writer, 0.01, threading.Event()) == begun >= 2
     assert records(settings) == RECORDS
-    assert len(list(Path(settings.output_path).glob("*/dt=2024-03-05/hr=10/*"))) == 3
+    assert len(list(output.glob("*/dt=2024-03-05/hr=10/*"))) == hours
 
 
 @pytest.mark.slow
@@ -71,6 +76,7 @@ def test_it_is_queried_and_audits_clean_before_and_after_a_scan(settings, tmp_pa
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("settings", RELEASES[:1], indirect=True)
 def test_its_hours_are_said_to_lack_requests_until_they_are_rebuilt(settings, tmp_path):
     scan_on(settings, tmp_path)
     (tmp_path / "later.log").write_text(log_line(GUESSER, "05/Mar/2024:11:00:00 +0000"))
@@ -84,6 +90,16 @@ def test_its_hours_are_said_to_lack_requests_until_they_are_rebuilt(settings, tm
     assert audit(settings).damage == []
     counts = "SELECT count(path), count_if(is_fraud), count(list_name) FROM requests"
     assert tuple(open_tables(settings).sql(counts).first()) == (10, 2, 2)
+
+
+@pytest.mark.parametrize("settings", RELEASES[1:], indirect=True)
+def test_its_pardon_holds_and_can_be_undone(settings):
+    def exported():
+        return run("export", settings=settings.given).stdout.split()
+
+    assert exported() == ["203.0.113.1"]
+    run("undo", PARDONED, settings=settings.given)
+    assert exported() == ["203.0.113.1", PARDONED]
 
 
 def test_the_job_goes_on(settings, kafka, topic, tmp_path):

@@ -22,6 +22,8 @@ RULES = {
     "thresholds": {"login": {"count": 3, "within": "5m", "status": 401}},
 }
 GUESSER, SLOW_GUESSER = "198.51.100.1", "198.51.100.2"
+#: It is on the list. 3b5b650 had no pardons.
+PARDONED = "203.0.113.2"
 MESSAGES = [log_line("203.0.113.1").encode(), log_line("2001:db8::1").encode(), b"\xff\xfe !"]
 #: One offender, and a client that is one request short of being the next.
 LOG = "".join(
@@ -48,6 +50,7 @@ def write(release, target, work):
                 producer.send("iprecords", message, partition=number % 2).get(30)
         assert start("stream", "--until-caught-up", *flags(broker.properties)).wait() == 0
     assert start("scan", "access.log").wait() == 0
+    assert start("pardon", PARDONED, "--reason=a customer", "--author=desk").wait() == 0
     with start("tables", "compact") as compaction:  # stopped in its grace
         commits = (target / "_commits").glob
         wait_until(lambda: any("_compacted/" in file.read_text() for file in commits("[0-9]*")))
