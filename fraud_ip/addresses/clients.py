@@ -21,7 +21,7 @@ _DECORATED = (
 # The last label starts with a letter, so that a mistyped address is not taken for a name.
 _HOST_NAME = r"^(?:\w[\w-]*\.)*[a-z](?:[\w-]*\w)?$"
 # Nor is it if a letter has slipped into that label, as in 203.0.113.l7 or 2O3.0.113.x.
-_MISTYPED = r"^(?:[\dilo]{1,3}\.){3}[^.]+$|^\d+\.\d+\.[a-z]\d+$"
+_MISTYPED = r"^(?:[\dilo]{1,3}\.){3}(?:[^.]*\d[^.]*|[a-z]|[ilox]{2,3})$|^\d+\.\d+\.[a-z]\d+$"
 
 
 def canonical(text: pa.StringArray) -> pa.StringArray:

@@ -41,6 +41,7 @@ def override(
     start_quickly(settings)
     from fraud_ip.analysis.standing import open_decider
     from fraud_ip.decisions import overriding
+    from fraud_ip.decisions.decider import LISTED, OFFENCE
     from fraud_ip.decisions.ledger import Ledger, require_tables
     from fraud_ip.decisions.networks import decisions
 
@@ -61,7 +62,8 @@ def override(
     say(*lines)
     with _unless_unreadable("the decision that follows"), open_decider(settings) as decider:
         (decision,) = decisions(decider, [wanted.client])
-        say(str(decision))
+        is_partial = overriding.is_wide(wanted.client) and decision.basis in (LISTED, OFFENCE)
+        say("Part of " * is_partial + str(decision))
         if action == "block" and not decision.blocked:
             log.warning("the block is recorded, but has no effect while that holds")
 

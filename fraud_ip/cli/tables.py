@@ -12,6 +12,7 @@ from fraud_ip.errors import UsageError
 from fraud_ip.settings import Settings
 from fraud_ip.storage import local_path, open_storage
 from fraud_ip.warehouse import hql, layout
+from fraud_ip.warehouse.retention_keys import retention_of
 
 
 @click.group("tables")
@@ -90,7 +91,7 @@ def expire(settings: Settings, yes: bool, output_format: str) -> None:
     from fraud_ip.warehouse.commit_log import CommitLog
     from fraud_ip.warehouse.opening import open_writer
 
-    keep, now = retention.retention_of(settings), time.time()
+    keep, now = retention_of(settings), time.time()
     if not keep:
         raise UsageError("no table has a retention; set one, such as retention.all=30d")
     storage = open_storage(settings.output_path, settings.spark)

@@ -35,7 +35,7 @@ def _resembled(name: str, packed: Collection[str]) -> str | None:
     words = re.findall(r"[^\W_]+", name)
     for pack in PACKS:
         if (meant := f"{pack}.{'-'.join(words)}") in packed:
-            return meant
+            return None if "scraping" in words else meant  # which may well count every request
         tails = [
             "-".join(words[at + 1 :])
             for at, word in enumerate(words[:2])

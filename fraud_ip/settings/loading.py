@@ -46,7 +46,7 @@ def load_settings(
     parsed = {
         attribute: _parse(key, given[key.name], assignments[key.name].origin)
         if key.name in given
-        else _default(key, path.parent if path else here)
+        else _default(key, path.parent if path and path.is_file() else here)
         for attribute, key in KEYS.items()
     }
     settings = Settings(

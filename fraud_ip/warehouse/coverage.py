@@ -17,7 +17,7 @@ from fraud_ip.warehouse import layout
 from fraud_ip.warehouse.commit import State
 from fraud_ip.warehouse.commit_log import CommitLog
 from fraud_ip.warehouse.layout import RAW, REQUESTS, Partition
-from fraud_ip.warehouse.retention import retention_of
+from fraud_ip.warehouse.retention_keys import retention_of
 
 log = logging.getLogger(__name__)
 _MOST_RUNS_NAMED = 5

@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fraud_ip.settings import Settings
 from fraud_ip.storage import Entry, Storage
 from fraud_ip.warehouse import layout, parquet, removal, stored_rows
 from fraud_ip.warehouse.commit import Move, State
@@ -31,20 +30,6 @@ class Expired:
     #: If offences in force keep the partition: the files to write again without the others.
     thinned: Sequence[str] = ()
     as_of: float = 0
-
-
-def retention_of(settings: Settings) -> dict[str, float]:
-    """Seconds to keep, for the tables that have a retention.
-
-    `overrides` has none. It holds no line of a log, and even an expired pardon ends offences.
-    """
-    chosen = {
-        layout.RAW: settings.retention_iprecords,
-        layout.FRAUD: settings.retention_fraudips,
-        layout.OFFENDERS: settings.retention_offenders,
-        layout.REQUESTS: settings.retention_requests or settings.retention_iprecords,
-    }
-    return {t: seconds for t, own in chosen.items() if (seconds := own or settings.retention_all)}
 
 
 def find_expired(

@@ -11,7 +11,8 @@ from fraud_ip.settings import Settings
 from fraud_ip.warehouse.compaction import Compactor
 from fraud_ip.warehouse.inbox_reader import InboxReader
 from fraud_ip.warehouse.merging import Merger
-from fraud_ip.warehouse.retention import enforce, retention_of
+from fraud_ip.warehouse.retention import enforce
+from fraud_ip.warehouse.retention_keys import retention_of
 from fraud_ip.warehouse.writer import Writer
 
 _EXPIRY_SECONDS = 300

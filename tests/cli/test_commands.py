@@ -26,7 +26,7 @@ def test_help_lists_every_command_and_loads_no_heavy_library():
         (["scan", "nothing.log"], "nothing.log"),
         (["query", "top-offender"], "top-offenders"),
         (["status", "--set", "output.path=s3a://bucket/x"], "rename atomically"),
-        (["tables", "expire"], "retention.iprecords"),
+        (["tables", "expire"], "retention.all"),
     ],
 )
 def test_bad_usage_exits_2_with_its_cause_and_writes_nothing(tmp_path, monkeypatch, args, cause):

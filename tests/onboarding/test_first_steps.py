@@ -112,7 +112,7 @@ def test_what_init_suggests_is_valid_and_what_it_is_given_is_kept_but_for_secret
     assert names == ["my: own", "spamhaus-drop", "spamhaus-drop-v6", "ipsum", "googlebot"]
     monkeypatch.setenv("ALERTS_URL", "json://127.0.0.1"), monkeypatch.setenv("NAME", "value")
     config.write_text(uncommented(config))
-    assert load_settings(config).retention_iprecords
+    assert load_settings(config).retention_all
 
 
 def test_doctor_names_each_failure_with_its_remedy(tmp_path):

@@ -54,7 +54,7 @@ def test_a_pack_that_is_not_turned_on_is_named(name, remedy):
     [
         *(
             (name, NUMBERS, "web")
-            for name in ("flood", "web", "web-flood", "shop.login", "webhook")
+            for name in ("flood", "web", "web-flood", "shop.login", "webhook", "scraping")
         ),
         *((name, f"{NUMBERS}, status: 401", "web") for name in ("login", "web-login")),
         ("login", NUMBERS, ""),

@@ -9,7 +9,7 @@ from fraud_ip.ingest.rebuild import rebuild
 from fraud_ip.scan.scanner import scan_files
 from fraud_ip.stream.status import read_status
 from fraud_ip.warehouse.commit import Counts
-from fraud_ip.warehouse.retention import retention_of
+from fraud_ip.warehouse.retention_keys import retention_of
 from tests.scan.scanning import LISTED, lines
 from tests.support.mmdb import write_mmdb
 from tests.support.product import log_line
@@ -42,6 +42,7 @@ def test_each_readable_line_is_a_row_with_its_verdict_origin_and_place(site):
         "host": "shop.example",
         "user_name": "ann",
         "is_fraud": True,
+        "is_forgeable": False,
     }
     shared = other.keys() & raw[0].keys()
     assert {name: other[name] for name in shared} in [{n: row[n] for n in shared} for row in raw]

@@ -140,7 +140,11 @@ def test_the_default_output_path_follows_the_file_and_not_the_working_folder(
     (elsewhere := tmp_path / "elsewhere").mkdir()
     monkeypatch.chdir(elsewhere)
     assert load("").output_path == str(tmp_path / "fraud-ip-data")
-    assert load_settings().output_path == str(elsewhere / "fraud-ip-data")
+    assert (
+        load_settings().output_path
+        == load_settings("/dev/null").output_path
+        == str(elsewhere / "fraud-ip-data")
+    )
 
     (elsewhere / "fraud-ip-data").mkdir()
     with pytest.raises(UsageError, match=r"elsewhere/fraud-ip-data is\. Set output\.path"):

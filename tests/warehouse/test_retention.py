@@ -11,7 +11,8 @@ from fraud_ip.settings import load_settings
 from fraud_ip.warehouse import layout, parquet, stored_rows
 from fraud_ip.warehouse.commit import Counts
 from fraud_ip.warehouse.layout import FRAUD, OFFENDERS, RAW, REQUESTS, Partition
-from fraud_ip.warehouse.retention import enforce, retention_of
+from fraud_ip.warehouse.retention import enforce
+from fraud_ip.warehouse.retention_keys import retention_of
 from fraud_ip.warehouse.snapshot import take_snapshot
 from fraud_ip.warehouse.writer import StagedFile
 from tests.support.faulty_storage import FaultyStorage, InjectedFault
