@@ -19,8 +19,6 @@ from tests.cluster.hadoop import (
 )
 from tests.support.product import JAVA_OPTIONS, json_lines, log_line, run
 
-pytestmark = pytest.mark.release
-
 LOOKUP = """
 class Suffix:
     def __init__(self, settings):

@@ -28,7 +28,7 @@ from tests.cluster.sample import sample
 from tests.support.mmdb import write_mmdb
 from tests.support.product import PRODUCER, run
 
-pytestmark = pytest.mark.timeout(1500)  # the first test waits for the whole run
+pytestmark = [pytest.mark.release, pytest.mark.timeout(1500)]  # the first test waits for the run
 
 LINES = 300_000
 MASTER, EXECUTOR = "ApplicationMaster", "YarnCoarseGrainedExecutorBackend"

@@ -6,6 +6,8 @@ import signal
 import uuid
 from datetime import datetime, timezone
 
+import pytest
+
 from tests.analysis.scans import line_at
 from tests.cluster.hadoop import upload
 from tests.cluster.shell import Shell
@@ -17,6 +19,7 @@ from tests.support.shop import ATTACKER
 SCANNED, LATER = "192.0.2.9", "192.0.2.10"
 
 
+@pytest.mark.release
 def test_a_pardon_and_a_scan_reach_the_job_the_export_and_the_console(
     kafka, hdfs, metastore2, topic, tmp_path
 ):

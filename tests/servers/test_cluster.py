@@ -53,6 +53,7 @@ def test_bad_usage_is_refused_before_anything_starts(tmp_path, arguments, messag
     assert message in done.stderr
 
 
+@pytest.mark.release
 def test_every_server_listens_on_loopback_only(
     kafka, secure_kafka, hbase, hdfs, yarn, metastore2, metastore4, hiveserver
 ):

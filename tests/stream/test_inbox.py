@@ -4,6 +4,8 @@ import contextlib
 from collections import Counter
 from datetime import datetime, timedelta, timezone
 
+import pytest
+
 from tests.analysis.scans import line_at
 from tests.support.pipeline import Spawned, identity
 from tests.support.product import FRAUD_IP, flags
@@ -21,6 +23,7 @@ def beside(pipeline, *args):
         command.kill()
 
 
+@pytest.mark.release
 def test_each_line_is_stored_once_and_the_jobs_windows_go_on(pipeline):
     log = pipeline.folder / "old.log"
     with log.open("w") as file:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pytest
 
 from fraud_ip.addresses import format_ipv4
 from fraud_ip.thresholds import steps
@@ -26,6 +27,7 @@ def addresses(first, count):
     return format_ipv4(np.arange(first, first + count, dtype=np.uint32) + np.uint32(2**24))
 
 
+@pytest.mark.release
 def test_an_offender_is_found_among_ten_million_one_off_clients():
     job, found = Job(rule(count=20, within="5m")), []
     for batch in range(32):

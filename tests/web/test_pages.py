@@ -9,7 +9,7 @@ from datetime import datetime, timedelta, timezone
 import pytest
 
 from fraud_ip.web.pages import client, requests
-from tests.analysis.scans import ENGINES, Scan, line_at
+from tests.analysis.scans import Scan, line_at
 from tests.support.mmdb import write_mmdb
 from tests.support.served import served
 from tests.support.shop import ATTACKER, LISTED, RULES, SHOPPER
@@ -44,7 +44,7 @@ def site(tmp_path_factory):
     return Scan(folder, LINES, RULES + CAMPAIGN, {"geo.databases": geo})
 
 
-@pytest.fixture(scope="module", params=ENGINES)
+@pytest.fixture(scope="module", params=["duckdb", pytest.param("spark", marks=pytest.mark.release)])
 def web(request, site):
     with served(site, {"query.engine": request.param}) as visitor:
         yield visitor
