@@ -37,7 +37,9 @@ def essence(rows):
     return sorted(tuple(row[name] for name in COLUMNS) for row in rows)
 
 
-@pytest.mark.parametrize("engine", ["--no-spark", pytest.param("--spark", marks=pytest.mark.release)])
+@pytest.mark.parametrize(
+    "engine", ["--no-spark", pytest.param("--spark", marks=pytest.mark.release)]
+)
 def test_it_finds_what_a_scan_with_those_rules_finds_and_writes_nothing(
     backtest, folder, lines, tmp_path, engine
 ):
