@@ -18,7 +18,8 @@ def flood(rules, clients, time):
     origin = {"source_id": each("topic"), "source_partition": each(0, pa.int32())}
     table = pa.table(
         {"client": clients, "event_time": moment, "received_at": moment, "path": each("/")}
-        | {"user_agent": each("curl"), "source_offset": np.arange(len(clients)), **origin}
+        | {"user_agent": each("curl"), "has_user_agent": each(True)}
+        | {"source_offset": np.arange(len(clients)), **origin}
     )
     return select_events(rules, table, np.zeros(len(clients), bool), {}, table)
 
