@@ -77,11 +77,11 @@ class Detector:
         lines, hits, requests = map(pa.Table.from_batches, zip(*held, strict=True))
         events = None
         if self.thresholds:
-            allowed = requests["is_allowed"].to_numpy() | known.blocks.refused(requests)
+            allowed = requests["is_allowed"].to_numpy()
             if self.parser.proxies:
                 allowed = allowed | self.parser.proxies.trusts(requests["client"].combine_chunks())
-            tags = known.tags.lists
-            events = select_events(self.thresholds, requests, allowed, tags, lines, self.now)
+            tags, ours = known.tags.lists, known.blocks.refused(requests)
+            events = select_events(self.thresholds, requests, allowed, tags, lines, self.now, ours)
         return Detection(lines, hits, requests if self.keeps_requests else requests[:0], events)
 
     def _detect(self, known: Reference, messages: pa.RecordBatch) -> tuple[pa.RecordBatch, ...]:

@@ -15,7 +15,7 @@ from fraud_ip.geo.index import Geo
 from fraud_ip.ingest import tasks
 from fraud_ip.ingest.judging import Batch, Workers
 from fraud_ip.ingest.manifest import SEPARATOR, Manifest, files_of, read_manifests
-from fraud_ip.ingest.staging import Staged
+from fraud_ip.ingest.staging import Round, Staged
 from fraud_ip.jvm.file_session import file_session
 from fraud_ip.jvm.gateway import transient_errors
 from fraud_ip.jvm.routing import to_shards
@@ -26,6 +26,7 @@ from fraud_ip.settings import Settings
 from fraud_ip.storage import LocalStorage, Storage, local_path
 from fraud_ip.thresholds import pieces
 from fraud_ip.thresholds.steps import Step
+from fraud_ip.warehouse import layout
 
 T = TypeVar("T")
 
@@ -64,14 +65,14 @@ class Executors:
             cores, elsewhere=self._advance, most_rows=self._settings.thresholds_driver_rows
         )
 
-    def _advance(self, batch: Batch, step: Step, paths: Sequence[str]) -> Staged:
-        """Have the executors advance each shard. Pieces are shuffled whole, still compressed."""
-        folder = f"{batch.folder}/shards"
+    def _advance(self, batch: Batch, step: Step, round_: Round, paths: Sequence[str]) -> Staged:
+        """Have the executors run it on each shard. Pieces are shuffled whole, still compressed."""
+        folder = f"{batch.folder}/shards-{layout.tag()}"
         with transient_errors(f"the thresholds of batch {batch.detector.batch_id}"):
             urls = (literal_path(self._storage.url(path)) for path in paths)
             found = self._spark.read.schema(pieces.SQL_SCHEMA).parquet(*urls)
             routed = to_shards(found, pieces.SLOTS, step.shards)
-            task = tasks.ShardTask(step, batch.detector, batch.alerting)
+            task = tasks.ShardTask(step, round_)
             return files_of(self.stage(routed, task, folder, step.shards))
 
     def stage(self, rows: DataFrame, task: tasks.Task, folder: str, count: int) -> list[Manifest]:

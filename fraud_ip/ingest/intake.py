@@ -68,7 +68,7 @@ class Intake:
         self._geo.refresh()
         self._in_force.refresh()
 
-    def begin(self, writer: Committer) -> Batch:
+    def begin(self, writer: Committer, is_live: bool = False) -> Batch:
         rules, now = self._in_force.snapshot, time.time_ns() // 1000
         detector = Detector(
             self.parser,
@@ -80,11 +80,12 @@ class Intake:
         )
         blocks = self._blocks.current(writer, rules.thresholds)
         known = Reference(rules.lookup, rules.tags, self._geo.geo, blocks)
-        return Batch(detector, known, writer.new_staging(), self._alerting)
+        return Batch(detector, known, writer.new_staging(), self._alerting, is_live)
 
-    def has_waiting_requests(self, writer: Committer) -> bool:
-        """Whether a rule in force has requests that are still to be judged."""
-        return self._judge.has_waiting(writer, self._in_force.snapshot.thresholds)
+    def has_due_requests(self, writer: Committer, is_live: bool = False) -> bool:
+        """Whether requests have waited long enough, given that nothing is left to read."""
+        live_at = time.time_ns() // 1000 if is_live else None
+        return self._judge.is_due(writer, self._in_force.snapshot.thresholds, live_at)
 
     def commit(
         self,

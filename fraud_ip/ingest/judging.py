@@ -4,14 +4,15 @@ A batch adds a run and a new index to `_state/`, and leaves most older runs as t
 of the previous index stay as well, so that the previous commit is whole too.
 """
 
+import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from fraud_ip.detect.detector import Detector, Reference
 from fraud_ip.ingest import staging
-from fraud_ip.ingest.staging import Staged
+from fraud_ip.ingest.staging import Round, Staged
 from fraud_ip.storage import Storage
-from fraud_ip.thresholds import pieces, shards, steps
+from fraud_ip.thresholds import pieces, steps
 from fraud_ip.thresholds.clocks import SourcePartition
 from fraud_ip.thresholds.pardons import Pardons
 from fraud_ip.thresholds.pieces import Piece
@@ -36,6 +37,8 @@ class Batch:
     known: Reference
     folder: str
     alerting: bool
+    #: Whether the logs are being followed, so that the next seconds will be read too.
+    is_live: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class Workers:
 
     cores: float = 1
     map: Callable[[Callable[[int], Staged], range], Iterable[Staged]] = map
-    elsewhere: Callable[[Batch, Step, Sequence[str]], Staged] | None = None
+    elsewhere: Callable[[Batch, Step, Round, Sequence[str]], Staged] | None = None
     most_rows: int = 0
 
 
@@ -82,12 +85,13 @@ class Judge:
     def stored_files(self, storage: Storage) -> list[str]:
         return [self._path(entry.name) for entry in storage.list(self._folder)]
 
-    def has_waiting(self, writer: Committer, rules: Sequence[Threshold]) -> bool:
-        if not any(rule.share for rule in rules) or not (index := self.index(writer.state)):
+    def is_due(self, writer: Committer, rules: Sequence[Threshold], live_at: int | None) -> bool:
+        if not any(rule.waits for rule in rules) or not (index := self.index(writer.state)):
             return False
         if (state := self._states.get(index)) is None:
-            state, _ = _read(writer.storage, index)
-        return any(run.is_waiting for run in state.runs)
+            state, upgraded = _read(writer.storage, index)
+            self._states = {index: state} if upgraded is None else {}
+        return steps.is_due(state, rules, live_at)
 
     def judge(
         self,
@@ -116,8 +120,12 @@ class Judge:
             is_scan=is_scan,
             topic_ids=writer.state.topics,
             pardons=self._newest_pardons(writer),
+            live_at=batch.detector.now if batch.is_live else None,
         )
-        written = self._advance(storage, batch, step, inputs, workers)
+        if step.has_questions:
+            inputs += self._run(storage, batch, step, staging.encode_answers, inputs, workers)
+        advance = functools.partial(staging.encode_shard, batch.detector, batch.alerting)
+        written = self._run(storage, batch, step, advance, inputs, workers)
 
         sources = {f"{name}-{n}.parquet": path for n, path in enumerate(written)}
         reports = {file: r for file, path in sources.items() if (r := written[path].report)}
@@ -140,8 +148,14 @@ class Judge:
             self._pardons = Pardons(read_overrides(writer.storage)), rows
         return self._pardons[0]
 
-    def _advance(
-        self, storage: Storage, batch: Batch, step: Step, inputs: Sequence[str], workers: Workers
+    def _run(
+        self,
+        storage: Storage,
+        batch: Batch,
+        step: Step,
+        round_: Round,
+        inputs: Sequence[str],
+        workers: Workers,
     ) -> Staged:
         fits = sum(file.size for file in step.state.files) <= CACHED_BYTES
         names = {file.name for file in step.state.files} if fits else set()
@@ -150,16 +164,15 @@ class Judge:
             return {}
         files = [file for run in step.runs for file in run.files]
         if workers.elsewhere and (step.work > workers.most_rows or not fits):
-            return workers.elsewhere(batch, step, [*inputs, *(self._path(f.name) for f in files)])
+            paths = [*inputs, *(self._path(file.name) for file in files)]
+            return workers.elsewhere(batch, step, round_, paths)
         fresh = [piece for path in inputs for piece in pieces.decode(storage.read(path))]
 
         def advance(shard: int) -> Staged:
             slots = pieces.slots_of(shard, step.shards)
             own = (f for f in files if pieces.overlap(range(f.first_slot, f.end_slot), slots))
             held = (piece for file in own for piece in self._pieces(storage, file, fits))
-            advanced = shards.advance(step, shard, [*fresh, *held])
-            encoded = staging.encode_shard(advanced, batch.detector, batch.alerting)
-            return staging.write(storage, batch.folder, encoded)
+            return staging.write(storage, batch.folder, round_(step, shard, [*fresh, *held]))
 
         parts = workers.map(advance, range(step.shards))
         return {path: label for part in parts for path, label in part.items()}

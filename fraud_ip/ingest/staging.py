@@ -1,7 +1,7 @@
 """Detected rows as Parquet files, each with a label that tells the driver what it holds."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -14,10 +14,10 @@ from fraud_ip.detect.detector import Detection, Detector
 from fraud_ip.detect.filing import HOUR, microseconds
 from fraud_ip.logs.parser import HEADER_LINE
 from fraud_ip.storage import Storage
-from fraud_ip.thresholds import pieces
+from fraud_ip.thresholds import pieces, shards
 from fraud_ip.thresholds.events import Events, Summary
-from fraud_ip.thresholds.shards import Advanced
-from fraud_ip.thresholds.steps import Report
+from fraud_ip.thresholds.pieces import Piece
+from fraud_ip.thresholds.steps import Report, Step
 from fraud_ip.warehouse import layout, parquet
 from fraud_ip.warehouse.commit import Counts
 from fraud_ip.warehouse.layout import FRAUD, OFFENDERS, RAW, REQUESTS, Partition
@@ -41,6 +41,8 @@ class Label:
 Files = Iterator[tuple[Label, pa.Buffer]]
 #: Files in a staging folder, by path.
 Staged = Mapping[str, Label]
+#: What is done with a shard's pieces.
+Round = Callable[[Step, int, Iterable[Piece]], Files]
 
 
 def encode(detections: Iterable[Detection], alerting: bool) -> Files:
@@ -53,7 +55,14 @@ def encode(detections: Iterable[Detection], alerting: bool) -> Files:
         del detection  # or it would be held while the next one is made
 
 
-def encode_shard(advanced: Advanced, detector: Detector, alerting: bool) -> Files:
+def encode_answers(step: Step, shard: int, given: Iterable[Piece]) -> Files:
+    yield Label("events", 0), pieces.encode(shards.answers(step, shard, given))
+
+
+def encode_shard(
+    detector: Detector, alerting: bool, step: Step, shard: int, given: Iterable[Piece]
+) -> Files:
+    advanced = shards.advance(step, shard, given)
     offenders = detector.protected.watched(advanced.offenders)
     offenders = offenders.sort_by([("event_time", "ascending"), ("client", "ascending")])
     added = {
@@ -95,8 +104,8 @@ def counts_of(staged: Staged) -> Counts:
 
 
 def _encode_events(events: Events) -> tuple[Label, pa.Buffer]:
-    data = pieces.encode(pieces.pack(pieces.EVENTS, events.rows))
-    return Label("events", len(events.rows), summary=events.summary), data
+    label = Label("events", sum(events.summary["counted"]), summary=events.summary)
+    return label, pieces.encode(events.packed)
 
 
 def _by_hour(table: str, rows: pa.Table) -> Iterator[tuple[Partition, pa.Table]]:

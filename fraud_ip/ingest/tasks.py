@@ -27,7 +27,7 @@ from fraud_ip.ingest.manifest import SEPARATOR, encode_manifest
 from fraud_ip.lookup import Lookup
 from fraud_ip.lookup.tags import Tags
 from fraud_ip.storage import LocalStorage
-from fraud_ip.thresholds import pieces, shards
+from fraud_ip.thresholds import pieces
 from fraud_ip.thresholds.steps import Step
 from fraud_ip.warehouse import layout
 
@@ -82,19 +82,17 @@ class ShippedBatch:
 
 @dataclass(frozen=True)
 class ShardTask:
-    """The function for `mapInArrow` that advances the thresholds, given a shard's pieces."""
+    """The function for `mapInArrow` that runs a round of a step, given a shard's pieces."""
 
     step: Step
-    detector: Detector
-    alerting: bool
+    round: staging.Round
 
     def __call__(self, routed: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         return _as_lines(self._files(routed), lambda: 0)
 
     def _files(self, routed: Iterator[pa.RecordBatch]) -> staging.Files:
         for shard, given in pieces.by_shard(routed).items():
-            advanced = shards.advance(self.step, shard, given)
-            yield from staging.encode_shard(advanced, self.detector, self.alerting)
+            yield from self.round(self.step, shard, given)
 
 
 def _as_lines(files: staging.Files, longest: Callable[[], int]) -> Iterator[pa.RecordBatch]:

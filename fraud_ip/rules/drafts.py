@@ -23,13 +23,13 @@ from fraud_ip.thresholds.threshold import Threshold
 EXAMPLE = "many-missing:\n  status: 404\n  distinct: path\n  count: 20\n  within: 5m\n"
 _NAME = "the draft"
 _TUNABLE = ("per", "distinct", "count", "within", "expires", "action")
-_SECTIONS = ("block", "allow", "tag", "packs", "paths")
+_SECTIONS = ("block", "allow", "tag", "packs", "paths", "filters", "forms")
 
 
 def read_draft(
     settings: Settings, rules: Rules, loaded: Sequence[LoadedList], lookup: Lookup, text: str
 ) -> Snapshot:
-    """The draft's thresholds alone. They may name the lists and paths of `rules`."""
+    """The draft's thresholds alone. They may use all that `rules` names."""
     edits = _thresholds_in(text)
     edited = parse_rules(rules.content, rules_location(settings), edits)
     if not (thresholds := tuple(rule for rule in edited.thresholds if rule.name in edits)):

@@ -85,12 +85,13 @@ class RulesFile:
 def check_geo(settings: Settings, thresholds: Sequence[Threshold], location: str) -> None:
     """With no geo database nobody has a country, so `not: {country: DE}` is everybody."""
     for rule in () if settings.geo_databases else thresholds:
-        used = [(name, False) for name in (*rule.per, rule.distinct)]
+        keys = (name for seen in rule.questions for name in (*seen.same, seen.other))
+        used = [(name, False) for name in (*rule.per, rule.distinct)] + [(k, True) for k in keys]
         used += [(f.field, neg) for f, neg in rule.leaves if isinstance(f, Text | Number)]
         if geo := sorted((not neg, name) for name, neg in used if name in GEO_SCHEMA.names):
             (is_harmless, name), *_ = geo
             problem = f"threshold {rule.name} uses {name}, but geo.databases is not set"
-            if not is_harmless and rule.action == "block":
+            if not is_harmless and rule.action != "watch":
                 raise UsageError(f"{location}: {problem}, so it could block anybody")
             log.warning("%s, so no request has one", problem)
 

@@ -9,19 +9,42 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraud_ip.base import values
+from fraud_ip.errors import UsageError
 from fraud_ip.rules.yaml_values import Value, optional, suggestion
 from fraud_ip.thresholds import targets
-from fraud_ip.thresholds.fields import NUMBERS, TARGETS, TEXTS
-from fraud_ip.thresholds.filters import ABSENT, Filter, Listed, Not, Number, Text, all_of, any_of
+from fraud_ip.thresholds.fields import FIELDS, NUMBERS, TARGETS, TEXTS
+from fraud_ip.thresholds.filters import (
+    ABSENT,
+    ASKS,
+    Filter,
+    Listed,
+    Not,
+    Number,
+    Text,
+    all_of,
+    any_of,
+)
+from fraud_ip.thresholds.seen import Seen
 
-FILTER_KEYS = (*NUMBERS, *TEXTS, *TARGETS, "list", "not", "any", "all", "normalize")
+FILTER_KEYS = (
+    *(*NUMBERS, *TEXTS, *TARGETS),
+    *("list", "form", "failed", "seen", "not", "any", "all", "normalize"),
+)
 MAX_DEPTH = 16
+_FURTHEST_BACK, _FURTHEST_AHEAD = 366 * 86_400, 3600
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 
 
 class UnknownListError(Exception):
     def __init__(self, value: Value, name: str) -> None:
         self.value, self.name = value, name
+
+    def at(self, place: Value) -> UsageError:
+        return place.error(f"no list is named {self.name[:80]!r}; put it under `tag:`")
+
+
+#: Gives the filter that a value names.
+Names = Callable[[Value, "Scope"], Filter]
 
 
 @dataclass(frozen=True)
@@ -34,8 +57,14 @@ class Scope:
     paths: Mapping[str, Sequence[Value]]
     #: Gathers the names of the paths that were used.
     used: set[str]
+    #: The named filters; and for a kind of form, its submissions and those that failed.
+    filters: Names
+    form: Names
+    failed: Names
     normalize: bool = False
     depth: int = 0
+    #: The definitions that are being read, from the outside in.
+    within: tuple[str, ...] = ()
 
     def inside(self, keys: Mapping[str, Value]) -> "Scope":
         normalize = optional(keys, "normalize", values.boolean, self.normalize)
@@ -57,26 +86,67 @@ def request_path(written: str) -> str:
     return written
 
 
+def field_name(written: str) -> str:
+    if written.lower() not in FIELDS:
+        hint = "write several as [a, b]" if "," in written else suggestion(written, FIELDS)
+        raise ValueError(f"{written[:80]!r} is not a field; {hint}")
+    return written.lower()
+
+
+def field_names(value: Value) -> tuple[str, ...]:
+    return tuple(sorted({item.read(field_name) for item in value.items()}, key=FIELDS.index))
+
+
 def _filter(key: str, value: Value, scope: Scope) -> Filter:
     if key in NUMBERS:
         return Number(key, frozenset(item.read(_RANGES[key]) for item in value.items()))
     if key == "list":
         return Listed(frozenset(_list_name(item, scope) for item in value.items()))
+    if key in ("form", "failed"):
+        names = scope.form if key == "form" else scope.failed
+        return any_of(names(item, scope) for item in value.items())
+    if key == "seen":
+        return _seen(value, scope)
     if key in ("not", "any", "all"):
-        parts = [_nested(item, scope) for item in value.items()]
+        parts = [nested_filter(item, scope) for item in value.items()]
         return (
             all_of(parts) if key == "all" else any_of(parts) if key == "any" else Not(any_of(parts))
         )
     return _text(key, value, scope)
 
 
-def _nested(value: Value, scope: Scope) -> Filter:
+def nested_filter(value: Value, scope: Scope) -> Filter:
+    """A filter's keys, or its name."""
     if scope.depth > MAX_DEPTH:
         raise replace(value, label="").error(f"filters nest deeper than the limit of {MAX_DEPTH}")
+    if value.is_scalar:
+        return scope.filters(value, scope)
     keys = value.mapping(FILTER_KEYS)
     if not keys.keys() - {"normalize"}:
         raise value.error("names no field; give one, as in {status: 404}")
     return read_filter(keys, scope)
+
+
+def _seen(value: Value, scope: Scope) -> Seen:
+    keys = value.mapping(("same", "other", "before", "after", "until", *FILTER_KEYS))
+    before, after, until = (
+        optional(keys, key, values.duration, 0.0) for key in ("before", "after", "until")
+    )
+    if not before and not after:
+        raise value.error("needs `before` or `after`, as in {status: 2xx, before: 1d}")
+    if before > _FURTHEST_BACK or after > _FURTHEST_AHEAD:
+        raise value.error("can look 366d before a request, and 1h after it, at most")
+    if until and (after or until >= before):
+        raise keys["until"].error(
+            "ends the span early, so it needs a longer `before` and no `after`"
+        )
+    same = field_names(keys["same"]) if "same" in keys else Seen.same
+    if (other := optional(keys, "other", field_name, None)) in same:
+        raise keys["other"].error(f"the {other} cannot be the same and another; change `same`")
+    if (inner := read_filter(keys, replace(scope, depth=scope.depth + 1))).cost >= ASKS:
+        raise value.error("cannot hold another `seen`, nor a filter or form that has one")
+    normalize = scope.inside(keys).normalize and bool({*same, other} & {*TARGETS})
+    return Seen(inner, -before, after - until, same, other, normalize)
 
 
 def _list_name(value: Value, scope: Scope) -> str:

@@ -33,9 +33,11 @@ def slip_in(name: str, keys: Collection[str], packed: Collection[str]) -> str | 
 def _resembled(name: str, packed: Collection[str]) -> str | None:
     """The rule behind `web_login`, `wbe.login` or `weblogin`; or `login`, if its pack is in use."""
     words = re.findall(r"[^\W_]+", name)
+    if "flood" in words and "." not in name:  # which may well count every request
+        return None
     for pack in PACKS:
         if (meant := f"{pack}.{'-'.join(words)}") in packed:
-            return None if "scraping" in words else meant  # which may well count every request
+            return None if "scraping" in words else meant  # as for a flood
         tails = [
             "-".join(words[at + 1 :])
             for at, word in enumerate(words[:2])

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping
+from typing import cast, get_args
 
 from fraud_ip.base import values
-from fraud_ip.rules.filter_keys import FILTER_KEYS, Scope, read_filter
-from fraud_ip.rules.yaml_values import Value, optional, percentage, suggestion
-from fraud_ip.thresholds.fields import FIELDS
+from fraud_ip.rules.filter_keys import FILTER_KEYS, Scope, field_name, field_names, read_filter
+from fraud_ip.rules.yaml_values import Value, optional, percentage
 from fraud_ip.thresholds.filters import EVERY_REQUEST
-from fraud_ip.thresholds.threshold import Repeat, Share, Threshold
+from fraud_ip.thresholds.seen import MAX_QUESTIONS
+from fraud_ip.thresholds.threshold import Action, Repeat, Share, Threshold
 
 THRESHOLD_KEYS = (
     *("count", "within", "expires", "lateness", "per", "distinct", "share", "action", "repeat"),
@@ -23,14 +24,12 @@ def read_threshold(name: str, value: Value, keys: Mapping[str, Value], scope: Sc
     if count is None or not all(key in keys for key in needed):
         missing = " and ".join(key for key in needed if key not in keys)
         raise value.error(f"needs {missing}, as in {{count: 20, within: 5m}}")
-    per = Threshold.per
-    if "per" in keys:
-        per = tuple(sorted({item.read(_field) for item in keys["per"].items()}, key=FIELDS.index))
-    distinct = optional(keys, "distinct", _field, None)
+    per = field_names(keys["per"]) if "per" in keys else Threshold.per
+    distinct = optional(keys, "distinct", field_name, None)
     if distinct in per or (distinct == "network" and "client" in per):
         raise keys["distinct"].error(f"each group has just one {distinct}; change `per`")
-    is_watch = optional(keys, "action", values.one_of("block", "watch"), "block") == "watch"
-    return Threshold(
+    action = optional(keys, "action", values.one_of(*get_args(Action)), Threshold.action)
+    rule = Threshold(
         name,
         count,
         optional(keys, "within", values.duration, 1.0),
@@ -41,10 +40,16 @@ def read_threshold(name: str, value: Value, keys: Mapping[str, Value], scope: Sc
         distinct,
         scope.inside(keys).normalize,
         _share(keys["share"], scope.inside(keys), per) if "share" in keys else None,
-        "watch" if is_watch else "block",
+        cast(Action, action),
         _repeat(keys["repeat"]) if "repeat" in keys else None,
         optional(keys, "reason", str, None),
     )
+    if len(rule.questions) > MAX_QUESTIONS:
+        raise value.error(
+            f"has {len(rule.questions)} different `seen` filters, with those of its named filters"
+            f" and forms, and the limit is {MAX_QUESTIONS}; split the rule"
+        )
+    return rule
 
 
 def _share(value: Value, scope: Scope, per: tuple[str, ...]) -> Share:
@@ -83,13 +88,6 @@ def _factor(written: str) -> float:
     if not found or float(found[1]) < 1:
         raise ValueError("expected a factor of 1 or more, such as 2, or {factor: 2, max: 7d}")
     return float(found[1])
-
-
-def _field(written: str) -> str:
-    if written.lower() not in FIELDS:
-        hint = "write several as [a, b]" if "," in written else suggestion(written, FIELDS)
-        raise ValueError(f"{written[:80]!r} is not a field; {hint}")
-    return written.lower()
 
 
 def _duration_or_zero(written: str) -> float:

@@ -91,6 +91,10 @@ class Value:
         return isinstance(self.node, yaml.MappingNode)
 
     @property
+    def is_scalar(self) -> bool:
+        return isinstance(self.node, yaml.ScalarNode) and not self._is_null()
+
+    @property
     def is_empty(self) -> bool:
         return self._is_null() or not self.node.value
 

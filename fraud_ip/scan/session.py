@@ -85,7 +85,7 @@ class Session:
 
         Then raise the failures, if there were any.
         """
-        if self.intake.has_waiting_requests(self.writer):
+        if self.intake.has_due_requests(self.writer):
             self.commit(self.intake.begin(self.writer), {}, {}, (), workers)
             self.send_alerts()
         if self.failures:

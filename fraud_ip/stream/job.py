@@ -146,6 +146,7 @@ class _Job:
         ):
             with self._deadline():
                 self._warm_up()
+                self._judge_waiting()
                 self._between_batches(upkeep)
             if self._is_caught_up():
                 return
@@ -184,6 +185,7 @@ class _Job:
                     self._batch(ranges)
                 else:
                     self._check_topics()
+                    self._judge_waiting()
                 self._between_batches(upkeep)
             self._backoff.reset()
             self._progress.succeeded()
@@ -191,10 +193,16 @@ class _Job:
             if not positions.backlog(self._offsets(), until):
                 return
 
+    def _judge_waiting(self) -> None:
+        """On a quiet topic, no record comes to end a request's wait."""
+        is_due = self._intake.has_due_requests(self._writer, is_live=self._goal is None)
+        if is_due and not self._lag(self._offsets()):
+            self._batch({})
+
     def _batch(self, ranges: Ranges) -> None:
         started = time.monotonic()
-        batch = self._intake.begin(self._writer)
-        staged = self._stager.stage(batch, ranges)
+        batch = self._intake.begin(self._writer, is_live=self._goal is None)
+        staged = self._stager.stage(batch, ranges) if ranges else {}
         self._check_topics()  # after reading, so the records are surely those of this topic id
         state = positions.advanced(self._writer.state, self._topics, ranges)
         state = replace(state, last_intake=self._writer.clock())

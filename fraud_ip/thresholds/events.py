@@ -1,5 +1,6 @@
 """A part of a batch as events: a row for each request and rule that counts it."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
@@ -10,12 +11,16 @@ from numpy.typing import NDArray
 
 from fraud_ip.base.arrays import Integers, Mask, as_mask
 from fraud_ip.base.hashing import Hashes, combine, hash_text
-from fraud_ip.thresholds import pieces
+from fraud_ip.thresholds import evidence, pieces
 from fraud_ip.thresholds.arrivals import MOST_AHEAD, arrivals, bounds
 from fraud_ip.thresholds.clocks import TAIL_LINES, Line
+from fraud_ip.thresholds.evidence import Facts, Memory
 from fraud_ip.thresholds.fields import Fields, Membership
+from fraud_ip.thresholds.filters import ALWAYS, Filter
 from fraud_ip.thresholds.threshold import Threshold
 
+#: Events are compressed whenever there are so many, which bounds the memory of many rules.
+_MOST_UNPACKED = 500_000
 _MAX_AHEAD = pa.scalar(MOST_AHEAD, pa.duration("us"))
 _LONGEST_KEY, _LONGEST_SAMPLE = 200, 120
 
@@ -23,15 +28,18 @@ _LONGEST_KEY, _LONGEST_SAMPLE = 200, 120
 class Summary(TypedDict):
     """What the driver needs to know of some events. It travels as JSON."""
 
-    #: For each rule: its events, and the requests that would be events if they had a time.
+    #: For each rule and memory: its rows, and the requests that it would count if they had a time.
     counted: list[int]
     untimed: list[int]
+    #: How many of the rows are questions.
+    asked: int
     #: The last lines of each source partition, whether or not a rule counts them.
     tails: list[Line]
 
 
 class Events(NamedTuple):
-    rows: pa.RecordBatch
+    #: As `pieces`.
+    packed: pa.RecordBatch
     summary: Summary
 
 
@@ -42,36 +50,44 @@ def select_events(
     lists: Mapping[str, Membership],
     lines: pa.Table | None = None,
     now: int | None = None,
+    ours: Mask | None = None,
 ) -> Events:
-    """The events of some `requests`.
+    """The events of some `requests`. Those that are `allowed` only tell what the site serves, and
+    those that got one of our own answers tell nothing.
 
     `lines` are the records that they were read from, in offset order in each source partition.
     None of them arrived after `now`, whatever its sender's clock said.
     """
-    fields, eligible, times = Fields(requests, lists), ~allowed, _times(requests)
-    is_timed, numbers = as_mask(times.is_valid()), times.fill_null(0).to_numpy()
+    part, everything = _Part(requests, lists, now), evidence.with_memories(rules)
+    is_evidence = np.ones(len(requests), np.bool_) if ours is None else ~ours
     if "is_cut" in requests.column_names:
-        eligible &= ~as_mask(requests["is_cut"].combine_chunks())
-    ahead, written = bounds(requests, numbers, now)
-    copied: dict[str, NDArray[Any]] = {"time": numbers, "ahead": ahead, "written": written}
-    if "is_forgeable" in requests.column_names:
-        copied["is_forgeable"] = as_mask(requests["is_forgeable"].combine_chunks())
-    found, untimed = [], []
-    for owner, rule in enumerate(rules):
-        rows = np.flatnonzero(eligible & rule.filter.mask(fields) if eligible.any() else eligible)
-        timed = rows[is_timed[rows]]
-        untimed.append(len(rows) - len(timed))
-        found.append(_events(rule, owner, fields, timed, copied) if len(timed) else _NO_ROWS)
+        is_evidence &= ~as_mask(requests["is_cut"].combine_chunks())
+    eligible = is_evidence & ~allowed
+    counted, untimed = [0] * len(everything), [0] * len(everything)
+    asked, packed, held = 0, [], []
+    for owner, rule in reversed(list(enumerate(everything))):  # the memories first
+        among = is_evidence if isinstance(rule, Memory) else eligible
+        rows = np.flatnonzero(among & rule.candidates.mask(part.fields) if among.any() else among)
+        timed = rows[part.is_timed[rows]]
+        untimed[owner] = len(rows) - len(timed)
+        if len(timed):
+            if isinstance(rule, Memory):
+                found = [part.facts(rule, timed).as_rows(owner=owner)]
+            else:
+                found = part.events(rule, owner, timed)
+            counted[owner] = sum(map(len, found))
+            asked += sum(map(len, found[1:]))
+            held += found
+        if owner == 0 or sum(map(len, held)) > _MOST_UNPACKED:
+            packed.append(pieces.pack(pieces.EVENTS, pieces.joined(held)))
+            held = []
     tails = [] if lines is None else list(_tails(lines, now))
-    summary = Summary(counted=list(map(len, found)), untimed=untimed, tails=tails)
-    return Events(pieces.joined([rows for rows in found if len(rows)]), summary)
+    summary = Summary(counted=counted, untimed=untimed, asked=asked, tails=tails)
+    return Events(pa.concat_batches(packed), summary)
 
 
-def group_hashes(rule_name: str, parts: Sequence[pa.StringArray]) -> Hashes:
-    hashes = hash_text(pa.array([rule_name]))
-    for part in parts:
-        hashes = combine(hashes, hash_text(part))
-    return hashes
+def group_hashes(name: str, parts: Sequence[Hashes]) -> Hashes:
+    return functools.reduce(combine, parts, hash_text(pa.array([name])))
 
 
 def samples_of(fields: Fields, rows: Integers) -> pa.StringArray:
@@ -83,32 +99,105 @@ def samples_of(fields: Fields, rows: Integers) -> pa.StringArray:
     return pc.binary_join_element_wise(method, " ", target, " (", status, ")", "")
 
 
-_NO_ROWS = pieces.rows_of(0)
+class _Part:
+    """Some requests, and the facts among them."""
 
+    def __init__(
+        self, requests: pa.Table, lists: Mapping[str, Membership], now: int | None
+    ) -> None:
+        self.fields, times = Fields(requests, lists), _times(requests)
+        self.is_timed, self._times = as_mask(times.is_valid()), times.fill_null(0).to_numpy()
+        self._ahead, self._written = bounds(requests, self._times, now)
+        self._is_forgeable = np.zeros(len(requests), np.bool_)
+        if "is_forgeable" in requests.column_names:
+            self._is_forgeable = as_mask(requests["is_forgeable"].combine_chunks())
+        self._facts: dict[str, Facts] = {}
 
-def _events(
-    rule: Threshold, owner: int, fields: Fields, rows: Integers, copied: Mapping[str, NDArray[Any]]
-) -> pa.RecordBatch:
-    """A request that lacks a field of `per` or `distinct` does not count."""
-    needed = {"client", *rule.per, rule.distinct or "client"}
-    texts = {name: fields.text(name, rule.normalize, rows) for name in needed}
-    if any(text.null_count for text in texts.values()):
-        whole = np.logical_and.reduce([as_mask(text.is_valid()) for text in texts.values()])
-        rows, texts = rows[whole], {name: text.filter(whole) for name, text in texts.items()}
-    parts = [texts[name] for name in rule.per]
-    columns: dict[str, Any] = {"hash": group_hashes(rule.name, parts), "client": texts["client"]}
-    if rule.per != ("client",):
-        starts = [pc.utf8_slice_codeunits(part, 0, _LONGEST_KEY) for part in parts]
-        columns["key"] = pc.binary_join_element_wise(*starts, " | ")
-    if rule.distinct:
-        columns["value"] = hash_text(texts[rule.distinct])
-    if rule.share:
-        columns["passes"] = rule.share.filter.passes(fields, rows)
-    if rule.count == 1:
-        columns["sample"] = samples_of(fields, rows)
-    columns |= {name: values[rows] for name, values in copied.items()}
-    columns["hash"] ^= np.asarray(columns.get("is_forgeable", 0), np.uint64)
-    return pieces.rows_of(len(rows), owner=owner, **columns)
+    def facts(self, memory: Memory, rows: Integers) -> Facts:
+        """They are also kept, for `events`."""
+        keys = memory.name, memory.per, memory.distinct, memory.normalize
+        facts, is_whole = self._keyed(*keys, rows)
+        facts = facts.take(np.flatnonzero(is_whole))
+        self._facts[memory.name] = facts.take(np.flatnonzero(evidence.needed(memory, facts)))
+        return self._facts[memory.name]
+
+    def events(self, rule: Threshold, owner: int, rows: Integers) -> list[pa.RecordBatch]:
+        """Then their questions. One that lacks a field of `per` or `distinct` does not count."""
+        own, is_whole = self._keyed(rule.name, rule.per, rule.distinct, rule.normalize, rows)
+        own, rows = own.take(np.flatnonzero(is_whole)), rows[is_whole]
+        columns: dict[str, NDArray[Any]] = {}
+        questions: list[pa.RecordBatch] = []
+        if rule.questions:
+            columns, questions = self._ask(rule, owner, rows, own.hashes)
+            counts = np.flatnonzero(columns["unless"] != ALWAYS)
+            own, rows = own.take(counts), rows[counts]
+            columns = {name: values[counts] for name, values in columns.items()}
+        elif rule.share:
+            columns["passes"] = rule.share.filter.passes(self.fields, rows)
+        texts = {"client": self.fields.text("client", False, rows)}
+        if rule.per != ("client",):
+            parts = (self.fields.text(name, rule.normalize, rows) for name in rule.per)
+            starts = [pc.utf8_slice_codeunits(part, 0, _LONGEST_KEY) for part in parts]
+            texts["key"] = pc.binary_join_element_wise(*starts, " | ")
+        if rule.count == 1:
+            texts["sample"] = samples_of(self.fields, rows)
+        columns |= {"ahead": self._ahead[rows], "written": self._written[rows]}
+        columns["is_forgeable"] = self._is_forgeable[rows]
+        return [own.as_rows(owner=owner, **columns, **texts), *questions]
+
+    def _ask(
+        self, rule: Threshold, owner: int, rows: Integers, groups: Hashes
+    ) -> tuple[dict[str, NDArray[Any]], list[pa.RecordBatch]]:
+        """The events' columns, and their questions. A yes that this part can give is final."""
+        cases: dict[Filter, np.uint64] = dict(zip(rule.questions, evidence.TRUE_IN, strict=False))
+        unless = ~rule.filter.tables(self.fields, rows, cases)
+        passes = rule.share.filter.tables(self.fields, rows, cases) if rule.share else unless & 0
+
+        def open_ones(number: int) -> Integers:
+            matters = evidence.depend_on(passes, number) & (unless != ALWAYS)
+            return np.flatnonzero(matters | evidence.depend_on(unless, number))
+
+        asked, names = [], combine(groups, self._times[rows].view(np.uint64))
+        for number, seen in enumerate(rule.questions):
+            places = open_ones(number)
+            own, is_whole = self._keyed(
+                seen.memory, seen.same, seen.other, seen.normalize, rows[places]
+            )
+            names[places] = combine(names[places], combine(own.hashes, own.values))
+            is_known = ~is_whole
+            if facts := self._facts.get(seen.memory):
+                is_known |= evidence.are_true(seen, facts, own)
+            known = places[is_known]
+            for tables in (unless, passes):
+                tables[known] = evidence.given(tables[known], number, is_whole[is_known])
+            asked.append((places, own))
+
+        names, is_open = evidence.tickets(groups, names), np.zeros(len(rows), np.bool_)
+        questions = []
+        for number, (places, own) in enumerate(asked):
+            is_open[still := open_ones(number)] = True
+            columns = {"ticket": names[still] | np.uint64(number), "is_question": True}
+            own = own.take(places.searchsorted(still))
+            questions.append(own.as_rows(owner=owner, ahead=self._ahead[rows[still]], **columns))
+        does_pass = passes & 1 != 0
+        flips = passes ^ does_pass * ALWAYS
+        return {
+            "ticket": names * is_open,
+            "unless": unless,
+            "passes": does_pass,
+            "flips": flips,
+        }, questions
+
+    def _keyed(
+        self, name: str, key: Sequence[str], value: str | None, normalize: bool, rows: Integers
+    ) -> tuple[Facts, Mask]:
+        """The hashes of some fields and of another, and which rows have them all."""
+        found = [self.fields.hashes(field, normalize, rows) for field in (*key, value) if field]
+        hashes = group_hashes(name, [hashes for hashes, _ in found[: len(key)]])
+        hashes ^= self._is_forgeable[rows]
+        values = found[-1][0] if value else np.zeros(len(rows), np.uint64)
+        is_whole = np.logical_and.reduce([is_there for _, is_there in found])
+        return Facts(hashes, self._times[rows], values), is_whole
 
 
 def _times(lines: pa.Table) -> pa.Int64Array:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fraud_ip.addresses import format_ipv4, format_ipv6, parse_ipv4, parse_ipv6
 from fraud_ip.base.arrays import Integers, Mask, as_mask, replace_rows
+from fraud_ip.base.hashing import Hashes, hash_text
 from fraud_ip.thresholds import targets
 
 #: Says which of some clients a list covers.
@@ -23,6 +24,7 @@ TEXTS = ("method", "protocol", "country", "host", "as_name", "user_name", "user_
 TARGETS = ("path", "query", "target")
 ADDRESSES = ("client", "network")
 FIELDS = (*ADDRESSES, *NUMBERS, *TEXTS, *TARGETS)
+_FEW = 4
 
 
 class _Dictionary(NamedTuple):
@@ -43,6 +45,7 @@ class Fields:
         self._numbers: dict[str, Integers] = {}
         self._dictionaries: dict[tuple[str, bool], _Dictionary] = {}
         self._answers: dict[Hashable, NDArray[np.int8]] = {}
+        self._hashes: dict[tuple[str, bool], tuple[Hashes, Mask]] = {}
         #: For the filters, to keep their results in.
         self.masks: dict[Hashable, Mask] = {}
 
@@ -64,6 +67,18 @@ class Fields:
             return self._column(field).take(rows).cast(pa.string())
         values, indices = self._dictionary(field, normalize)
         return values.take(indices[rows])
+
+    def hashes(self, field: str, normalize: bool, rows: Integers) -> tuple[Hashes, Mask]:
+        """The hash of each `text`, and whether there is one. Many rows share their work."""
+        key = field, normalize and field in TARGETS
+        if key not in self._hashes:
+            is_few = len(rows) * _FEW < len(self)
+            text = self.text(*key, rows if is_few else np.arange(len(self)))
+            if is_few:
+                return hash_text(text), as_mask(text.is_valid())
+            self._hashes[key] = hash_text(text), as_mask(text.is_valid())
+        hashes, is_there = self._hashes[key]
+        return hashes[rows], is_there[rows]
 
     def matching(
         self, field: str, normalize: bool, test: Callable[[pa.StringArray], Mask], rows: Rows

@@ -7,12 +7,13 @@ import functools
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from fraud_ip.base.arrays import Integers, Mask, as_mask
 from fraud_ip.thresholds.fields import FIELDS, TEXTS, Fields, Rows
@@ -23,6 +24,13 @@ ABSENT = "-"
 
 #: A filter that costs less is worked out for all requests at once, and shared by all rules.
 _DEAR = FIELDS.index("path")
+#: The cost of a filter that asks about other requests, which is the highest.
+ASKS = len(FIELDS) + 1
+
+#: Truth tables, one for each request. Bit n is for the case where just those of a rule's questions
+#: (see `evidence`) are true whose bits n has.
+Tables = NDArray[np.uint64]
+ALWAYS = np.uint64(2**64 - 1)
 
 
 class Filter(ABC):
@@ -50,6 +58,14 @@ class Filter(ABC):
     def leaves(self, is_negated: bool = False) -> Iterator[tuple["Filter", bool]]:
         """The filters on one field that it is made of, and whether each is under a `not`."""
         yield self, is_negated
+
+    def bound(self, is_upper: bool) -> "Filter":
+        """What passes if its questions turn out for the best, or else for the worst."""
+        return self
+
+    def tables(self, fields: Fields, rows: Integers, asked: Mapping["Filter", np.uint64]) -> Tables:
+        """When each row passes, given the table of each question."""
+        return self.passes(fields, rows) * ALWAYS
 
 
 @dataclass(frozen=True)
@@ -155,6 +171,13 @@ class Not(Filter):
     def leaves(self, is_negated: bool = False) -> Iterator[tuple[Filter, bool]]:
         return self.inner.leaves(not is_negated)
 
+    def bound(self, is_upper: bool) -> Filter:
+        inner = self.inner.bound(not is_upper)
+        return {EVERY_REQUEST: NO_REQUEST, NO_REQUEST: EVERY_REQUEST}.get(inner, Not(inner))
+
+    def tables(self, fields: Fields, rows: Integers, asked: Mapping[Filter, np.uint64]) -> Tables:
+        return ~self.inner.tables(fields, rows, asked)
+
     def __str__(self) -> str:
         return f"not ({self.inner})"
 
@@ -189,6 +212,24 @@ class _Several(Filter):
         for part in self.parts:
             yield from part.leaves(is_negated)
 
+    def bound(self, is_upper: bool) -> Filter:
+        if self.cost < ASKS:
+            return self
+        return _several(self.needs_all, (part.bound(is_upper) for part in self.parts))
+
+    def tables(self, fields: Fields, rows: Integers, asked: Mapping[Filter, np.uint64]) -> Tables:
+        if self.cost < ASKS:
+            return super().tables(fields, rows, asked)
+        plain = _Several(self.needs_all, tuple(part for part in self.parts if part.cost < ASKS))
+        tables = plain.tables(fields, rows, asked)
+        places = np.flatnonzero(tables == ALWAYS * self.needs_all)
+        each = (part.tables(fields, rows[places], asked) for part in self.parts[len(plain.parts) :])
+        tables[places] = functools.reduce(np.bitwise_and if self.needs_all else np.bitwise_or, each)
+        return tables
+
+    def __hash__(self) -> int:
+        return hash(self._text)
+
     def __str__(self) -> str:
         return self._text
 
@@ -199,6 +240,7 @@ class _Several(Filter):
 
 
 EVERY_REQUEST: Filter = _Several(True, ())
+NO_REQUEST: Filter = _Several(False, ())
 
 
 def all_of(filters: Iterable[Filter]) -> Filter:
@@ -216,6 +258,8 @@ def _several(needs_all: bool, filters: Iterable[Filter]) -> Filter:
             parts.update(each.parts)
         else:
             parts.add(each)
+    if (decisive := _Several(not needs_all, ())) in parts:
+        return decisive
     if len(parts) == 1:
         return parts.pop()
     return _Several(needs_all, tuple(sorted(parts, key=lambda part: (part.cost, str(part)))))

@@ -1,13 +1,13 @@
 """The rows of events and of the state, and how they are stored and sent.
 
-A row is a request or an offence, and its `hash` is of its rule's name and its group. The top bits
-of the hash are its slot. A piece has the rows of a range of slots, in the order of their hashes:
+A row is a request, an offence, or a fact or question of `evidence`. Its `hash` is of its rule's
+name and its group, and the top bits are its slot. A piece has the rows of some slots, by hash:
 
-    run        the name of the run that it is part of; empty for events
+    run        the name of the run that it is part of; empty for events, `answers` for those
     first      its first slot
     end        the slot after its last
     hashes     little-endian and not compressed, so that a group is found without unpacking rows
-    rows       the other columns, as a compressed Arrow IPC stream
+    rows       the other columns, as a compressed Arrow IPC stream; one that is missing is blank
     checksum   CRC-32 of the two
 
 A file is Parquet with a row for each piece, so Spark can route pieces without looking inside.
@@ -53,6 +53,12 @@ ROWS = pa.schema(
         "written": pa.int64(),
         #: Lines that a visitor could have forged make groups of their own, which are only watched.
         "is_forgeable": pa.bool_(),
+        #: Of a request with open questions (see `evidence`): its name, and the truth tables of when
+        #: it does not count and of when `passes` is the opposite. Version 4 had none of these.
+        "ticket": pa.uint64(),
+        "unless": pa.uint64(),
+        "flips": pa.uint64(),
+        "is_question": pa.bool_(),
     }
 )
 PIECES = pa.schema(
@@ -66,7 +72,7 @@ PIECES = pa.schema(
     }
 )
 SQL_SCHEMA = "run STRING, first INT, `end` INT, hashes BINARY, rows BINARY, checksum BIGINT"
-EVENTS = ""
+EVENTS, ANSWERS = "", "answers"
 _SLOT_SHIFT = 52
 _ROWS_A_PIECE = 16_384
 _READ_OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
@@ -116,6 +122,12 @@ def slots_of(shard: int, shards: int) -> range:
 def within(hashes: Hashes, slots: range) -> slice:
     """Those of some ascending hashes that are in these slots."""
     return slice(*_places(hashes, [slots.start, slots.stop]))
+
+
+def in_slots_of(hashes: Hashes, others: Hashes) -> Hashes:
+    """The `others`, each moved to the slot of a hash."""
+    rest = np.uint64(2**_SLOT_SHIFT - 1)
+    return hashes & ~rest | others & rest
 
 
 def overlap(one: range, other: range) -> bool:

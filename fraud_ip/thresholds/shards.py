@@ -12,9 +12,10 @@ import pyarrow as pa
 
 from fraud_ip.base.arrays import Integers, Mask, columns_of, runs_of
 from fraud_ip.base.hashing import Hashes
-from fraud_ip.thresholds import groups, pieces, retention
+from fraud_ip.thresholds import evidence, groups, pieces, retention
+from fraud_ip.thresholds.evidence import Facts, Memory
 from fraud_ip.thresholds.offenders import OFFENDER_SCHEMA
-from fraud_ip.thresholds.pieces import EVENTS, Piece
+from fraud_ip.thresholds.pieces import ANSWERS, EVENTS, Piece
 from fraud_ip.thresholds.state import Run
 from fraud_ip.thresholds.steps import EARLIEST, LATEST, Report, Step
 from fraud_ip.thresholds.windows import Window
@@ -25,8 +26,32 @@ class Advanced(NamedTuple):
     files: list[tuple[Report, pa.Buffer]]
 
 
+def answers(step: Step, shard: int, given: Iterable[Piece]) -> pa.RecordBatch:
+    """The questions that are due and true, as pieces for any shard. `given` is as for `advance`."""
+    slots, runs = pieces.slots_of(shard, step.shards), {run.name: run for run in step.runs}
+    own = [piece for piece in given if pieces.overlap(piece.slots, slots)]
+    due, _ = _due(step, slots, own, runs)
+    questions = due.filter(evidence.is_question(due))
+    memories = {each.held.owner: 1 for each in step.rules if isinstance(each.rule, Memory)}
+    found = [due.filter(_by_owner(due, memories, 0) == 1)]
+    hashes = np.unique(questions["hash"].to_numpy())
+    for piece in (p for p in own if p.run in runs and not runs[p.run].is_waiting):
+        _, places, counts = _look_up(piece, hashes)
+        if len(places):
+            found.append(piece.unpack().take(runs_of(places, counts)))
+    facts, asked = Facts.of(pieces.joined(found)), Facts.of(questions)
+    owners, numbers = questions["owner"].to_numpy(), evidence.numbers_of(questions)
+    is_true = np.zeros(len(questions), np.bool_)
+    for rule, state, _ in step.rules:
+        for number, seen in enumerate(rule.questions):
+            if len(rows := np.flatnonzero((owners == state.owner) & (numbers == number))):
+                is_true[rows] = evidence.are_true(seen, facts, asked.take(rows))
+    tickets = questions["ticket"].filter(is_true)
+    return pieces.pack(ANSWERS, pieces.rows_of(len(tickets), hash=tickets))
+
+
 def advance(step: Step, shard: int, given: Iterable[Piece]) -> Advanced:
-    """`given` has the pieces of the events and of `step.runs` that touch it, in any order."""
+    """`given` has the pieces of the events, the answers and `step.runs` that touch it."""
     slots, runs = pieces.slots_of(shard, step.shards), {run.name: run for run in step.runs}
     own = [piece for piece in given if pieces.overlap(piece.slots, slots)]
     held = [piece for piece in own if piece.run in runs]
@@ -56,13 +81,21 @@ def _fresh(
     step: Step, slots: range, given: Sequence[Piece], runs: dict[str, Run]
 ) -> tuple[pa.RecordBatch, pa.RecordBatch]:
     """The requests to judge now, in the order of their hashes, and the events that have to wait."""
+    due, waiting = _due(step, slots, given, runs)
+    true = [np.empty(0, np.uint64), *(piece.hashes for piece in given if piece.run == ANSWERS)]
+    return pieces.by_hash(evidence.settled(due, np.concatenate(true))), waiting
+
+
+def _due(
+    step: Step, slots: range, given: Sequence[Piece], runs: dict[str, Run]
+) -> tuple[pa.RecordBatch, pa.RecordBatch]:
     events = pieces.joined([_unpacked(piece, slots) for piece in given if piece.run == EVENTS])
     owners = np.array([each.held.owner for each in step.rules], np.int32)
     events = _with(events, owner=owners[events["owner"].to_numpy()], arrived=step.state.clocks.now)
     waited = (piece for piece in given if piece.run in step.released)
     ready = [events, *(_counting(runs[piece.run], _unpacked(piece, slots)) for piece in waited)]
     fresh = pieces.joined([_only(rows, _is_complete(step, rows)) for rows in ready])
-    return pieces.by_hash(fresh), events.filter(~_is_complete(step, events))
+    return fresh, events.filter(~_is_complete(step, events))
 
 
 def _is_complete(step: Step, rows: pa.RecordBatch) -> Mask:
@@ -99,6 +132,7 @@ def _judge(
 
     earlier, waited = stored(False), stored(True)
     waiting = pieces.joined([waiting, _only(waited, ~_is_complete(step, waited))])
+    waiting = _only(waiting, waiting["ticket"].to_numpy() == 0)
     suspects = runs_of(starts[is_suspect], sizes[is_suspect])
     offenders, offences, keep = [], [], np.ones(len(fresh), np.bool_)
     if step.pardons:
@@ -135,7 +169,10 @@ def _thinned(step: Step, rows: pa.RecordBatch) -> pa.RecordBatch:
     large, keep = runs_of(starts[is_large], sizes[is_large]), np.ones(len(rows), np.bool_)
     owners = rows["owner"].to_numpy()[large]
     for rule, state, _ in step.rules:
-        if len(own := large[owners == state.owner]):
+        if isinstance(rule, Memory):
+            own = np.flatnonzero(rows["owner"].to_numpy() == state.owner)
+            keep[own] = evidence.needed(rule, Facts.of(rows).take(own))
+        elif len(own := large[owners == state.owner]):
             keep[own] = groups.needed(rule, rows.take(own))
     return _only(rows, keep)
 
@@ -144,7 +181,7 @@ def _late(step: Step, fresh: pa.RecordBatch) -> Iterator[tuple[int, int]]:
     whole = {
         state.owner: state.forgotten + Window.of(rule).within
         for rule, state, _ in step.rules
-        if state.forgotten is not None
+        if state.forgotten is not None and not isinstance(rule, Memory)
     }
     is_late = fresh["time"].to_numpy() < _by_owner(fresh, whole, EARLIEST)
     owners, counts = np.unique(fresh["owner"].to_numpy()[is_late], return_counts=True)

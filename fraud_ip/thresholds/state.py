@@ -9,8 +9,8 @@ changes. The index names the runs, and says which of their rows still count:
     header length  uint32
     header         JSON that mirrors `WindowState`
 
-Versions 1 and 2 had their rows after the header; `upgrade` reads them. The rows of version 3 have
-fewer columns. Times are microseconds since 1970.
+Versions 1 and 2 had their rows after the header; `upgrade` reads them. Those of versions 3 and 4
+have fewer columns. Times are microseconds since 1970.
 """
 
 import json
@@ -25,7 +25,7 @@ from fraud_ip.thresholds.clocks import Clock, Clocks
 from fraud_ip.thresholds.pieces import damaged
 from fraud_ip.thresholds.windows import Window
 
-VERSION, FIRST_WITH_RUNS = 4, 3
+VERSION, FIRST_WITH_RUNS = 5, 3
 _MAGIC = b"FIPW"
 _PREFIX = struct.Struct("<4sIII")
 

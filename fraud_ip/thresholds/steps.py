@@ -4,9 +4,10 @@ Every request is counted with all that are held, however late it is. So an offen
 and one can be missed only if part of it has been forgotten (see `retention`).
 
 More requests can only raise a count, but they can turn a share either way. So the requests of a
-rule with a share wait until no unread record within the lateness can join their windows. One
-that is ahead of its arrival waits from its arrival. So the requests of a window may be due in any
-order, and those that still wait count in it too.
+rule with a share wait until no unread record within the lateness can join their windows, and those
+of a rule with questions (see `evidence`) until none can answer one. A request that is ahead of its
+arrival waits from its arrival. So the requests of a window may be due in any order, and those that
+still wait count in it too.
 """
 
 import itertools
@@ -20,13 +21,14 @@ from typing import NamedTuple, TypedDict
 from fraud_ip.thresholds import retention
 from fraud_ip.thresholds.clocks import Clocks, SourcePartition
 from fraud_ip.thresholds.events import Summary
+from fraud_ip.thresholds.evidence import Memory, with_memories
 from fraud_ip.thresholds.pardons import Pardons
 from fraud_ip.thresholds.pieces import SLOTS
 from fraud_ip.thresholds.retention import Horizon
 from fraud_ip.thresholds.state import RuleState, Run, RunFile, Span, WindowState
 from fraud_ip.thresholds.succession import awaited, beside_others, carried_over
 from fraud_ip.thresholds.threshold import Threshold
-from fraud_ip.thresholds.windows import Window
+from fraud_ip.thresholds.windows import Window, microseconds
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +69,8 @@ class Step:
     work: int
     shards: int
     pardons: Pardons | None
+    #: Whether `shards.answers` has to come first.
+    has_questions: bool
 
     @property
     def runs(self) -> list[Run]:
@@ -102,13 +106,16 @@ def plan(
     is_scan: bool = False,
     topic_ids: Collection[str] = (),
     pardons: Pardons | None = None,
+    live_at: int | None = None,
 ) -> Step:
     """The step for a batch whose events have these summaries, in any order.
 
     `behind` names each (source_id, partition) that still has unread records; while one of them
     has never given a time, nothing is forgotten for its age. A scan leaves the states of other
-    rules as they are, and waits for the `topic_ids` that the stream reads.
+    rules as they are, and waits for the `topic_ids` that the stream reads. `live_at` is the
+    time, if the logs are being followed, so that what has not happened yet is waited for.
     """
+    rules = with_memories(rules)
     clocks = state.clocks.after(line for summary in summaries for line in summary["tails"])
     unread = {*behind, *(awaited(clocks, topic_ids) if is_scan else ())}
     clocks = clocks.without_idle(unread, max(Window.of(rule).reach for rule in rules))
@@ -122,7 +129,7 @@ def plan(
     # The new clocks hold for what comes after this batch, so nothing is too old before it is done.
     runs, _ = retention.without_old(state.runs, dict.fromkeys(horizons), clocks.now)
     judgings = tuple(
-        Judging(rule, held, _complete(rule, clocks, behind))
+        Judging(rule, held, _complete(rule, clocks, behind, live_at))
         for rule, held in zip(rules, own, strict=True)
     )
     events = _count_events(rules, summaries)
@@ -134,6 +141,7 @@ def plan(
     held = sum(len(run) for run in runs if not run.is_waiting or run in near) if fresh else 0
     rows = work + max(min(held, _HELD_A_FRESH_ROW * fresh), held // _PACKED_A_ROW)
     shards = max(math.ceil(rows / ROWS_A_SHARD), int(min(cores, work // _ROWS_A_CORE)))
+    asking = {each.held.owner for each in judgings if each.rule.questions}
     return Step(
         name,
         WindowState(clocks, tuple(named), tuple(runs), next(numbers)),
@@ -146,6 +154,19 @@ def plan(
         work,
         min(shards, SLOTS),
         pardons,
+        any(summary["asked"] for summary in summaries)
+        or any(asking.intersection(run.spans) for run in released),
+    )
+
+
+def is_due(state: WindowState, rules: Sequence[Threshold], live_at: int | None) -> bool:
+    """Whether waiting requests would be judged, if nothing were left to read."""
+    complete = {rule.name: _complete(rule, state.clocks, (), live_at) for rule in rules}
+    return any(
+        run.spans[held.owner].first < complete.get(held.name, EARLIEST)
+        for run in state.runs
+        for held in state.rules
+        if run.is_waiting and held.owner in run.spans
     )
 
 
@@ -193,9 +214,11 @@ def _horizons(
     return horizons
 
 
-def _complete(rule: Threshold, clocks: Clocks, behind: Collection[SourcePartition]) -> int:
-    if not rule.share or not behind:
-        return LATEST
+def _complete(
+    rule: Threshold, clocks: Clocks, behind: Collection[SourcePartition], live_at: int | None
+) -> int:
+    if not rule.waits or not behind:
+        return live_at - microseconds(rule.foresight) if live_at and rule.foresight else LATEST
     slowest = clocks.of(behind).slowest(behind)
     return EARLIEST if slowest is None else slowest - Window.of(rule).lateness
 
@@ -238,7 +261,7 @@ def _count_events(rules: Sequence[Threshold], summaries: Sequence[Summary]) -> i
     for number, rule in enumerate(rules):
         counted = sum(summary["counted"][number] for summary in summaries)
         untimed = sum(summary["untimed"][number] for summary in summaries)
-        if untimed:
+        if untimed and not isinstance(rule, Memory):
             log.log(
                 logging.WARNING if untimed > counted else logging.INFO,
                 "threshold %s: %d of %d requests have no event time, or one over a day ahead, and"

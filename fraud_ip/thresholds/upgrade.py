@@ -7,6 +7,7 @@ streams: its requests and its offences. They become the rows of one run.
 
 import pyarrow as pa
 
+from fraud_ip.base.hashing import hash_text
 from fraud_ip.thresholds import pieces
 from fraud_ip.thresholds.events import group_hashes
 from fraud_ip.thresholds.filters import Filter, Number, Text, all_of
@@ -62,5 +63,5 @@ def _rows(name: str, owner: int, old: pa.RecordBatch) -> pa.RecordBatch:
     columns = {column: old[column] for column in ("client", "time", "arrived")}
     if "expires_at" in old.schema.names:
         columns |= {"time": old["expires_at"], "began": old["time"]}
-    hashes = group_hashes(name, [old["client"]])
+    hashes = group_hashes(name, [hash_text(old["client"])])
     return pieces.rows_of(len(old), hash=hashes, owner=owner, **columns)

@@ -32,6 +32,7 @@ class Window:
     def of(cls, rule: Threshold) -> "Window":
         durations = (rule.within, rule.expires, rule.lateness, rule.repeat and rule.repeat.within)
         within, expires, lateness, memory = (microseconds(each or 0) for each in durations)
+        lateness += microseconds(rule.foresight)
         return cls(min(rule.count, _MOST), max(within, 1), max(expires, 1), lateness, memory)
 
     @property

@@ -115,7 +115,7 @@ def test_paths_in_rules_on_hdfs_start_there(path, location):
         ("thresholds: {t: {count: 1, per: ip}}", "'ip' is not a field"),
         ("thresholds: {t: {count: 1, per: 'host, path'}}", "write several as [a, b]"),
         ("thresholds: {t: {count: 9, within: 1m, distinct: client}}", "each group has just one client"),
-        ("thresholds: {t: {count: 1, action: ban}}", "expected block or watch"),
+        ("thresholds: {t: {count: 1, action: ban}}", "expected block or challenge or watch"),
         ("thresholds: {t: {count: 1, repeat: 0.5}}", "a factor of 1 or more"),
         ("thresholds: {t: {count: 1, repeat: {max: 1d}}}", "needs a factor"),
         ("thresholds: {t: {count: 1, within: 1m, share: {status: 401}}}", "at_least or at_most"),

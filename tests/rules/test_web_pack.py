@@ -8,7 +8,7 @@ import yaml
 
 from fraud_ip.rules.parsing import parse_rules
 from producer.attacks import AttackedShop
-from tests.rules import benign
+from tests.rules import benign, hostile
 from tests.rules.judged import START, line, offenders
 from tests.support.product import ROOT
 
@@ -19,11 +19,18 @@ tag: {googlebot: {entries: [192.0.2.0/24]}, bingbot: {entries: [192.0.2.0/24]}}
 """
 AGENTS = {"CHROME": benign.POPULAR, "OLD": benign.OUTDATED, "GOOGLEBOT": benign.GOOGLEBOT}
 DAY = 86_400
+HOME = '203.0.113.1 "GET / HTTP/2.0" 200 "-" "CHROME"'
+STYLE = '203.0.113.1 "GET /site.css HTTP/2.0" 200 "https://shop.example/" "CHROME"'
+EARLIER = {"VISIT": (9, [HOME, STYLE]), "YESTERDAY": (DAY, HOME)}
 
 
 def lines_of(sample, start):
     """(time, client, rest) for one sample, or for several that go together."""
     for text in sample if isinstance(sample, list) else [sample]:
+        if text in EARLIER:
+            seconds, earlier = EARLIER[text]
+            yield from lines_of(earlier, start - seconds)
+            continue
         times, step, text = re.fullmatch(r"(?:(\d+)x(\d+)s )?(.*)", text).groups()
         text = re.sub(r'(" \d{3})', r"\1 500", text, count=1)
         for n in range(int(times or 1)):
@@ -69,27 +76,54 @@ def test_the_docs_give_each_rules_action_limit_and_sentences():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_honest_traffic_is_never_blocked_and_hardly_watched(tmp_path, seed):
+def test_honest_traffic_is_never_stopped_and_hardly_watched(tmp_path, seed):
     rng = random.Random(seed)
     requests = sorted(request for kind in benign.KINDS for request in kind(rng))
     found = offenders(tmp_path, "packs: [web]", [line(*each) for each in requests])
-    assert [row for row in found if row["action"] == "block"] == []
+    assert [row for row in found if row["action"] != "watch"] == []
     clients = {client for _, client, _ in requests}
     assert len({row["client"] for row in found}) < len(clients) / 100
 
 
-def test_a_link_or_a_page_elsewhere_cannot_get_a_visitor_or_a_crawler_blocked(tmp_path):
+def test_no_number_of_planted_links_gets_a_visitor_or_a_crawler_blocked(tmp_path):
     targets = ["/.env", "/.git/config", "/wp-login.php", "/xmlrpc.php", "/?f=../../../etc/passwd"]
+    targets += ["/a{}/.env", "/wp-content/{}.php", "/?id=sleep({})", "/login?password={}", "/?q={}"]
     previews = (benign.GOOGLEBOT, "Slackbot-LinkExpanding 1.0", "WhatsApp/2.24", "Mastodon/4.2")
-    visitors = [(agent, "-") for agent in (*benign.BROWSERS, *previews)]
-    visitors += [(agent, "https://prank.example/") for agent in (*benign.BROWSERS, benign.OUTDATED)]
-    lines = [
-        line(0, f"203.0.113.{n}", benign.request(f"{method} {target}", 404, referrer, agent))
-        for n, (agent, referrer) in enumerate(visitors)
-        for method in ("GET", "HEAD", "POST")
-        for target in targets
-    ]
-    assert {row["action"] for row in offenders(tmp_path, "packs: [web]", lines)} == {"watch"}
+    players = ("AppleCoreMedia/1.0.0.22H20", "stagefright/1.2 (Linux;Android 9)", "Lavf/61.7.100")
+    visitors = [(agent, "-", False) for agent in (*benign.BROWSERS[:2], *previews, *players)]
+    visitors += [(benign.OUTDATED, "https://prank.example/", False)]
+    visitors += [(agent, "-", True) for agent in (benign.POPULAR, benign.OUTDATED, "-")]
+    lines = []
+    for number, (agent, referrer, has_visited) in enumerate(visitors):
+        for place, target in enumerate(targets):
+            client, status = f"198.18.{number}.{place}", 200 if target[1] in "?l" else 404
+            if not has_visited and status == 200 and "../" not in target:
+                continue
+            visit = [benign.request(f"GET {p}", 200, "-", benign.POPULAR) for p in ("/", "/a.css")]
+            lines += [line(0, client, each) for each in visit * has_visited]
+            planted = (f"GET {target.format(n)}" for n in range(700))
+            lines += [line(99, client, benign.request(p, status, referrer, agent)) for p in planted]
+    actions = {row["action"] for row in offenders(tmp_path, "packs: [web]", lines)}
+    assert actions - {"watch"} == {"challenge"}
+
+
+@pytest.mark.parametrize("disguised", [False, True])
+def test_the_packs_recall_does_not_fall(tmp_path, disguised):
+    rng = random.Random(26)
+    requests = [request for kind in (benign.customers, benign.wordpress) for request in kind(rng)]
+    kinds = {}
+    for attack in hostile.KINDS * 10:
+        client, start = benign.address(rng), rng.randrange(benign.SPAN)
+        agent = benign.POPULAR if disguised else rng.choice(hostile.AGENTS)
+        kinds[client] = attack.__name__
+        for time, text, status, referrer in attack(rng):
+            requests.append((start + time, client, benign.request(text, status, referrer, agent)))
+    found = offenders(tmp_path, "packs: [web]", [line(*each) for each in sorted(requests)])
+    stopped = {row["client"] for row in found if row["action"] != "watch"}
+    blocked = {row["client"] for row in found if row["action"] == "block"}
+    assert {kinds[client] for client in kinds.keys() - stopped} == set()
+    assert stopped <= kinds.keys()
+    assert len(blocked) / len(kinds) >= (0.35 if disguised else 0.8)
 
 
 def test_a_neighbour_of_a_guessing_network_is_not_blocked_for_logging_in(tmp_path):

@@ -106,9 +106,12 @@ class Job:
         summaries = json.loads(json.dumps([each.summary for each in events]))
         name = uuid.uuid4().hex
         step = steps.plan(self.state, rules or self.rules, summaries, behind, name=name, **options)
-        inputs = [pieces.encode(pieces.pack(pieces.EVENTS, each.rows)) for each in events]
+        inputs = [pieces.encode(each.packed) for each in events]
         inputs += [*more_files, *(self.files[file.name] for run in step.runs for file in run.files)]
         given = [piece for data in inputs for piece in pieces.decode(data)]
+        if step.has_questions:
+            answers = [shards.answers(step, shard, given) for shard in range(step.shards)]
+            given += [piece for each in answers for piece in pieces.decode(pieces.encode(each))]
         reports, found = {}, []
         for shard in range(step.shards):
             advanced = shards.advance(step, shard, given)

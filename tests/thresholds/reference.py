@@ -17,17 +17,34 @@ def field(line, name):
     return {"path": line.path.split("?")[0], "user_agent": line.agent}[name]
 
 
-def passes(line, keys):
+def passes(line, keys, log):
     found = {"status": line.status, "method": line.method, "path": field(line, "path")}
-    return all(keys[name] == value for name, value in found.items() if name in keys)
+    return (
+        all(keys[name] == value for name, value in found.items() if name in keys)
+        and ("seen" not in keys or is_seen(line, keys["seen"], log))
+        and not any(passes(line, each, log) for each in keys.get("not", ()))
+        and ("any" not in keys or any(passes(line, each, log) for each in keys["any"]))
+    )
 
 
-def is_over(window, keys):
+def is_seen(line, keys, log):
+    first, last = -keys.get("before", 0), keys.get("after", 0) - keys.get("until", 0)
+    same, other = keys.get("same", ["client"]), keys.get("other")
+    return any(
+        passes(near, keys, log)
+        and all(field(near, name) == field(line, name) is not None for name in same)
+        and (not other or field(near, other) != field(line, other))
+        for near in log
+        if first <= near.time - line.time <= last
+    )
+
+
+def is_over(window, keys, passing):
     counted = {field(line, keys["distinct"]) for line in window} if "distinct" in keys else window
     if len(counted) < keys["count"]:
         return False
     share = keys.get("share", {})
-    percent = Fraction(100 * sum(passes(line, share) for line in window), len(window))
+    percent = Fraction(100 * sum(line in passing for line in window), len(window))
     least, most = share.get("at_least", "0%"), share.get("at_most", "100%")
     return int(least[:-1]) <= percent <= int(most[:-1])
 
@@ -39,22 +56,24 @@ def offences(rules, lines):
         per, groups = keys.get("per", ["client"]), defaultdict(list)
         for line in lines:
             needed = [field(line, each) for each in (*per, keys.get("distinct", "client"))]
-            if not line.allowed and passes(line, keys) and None not in needed:
+            if not line.allowed and passes(line, keys, lines) and None not in needed:
                 groups[" | ".join(needed[:-1])].append(line)
         for group, own in groups.items():
-            found |= {(name, client, group, *times) for client, *times in in_group(own, keys, per)}
+            passing = {line for line in own if passes(line, keys.get("share", {}), lines)}
+            own = in_group(own, keys, per, passing)
+            found |= {(name, client, group, *times) for client, *times in own}
     return found
 
 
-def in_group(lines, keys, per):
+def in_group(lines, keys, per, passing):
     expiries, repeats = defaultdict(lambda: -(10**9)), {}
     repeat = keys.get("repeat", {"factor": 1, "max": 10**9, "within": 0})
     share = keys.get("share", {})
     for now in sorted({line.time for line in lines}):
         window = [line for line in lines if now - keys["within"] < line.time <= now]
         free = [line for line in window if line.time >= expiries[field(line, "client")]]
-        if free and is_over(free if "client" in per else window, keys):
-            blamed = (line for line in free if "spare_others" not in share or passes(line, share))
+        if free and is_over(free if "client" in per else window, keys, passing):
+            blamed = (line for line in free if "spare_others" not in share or line in passing)
             for client in {field(line, "client") for line in blamed}:
                 is_repeat = now - expiries[client] < repeat["within"]
                 repeats[client] = repeats[client] + 1 if is_repeat else 0

@@ -37,8 +37,8 @@ def test_lines_without_a_believable_time_do_not_count_and_are_reported(caplog):
 
 def test_lines_that_match_nothing_give_only_the_last_few_of_each_partition():
     lines = [Line(n, status=200, partition=n % 2, offset=n) for n in range(500)]
-    rows, summary = events_of([rule(status=401)], lines)
-    assert len(rows) == 0
+    packed, summary = events_of([rule(status=401)], lines)
+    assert packed["hashes"].to_pylist() == [b""]
     assert sorted(line.offset for line in summary["tails"]) == list(range(470, 500))
 
 

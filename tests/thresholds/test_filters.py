@@ -10,7 +10,7 @@ from tests.thresholds.feed import CLIENT, OTHER, Line, events_of, rule
 
 
 def counts(line, records=None, columns=None, **filters):
-    return len(events_of([rule(**filters)], [line], records, **columns or {}).rows) == 1
+    return events_of([rule(**filters)], [line], records, **columns or {}).summary["counted"] == [1]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,15 @@ from tests.thresholds.feed import HOUR, Job, Line, rule, seconds
 
 LATENESS = 8
 FAILED = {"status": 401, "at_least": "80%"}
+SERVED = {"seen": {"status": 200, "before": 12}}
+MOVES_ON = {"seen": {"status": 200, "other": "path", "before": 2, "after": 6}}
+REGULAR = {"seen": {"status": 200, "other": "path", "before": 90, "until": 10}}
+KNOWN = {"seen": {"method": "GET", "same": ["path", "user_name"], "before": 9}}
 KEYS = {
+    "stranger": {"count": 1, "within": 1, "expires": 3, "status": 401, "not": [SERVED, KNOWN]},
+    "known": {"count": 2, "within": 9, "expires": 5, "any": [KNOWN, {"path": "/y", "not": [REGULAR]}]},
+    "stuck": {"count": 3, "within": 15, "expires": 9, "not": [REGULAR], "share": {"not": [MOVES_ON], "at_least": "70%"}},
+    "crowd": {"count": 2, "within": 20, "expires": 9, "per": ["network"], "distinct": "client", **MOVES_ON},
     "login": {"count": 3, "within": 20, "expires": 45, "status": 401, "method": "POST", "path": "/login"},
     "flood": {"count": 5, "within": 12, "expires": 5, "repeat": {"factor": 2, "max": 30, "within": 40}},
     "paths": {"count": 3, "within": 15, "expires": 7, "distinct": "path"},
@@ -24,7 +32,7 @@ KEYS = {
     "spared": {"count": 3, "within": 10, "expires": 20, "per": ["network"], "distinct": "client", "share": FAILED | {"spare_others": True}},
 }  # fmt: skip
 RULES = [rule(name, lateness=LATENESS, **keys) for name, keys in KEYS.items()]
-WITH_SHARE = {name for name, keys in KEYS.items() if "share" in keys}
+WAITING = {rule.name for rule in RULES if rule.waits}
 
 
 @pytest.fixture(params=range(4))
@@ -144,11 +152,11 @@ def test_who_offends_equals_the_reference_when_files_are_scanned_in_any_order(rn
     assert found == expected
 
 
-def test_a_job_that_is_always_caught_up_can_only_find_more_and_only_for_a_share(rng):
+def test_a_job_that_is_always_caught_up_differs_only_in_the_rules_that_wait(rng):
     lines = random_lines(rng)
     found, expected = who(run(rng, [disordered(rng, lines)], list, sees_backlog=False), lines)
-    assert found >= expected
-    assert {name for name, *_ in found - expected} <= WITH_SHARE
+    assert {name for name, *_ in expected - found} <= {r.name for r in RULES if r.questions}
+    assert {name for name, *_ in found - expected} <= WAITING
 
 
 def test_every_offence_equals_the_reference_when_records_come_in_order(rng):

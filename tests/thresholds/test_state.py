@@ -26,7 +26,7 @@ def test_state_reads_back_equal(job):
 
 
 @pytest.mark.parametrize("version", [1, 2])
-def test_an_earlier_format_opens_whole_and_is_written_as_format_4(version):
+def test_an_earlier_format_opens_whole_and_is_written_as_the_newest(version):
     """Each file has two requests of CLIENT and an offence of OTHER."""
     data = Path(__file__).with_name(f"windows_format_{version}.bin").read_bytes()
     job = Job(rule("login", count=3, status=401))
@@ -37,7 +37,7 @@ def test_an_earlier_format_opens_whole_and_is_written_as_format_4(version):
     events = events_of(other_numbers, [Line(2, "192.0.2.1", source="file")])
     job.feed_events([events], (), other_numbers, [rows], is_scan=True)
     assert job.feed(Line(3), *[Line(3, OTHER)] * 3) == [(CLIENT, 3)]
-    assert job.state.to_bytes()[4] == 4
+    assert job.state.to_bytes()[4] == 5
 
 
 def test_format_3_opens_with_its_requests_its_offence_and_the_requests_that_wait():
@@ -59,18 +59,23 @@ def test_the_stored_hashes_and_fingerprints_never_change():
     assert (
         rule(**keys, per="network", distinct="path", share=share).fingerprint == "70ac42f6783ddfc4"
     )
+    asking = rule(seen={"status": 200, "same": "path", "other": "client", "before": "1h"})
+    assert (asking.fingerprint, asking.questions[0].memory) == ("1a16f7d75ba02cc2", "seen f4a431c803eb1225")
 
 
 def test_a_newer_format_is_refused(job):
     data = job.state.to_bytes()
-    with pytest.raises(FraudIpError, match=r"format version 5.*Upgrade"):
-        read_state(data[:4] + b"\x05" + data[5:])
+    with pytest.raises(FraudIpError, match=r"format version 6.*Upgrade"):
+        read_state(data[:4] + b"\x06" + data[5:])
 
 
 def test_any_cut_or_changed_byte_of_the_index_is_refused(job):
     data = job.state.to_bytes()
     for n in range(len(data)):
         for damaged in (data[:n], data[:n] + bytes([data[n] ^ 1]) + data[n + 1 :]):
+            if damaged == data[:4] + b"\x04" + data[5:]:  # that version has the same index
+                assert read_state(damaged) == (job.state, None)
+                continue
             with pytest.raises(FraudIpError, match="thresholds' state"):
                 read_state(damaged)
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraud_ip.analysis.backtest.engines import Engine, InProcess, OnSpark
-from fraud_ip.analysis.backtest.tasks import EXAMPLES, Examples, Replay
+from fraud_ip.analysis.backtest.tasks import EXAMPLES, Examples, Replay, remembered
 from fraud_ip.errors import UsageError
 from fraud_ip.query.period import Period
 from fraud_ip.rules.file import rules_location
@@ -45,11 +45,12 @@ def backtest(
     with contextlib.closing(snapshot.lookup):
         if not snapshot.thresholds:
             raise UsageError(f"{rules_location(settings)} has no thresholds and no packs to test")
-        if not (files := _files(storage, state, layout.REQUESTS, period)):
+        if not _files(storage, state, layout.REQUESTS, period):
             raise UsageError(
                 f"{storage.url()} has no requests in this period; check output.path, or store some"
                 " with `fraud-ip scan`"
             )
+        files = _files(storage, state, layout.REQUESTS, remembered(snapshot.thresholds, period))
         rows = layout.rows_in_all(files)
         is_large = rows > MOST_ROWS_IN_PROCESS if on_spark is None else on_spark
         engine: Engine = OnSpark(settings, storage) if is_large else InProcess(storage)

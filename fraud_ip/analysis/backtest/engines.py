@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 import pyarrow as pa
+from pyspark import StorageLevel
 from pyspark.sql import DataFrame
 
 from fraud_ip.analysis.backtest.tasks import EXAMPLES, Batches, Examples, Replay
@@ -69,9 +70,20 @@ class OnSpark:
             for shard, events in pieces.by_shard(routed).items():
                 yield from shipped.value.offenders(shard, count, events).to_batches()
 
+        def answer(routed: Batches) -> Iterator[pa.RecordBatch]:
+            for shard, events in pieces.by_shard(routed).items():
+                yield shipped.value.answers(shard, count, events)
+
         events = self._read(files).mapInArrow(lambda b: shipped.value.events(b), pieces.SQL_SCHEMA)
-        found = to_shards(events, pieces.SLOTS, count).mapInArrow(judge, _OFFENDERS)
-        return to_arrow(found).cast(OFFENDER_SCHEMA)
+        given = events.persist(StorageLevel.DISK_ONLY)
+        try:
+            if any(rule.questions for rule in replay.snapshot.thresholds):
+                routed = to_shards(events, pieces.SLOTS, count)
+                given = events.union(routed.mapInArrow(answer, pieces.SQL_SCHEMA))
+            found = to_shards(given, pieces.SLOTS, count).mapInArrow(judge, _OFFENDERS)
+            return to_arrow(found).cast(OFFENDER_SCHEMA)
+        finally:
+            events.unpersist()
 
     def examples(self, files: Sequence[str], task: Examples) -> pa.Table:
         shipped = self._spark.sparkContext.broadcast(task)
@@ -87,6 +99,8 @@ def offenders_in(requests: Batches, replay: Replay) -> pa.Table:
     """In this process."""
     events = [piece for packed in replay.events(requests) for piece in pieces.pieces_in(packed)]
     count = _shards(sum(len(piece.hashes) for piece in events))
+    answers = [replay.answers(shard, count, events) for shard in range(count)]
+    events += [piece for packed in answers for piece in pieces.pieces_in(packed)]
     return pa.concat_tables(replay.offenders(shard, count, events) for shard in range(count))
 
 

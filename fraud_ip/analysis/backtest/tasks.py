@@ -1,6 +1,6 @@
 """What is done with the rows of `requests`, be it in this process or in Spark's workers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.base.arrays import gathered_batches
+from fraud_ip.base.arrays import as_mask, gathered_batches
 from fraud_ip.detect.blocks import Blocks
 from fraud_ip.ingest.past_blocks import read_blocks
 from fraud_ip.lists.protected import Protected
@@ -17,11 +17,12 @@ from fraud_ip.query.period import Period
 from fraud_ip.rules.in_force import Snapshot
 from fraud_ip.settings import Settings
 from fraud_ip.storage import open_storage
-from fraud_ip.thresholds import pieces, shards, steps
+from fraud_ip.thresholds import shards, steps
 from fraud_ip.thresholds.events import samples_of, select_events
 from fraud_ip.thresholds.fields import Fields, widened
 from fraud_ip.thresholds.pieces import Piece
 from fraud_ip.thresholds.state import WindowState
+from fraud_ip.thresholds.threshold import Threshold
 
 EXAMPLES = pa.schema({"rule": pa.string(), "client": pa.string(), "request": pa.string()})
 REQUESTS_AN_EXAMPLE = 3
@@ -55,8 +56,10 @@ class Replay:
         return cls(snapshot, proxies, protected, blocks, period, with_agents)
 
     def requests(self, batches: Batches) -> Iterator[pa.Table]:
+        """Those of the period, and of the time around it that the rules ask about."""
+        period = remembered(self.snapshot.thresholds, self.period)
         for batch in gathered_batches(batches, _ROWS, _BYTES):
-            if len(batch := batch.filter(self.period.holds(batch["event_time"]))):
+            if len(batch := batch.filter(period.holds(batch["event_time"]))):
                 has_field = pc.is_in(batch["source_id"], self.sources_with_user_agents)
                 yield pa.table(batch.append_column("has_user_agent", has_field))
 
@@ -64,16 +67,29 @@ class Replay:
         """As pieces."""
         rules, tags = self.snapshot.thresholds, self.snapshot.tags.lists
         for rows in self.requests(batches):
-            clients = rows["client"].combine_chunks()
+            clients, times = rows["client"].combine_chunks(), rows["event_time"].combine_chunks()
             allowed = self.snapshot.lookup.match(clients).allowed | self.proxies.trusts(clients)
-            allowed |= self.blocks.refused(rows)
-            yield pieces.pack(pieces.EVENTS, select_events(rules, rows, allowed, tags).rows)
+            allowed |= ~as_mask(self.period.holds(times))
+            yield select_events(rules, rows, allowed, tags, ours=self.blocks.refused(rows)).packed
+
+    def answers(self, shard: int, count: int, events: Iterable[Piece]) -> pa.RecordBatch:
+        """Those that one in `count` shards has, as pieces."""
+        return shards.answers(self._step(count), shard, events)
 
     def offenders(self, shard: int, count: int, events: Iterable[Piece]) -> pa.Table:
-        """Those of one in `count` shards."""
+        """Those of one in `count` shards. The answers are among the `events`."""
+        return self.protected.watched(shards.offenders_of(self._step(count), shard, events))
+
+    def _step(self, count: int) -> steps.Step:
         step = steps.plan(WindowState(), self.snapshot.thresholds, [], (), name="backtest")
-        found = shards.offenders_of(replace(step, shards=count), shard, events)
-        return self.protected.watched(found)
+        return replace(step, shards=count)
+
+
+def remembered(rules: Sequence[Threshold], period: Period) -> Period:
+    questions = [seen for rule in rules for seen in rule.questions]
+    before = timedelta(seconds=max([0, *(-seen.first for seen in questions)]))
+    after = timedelta(seconds=max([0, *(seen.last for seen in questions)]))
+    return Period(period.since and period.since - before, period.until and period.until + after)
 
 
 @dataclass(frozen=True)
@@ -110,7 +126,7 @@ class Examples:
                 )
                 rows = rows.filter(window.holds(requests["event_time"].take(rows)))
                 if len(rows := rows.to_numpy().astype(np.intp)):
-                    found = samples_of(fields, rows[rule.filter.passes(fields, rows)]).unique()
+                    found = samples_of(fields, rows[rule.candidates.passes(fields, rows)]).unique()
                     found = found[:REQUESTS_AN_EXAMPLE]
                     names = (pa.repeat(text, len(found)) for text in (rule.name, client))
                     yield pa.record_batch([*names, found], schema=EXAMPLES)

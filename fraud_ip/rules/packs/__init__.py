@@ -1,8 +1,8 @@
 """Rules that ship with the product. Each pack is a YAML file here, in the rules file's language.
 
-A pack has default `paths`, `filters` that its rules share as YAML anchors, and `thresholds`. Each
-of those also says what it `catches` and is `fooled_by`, and has sample lines on which it `fires`
-and stays `quiet`. The samples are its tests, and docs/rules.md has the sentences.
+A pack has default `paths` and `forms`, named `filters`, and `thresholds`. Each of those says what
+it `catches` and is `fooled_by`, and has sample lines on which it `fires` and stays `quiet`. The
+samples are its tests, and docs/rules.md has the sentences.
 """
 
 import functools
@@ -21,6 +21,8 @@ _NOTES = ("catches", "fooled_by", "fires", "quiet")
 
 class Pack(NamedTuple):
     paths: dict[str, Value]
+    filters: dict[str, Value]
+    forms: dict[str, Value]
     #: By their full names, such as `web.login`: where each is, and its keys.
     thresholds: dict[str, tuple[Value, dict[str, Value]]]
 
@@ -29,9 +31,10 @@ class Pack(NamedTuple):
 def load_pack(name: str) -> Pack:
     content = (resources.files(__name__) / f"{name}.yaml").read_text("utf-8")
     root = Value(cast(yaml.Node, yaml.compose(content, quick_yaml.LOADER)), f"the {name} pack")
-    sections = root.mapping(("paths", "filters", "thresholds"))
+    sections = root.mapping(("paths", "filters", "forms", "thresholds"))
     thresholds = {
         f"{name}.{rule}": (value, value.mapping((*THRESHOLD_KEYS, *_NOTES)))
         for rule, value in sections["thresholds"].mapping().items()
     }
-    return Pack(sections["paths"].mapping(), thresholds)
+    paths, filters, forms = (sections[name].mapping() for name in ("paths", "filters", "forms"))
+    return Pack(paths, filters, forms, thresholds)
