@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from fraud_ip.base.values import comma_list
 from fraud_ip.cli.common import with_settings
 from fraud_ip.cli.output import say
 from fraud_ip.errors import UsageError
@@ -25,6 +26,7 @@ def command(settings: Settings, log: Path | None, folder: Path, force: bool) -> 
     """
     from fraud_ip.onboarding import first_files
     from fraud_ip.onboarding.clock import machine_zone
+    from fraud_ip.onboarding.forms import find_forms, reading, writing
     from fraud_ip.onboarding.sample import sample_of_file
 
     found = {}
@@ -34,13 +36,20 @@ def command(settings: Settings, log: Path | None, folder: Path, force: bool) -> 
     suited = sample.suited if sample and "log.format" not in settings.given else None
     if sample and suited:
         found["log.format"] = suited.log_format
-        sample = sample.read_again(replace(settings, log_format=suited.log_format))
+        settings = replace(settings, log_format=suited.log_format)
+        sample = sample.read_again(settings)
     config, rules = folder / first_files.SETTINGS, folder / first_files.RULES
     if not force and (taken := next((path for path in (config, rules) if path.exists()), None)):
         raise UsageError(f"{taken} is there already; add --force to replace it, or use --dir")
     folder.mkdir(parents=True, exist_ok=True)
     lists = file_specs(settings.block_files, settings.allow_files)
-    rules.write_text(first_files.rules_text(sample, lists), encoding="utf-8")
+    forms = []
+    if log and sample and not sample.problem:
+        proxies = comma_list(first_files.trusted_proxies(sample, sure=True))
+        as_written = replace(settings, trusted_proxies=(*settings.trusted_proxies, *proxies))
+        forms = find_forms(reading.requests_in_logs(as_written, [log]))
+    text = writing.with_forms(first_files.rules_text(sample, lists), forms)
+    rules.write_text(text, encoding="utf-8")
     config.write_text(
         first_files.settings_text({**found, **settings.given}, sample), encoding="utf-8"
     )
@@ -53,6 +62,10 @@ def command(settings: Settings, log: Path | None, folder: Path, force: bool) -> 
             say(f"log.format is now {suited.log_format}{why}.")
         for warning in filter(None, (sample.forgery, sample.skew)):
             say(f"{warning[0].upper()}{warning[1:]}.")
+    if forms:
+        say(f"The site's forms, which you can correct in {rules}:", *(f"  {f}" for f in forms))
+    else:
+        say("No form is known yet. Once people have logged in, run `fraud-ip learn`.")
     if "log.timezone" in found:
         say(f"Times with no zone are read in this machine's, {settings.log_timezone}.")
     elif "log.timezone" not in settings.given:

@@ -10,6 +10,7 @@ from fraud_ip.cli.common import CONTEXT, run
 COMMANDS = (
     "demo",
     "init",
+    "learn",
     "doctor",
     "stream",
     "scan",

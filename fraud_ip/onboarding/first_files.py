@@ -75,9 +75,6 @@ def _rules(sample: Sample | None, own: Sequence[ListSpec]) -> Iterator[str]:
     yield "# Probes, exploits, password guessing, card testing and scraping."
     yield "packs: [web]"
     yield ""
-    yield "# The pack knows the usual paths. Name yours if they differ:"
-    yield "#paths: {login: [/account/login], payment: [/checkout/pay]}"
-    yield ""
     yield "# Public lists. Each is downloaded once you take the # from it and from its section."
     for section in ("block", "allow"):
         files, names = [s for s in own if s.action == section], feeds(sample).get(section, [])

@@ -97,19 +97,25 @@ class Sample:
         )
 
 
-def sample_of_file(settings: Settings, path: Path) -> Sample:
-    """Of its first lines."""
+def first_lines(
+    path: Path, count: int, most_bytes: int
+) -> tuple[pa.BinaryArray, pa.DictionaryArray, bytes]:
+    """The lines, their contexts, and their bytes."""
     with open_log(path) as file:
         found, size = [], 0
-        for line in itertools.islice(
-            iter(lambda: file.readline(MAX_LINE_BYTES), b""), SAMPLE_LINES
-        ):
+        for line in itertools.islice(iter(lambda: file.readline(MAX_LINE_BYTES), b""), count):
             found.append(line)
-            if (size := size + len(line)) > _MOST_BYTES:
+            if (size := size + len(line)) > most_bytes:
                 break
     lines = split_lines(start := b"".join(found))
     places, texts = headers.find_headers(lines)
-    sample = _read(settings, lines, headers.in_force(np.arange(len(lines)), places, ["", *texts]))
+    return lines, headers.in_force(np.arange(len(lines)), places, ["", *texts]), start
+
+
+def sample_of_file(settings: Settings, path: Path) -> Sample:
+    """Of its first lines."""
+    lines, contexts, start = first_lines(path, SAMPLE_LINES, _MOST_BYTES)
+    sample = _read(settings, lines, contexts)
     if not len(sample.rows):
         raise UsageError(f"{path} has no lines yet; name a log that has some")
     return replace(sample, hours_off=hours_off_in_file(LogParser.of(settings), path, start))

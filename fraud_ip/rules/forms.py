@@ -1,14 +1,16 @@
 """The `forms:` section: where the site's forms post to, and how each answers a failure."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
+from urllib.parse import unquote_plus
 
 from fraud_ip.base import values
 from fraud_ip.rules.filter_keys import FILTER_KEYS, Scope, read_filter
 from fraud_ip.rules.named_filters import NamedFilters
 from fraud_ip.rules.yaml_values import Value
-from fraud_ip.thresholds.filters import EVERY_REQUEST, Filter, Not, Text, all_of, any_of
+from fraud_ip.thresholds.filters import EVERY_REQUEST, Filter, Not, Number, Text, all_of, any_of
 from fraud_ip.thresholds.seen import Seen
 
 KINDS = ("login", "signup", "payment", "comment")
@@ -81,13 +83,14 @@ class Forms:
         """The forms of a kind share this question, so that a rule can have any number of them."""
         back = any_of(read_filter({"path": page}, scope) for page in pages)
         others = all_of([self._named(_PAGE, pages[0], scope), Not(back)])
-        return Not(Seen(others, 0.0, NEXT_PAGE, other="path", normalize=True))
+        moves_on = Seen(others, 0.0, NEXT_PAGE, other="path", normalize=True)
+        return any_of([Number("status", frozenset([(400, 499)])), Not(moves_on)])
 
 
 def _forms(section: Value | None) -> list[_Form]:
     forms = []
     for value in () if section is None or section.is_empty else section.items():
-        keys = value.mapping((*_KEYS, "fails"))
+        keys = value.mapping((*_KEYS, "parameters", "fails"))
         if not keys.keys() - {"fails", "method", "normalize"}:
             raise value.error("names no form; give its path, as in {path: /login}")
         fails = keys["fails"].mapping((*_KEYS, "stays_on")) if "fails" in keys else None
@@ -99,4 +102,15 @@ def _forms(section: Value | None) -> list[_Form]:
 
 def _submissions(form: _Form, scope: Scope) -> Filter:
     method = EVERY_REQUEST if "method" in form.keys else Text("method", frozenset(["POST"]))
-    return all_of([method, read_filter(form.keys, scope)])
+    given = form.keys["parameters"].items() if "parameters" in form.keys else ()
+    queries = (
+        Text("query", regexes=frozenset([p.read(_parameter)]), normalize=True) for p in given
+    )
+    return all_of([method, read_filter(form.keys, scope), *queries])
+
+
+def _parameter(written: str) -> str:
+    """A pattern for it, wherever it is in a query."""
+    if not re.fullmatch(r"[^&=?]+=[^&]*", written):
+        raise ValueError("expected a name and its value, such as action=login, or a list of them")
+    return f"(^|&){re.escape(unquote_plus(written).lower())}(&|$)"

@@ -18,8 +18,8 @@ SITES = {
         [("POST /sis%C3%A4%C3%A4n", 200)],
     ),
     "form again": (
-        "{path: /index.php, query: do=enter, fails: {status: 200}}",
-        [("POST /index.php?do=enter", 200), ("POST /index.php?do=ping", 200)],
+        "{path: /index.php, parameters: do=enter, fails: {status: 200}}",
+        [("POST /index.php?x=1&DO=enter", 200), ("POST /index.php?do=ping", 200)],
         [("POST /index.php?do=enter", 303), *[("POST /index.php?do=save", 200)] * 20],
     ),
     "redirect": (

@@ -60,7 +60,10 @@ def test_the_stored_hashes_and_fingerprints_never_change():
         rule(**keys, per="network", distinct="path", share=share).fingerprint == "70ac42f6783ddfc4"
     )
     asking = rule(seen={"status": 200, "same": "path", "other": "client", "before": "1h"})
-    assert (asking.fingerprint, asking.questions[0].memory) == ("1a16f7d75ba02cc2", "seen f4a431c803eb1225")
+    assert (asking.fingerprint, asking.questions[0].memory) == (
+        "1a16f7d75ba02cc2",
+        "seen f4a431c803eb1225",
+    )
 
 
 def test_a_newer_format_is_refused(job):

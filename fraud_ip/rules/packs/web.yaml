@@ -41,7 +41,7 @@ forms:
   signup: {path: $signup, fails: {status: [400, 403, 409, 422, 429]}}
   payment:
     - {path: $payment, fails: {status: [400, 402, 422]}}
-    - {query: [wc-ajax=checkout, "wc-ajax=checkout&*"], fails: {status: [400, 402, 422]}}
+    - {parameters: wc-ajax=checkout, fails: {status: [400, 402, 422]}}
   comment: {path: $comment, fails: {status: [400, 403, 409, 422, 429]}}
 
 filters:

@@ -1,0 +1,46 @@
+"""The requests to learn from: the first of some logs, or the newest that are stored."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from fraud_ip.errors import UsageError
+from fraud_ip.logs.parser import LogParser
+from fraud_ip.onboarding.forms.attempts import COLUMNS
+from fraud_ip.onboarding.sample import first_lines
+from fraud_ip.query.period import Period
+from fraud_ip.settings import Settings
+from fraud_ip.storage import open_storage
+from fraud_ip.warehouse import layout, stored_rows
+from fraud_ip.warehouse.commit_log import CommitLog
+
+MOST_REQUESTS = 500_000
+_MOST_BYTES, _AT_A_TIME = 256 * 2**20, 50_000
+
+
+def requests_in_logs(settings: Settings, paths: Sequence[Path]) -> pa.Table:
+    parser, parts = LogParser.of(settings), []
+    for path in paths:
+        lines, contexts, _ = first_lines(path, MOST_REQUESTS // len(paths), _MOST_BYTES)
+        for start in range(0, len(lines), _AT_A_TIME):
+            rows = slice(start, start + _AT_A_TIME)
+            read = parser.read(lines[rows], contexts[rows])
+            parts.append(read.filter(read["client"].is_valid()).select(COLUMNS))
+    if not sum(map(len, parts)):
+        raise UsageError(f"no request could be read in {paths[0]}; run `fraud-ip doctor` on it")
+    return pa.Table.from_batches(parts)
+
+
+def stored_requests(settings: Settings, period: Period) -> pa.Table:
+    storage = open_storage(settings.output_path, settings.spark)
+    state, parts, count = CommitLog(storage).newest_state(), [], 0
+    hours = filter(period.overlaps, reversed(layout.partitions(storage, layout.REQUESTS)))
+    paths = (path for hour in hours for path in stored_rows.files_of(storage, state, hour))
+    for part in stored_rows.read(storage, layout.REQUESTS, paths, COLUMNS):
+        parts.append(part.filter(period.holds(part["event_time"]))[: MOST_REQUESTS - count])
+        if (count := count + len(parts[-1])) == MOST_REQUESTS:
+            break
+    if not count:
+        raise UsageError(f"{storage.url()} has no requests in this period; name a log instead")
+    return pa.concat_tables(parts)
