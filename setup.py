@@ -21,6 +21,8 @@ setup(
             "*.yaml",
             "*.html",
             "*.css",
+            "*.js",
+            "Caddyfile",
             "templates/*",
             "static/*",
             "py.typed",

@@ -11,6 +11,7 @@ from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
 
 if TYPE_CHECKING:
     from fraud_ip.analysis.report import write_report as write_report
+    from fraud_ip.decisions.api import decide as decide
     from fraud_ip.lookup import Lookup as Lookup
     from fraud_ip.lookup import Verdict as Verdict
     from fraud_ip.lookup import open_lookup as open_lookup
@@ -23,6 +24,7 @@ _HOMES = {
     "Lookup": "lookup",
     "Settings": "settings",
     "Verdict": "lookup",
+    "decide": "decisions.api",
     "load_settings": "settings",
     "open_lookup": "lookup",
     "open_tables": "warehouse.catalog",

@@ -30,7 +30,7 @@ def open_decider(settings: Settings, engine: Engine | None = None) -> Iterator[D
 
 
 def offence_states(decider: Decider, offences: pa.Table) -> list[str]:
-    """For each: expired, pardoned, allowed, protected, watched or active."""
+    """For each: expired, pardoned, allowed, protected, watched, challenged or active."""
     clients: Sequence[str] = offences["client"].to_pylist()
     firsts = pa.array([client.partition("/")[0] for client in clients], pa.string())
     rows = zip(
@@ -50,4 +50,4 @@ def _state(decision: Decision, is_ended: bool, is_unexpired: bool, action: str |
         return {PARDON: "pardoned", PROTECTED: "protected"}.get(str(decision.basis), "allowed")
     if is_ended and (decision.basis != OFFENCE or "/" not in decision.client):
         return "pardoned"
-    return "watched" if action == "watch" else "active"
+    return {"watch": "watched", "challenge": "challenged"}.get(str(action), "active")

@@ -19,6 +19,7 @@ def suspects(engine: Engine, decider: Decider, period: Period = ALL_TIME) -> pa.
     rows = engine.table(sql, period)
     found = decisions(decider, rows["client"].to_pylist())
     rows = rows.append_column("blocked", pa.array([each.blocked for each in found], pa.bool_()))
+    rows = rows.append_column("action", pa.array([each.action for each in found], pa.string()))
     return rows.append_column("why", pa.array([each.why for each in found], pa.string()))
 
 

@@ -1,4 +1,4 @@
-"""Whom a pardon or a block of a wide network touches, in a sentence."""
+"""Whom a pardon, a block or a challenge of a wide network touches, in a sentence."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta, timezone
@@ -22,7 +22,7 @@ def by_pardon(network: str, blocked: BlockList) -> str:
     return f"A pardon of {network} lifts {len(rows):,} of {len(entries):,} bans{named}."
 
 
-def by_block(network: str, engine: Engine) -> str:
+def by_action(action: str, network: str, engine: Engine) -> str:
     """The busiest come first."""
     where, period = client_in(network), Period(datetime.now(timezone.utc) - timedelta(_DAYS))
     rows = engine.table(
@@ -34,7 +34,7 @@ def by_block(network: str, engine: Engine) -> str:
     )
     total = rows["total"][0].as_py() if len(rows) else 0
     return (
-        f"A block of {network} covers {total:,} client{'s' * (total != 1)} seen in the last"
+        f"A {action} of {network} covers {total:,} client{'s' * (total != 1)} seen in the last"
         f" {_DAYS} days{_named(rows['client'].to_pylist(), total)}."
     )
 

@@ -81,9 +81,10 @@ def _print_summary(result: "Backtest") -> None:
     if quiet := [name for name in actions if name not in counts[0]]:
         click.echo(click.wrap_text(printable(f"Caught nobody: {', '.join(quiet)}."), 100) + "\n")
     blocked, before = _clients(found, "block"), _clients(stored, "block")
+    challenged = _clients(found, "challenge") - blocked
     click.echo(
-        f"Clients blocked: {len(blocked):,}. Only watched:"
-        f" {len(_clients(found, 'watch') - blocked):,}. Against the stored offenders:"
+        f"Clients blocked: {len(blocked):,}. Challenged: {len(challenged):,}. Only watched:"
+        f" {len(_clients(found, 'watch') - blocked - challenged):,}. Against the stored offenders:"
         f" {len(blocked - before):,} newly blocked, {len(before - blocked):,} no longer."
     )
 

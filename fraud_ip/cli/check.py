@@ -63,5 +63,5 @@ def _note_decisions(settings: Settings, lookup: "Lookup", is_fraud: dict[str, bo
             log.warning("that is only the lists' verdict, since %s", error)
             return
         for decision in found:
-            if decision.blocked != is_fraud[decision.client]:
+            if decision.action != ("block" if is_fraud[decision.client] else "allow"):
                 click.echo(printable(f"but {decision}"), err=True)

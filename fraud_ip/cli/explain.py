@@ -43,7 +43,7 @@ def command(
     until: datetime | None,
     output_format: str,
 ) -> None:
-    """Say whether a client is blocked and why, with its lists, offences and requests.
+    """Say whether a client is blocked or challenged and why, with its lists, offences and requests.
 
     A CLIENT is an address, a network or a host name. The period bounds only its requests.
     """

@@ -69,7 +69,7 @@ def command(
 
     These are the flagged clients that today's lists still block, the unexpired offenders of rules
     that block, and manual blocks. A trusted proxy, or an allowed, protected or pardoned client,
-    never is.
+    never is. Only nginx-geo also names the clients to challenge.
     """
     start_quickly(settings)
     from fraud_ip.analysis.export.selection import Criteria, Selector

@@ -18,6 +18,7 @@ COMMANDS = (
     "explain",
     "pardon",
     "block",
+    "challenge",
     "undo",
     "check",
     "lists",

@@ -1,19 +1,20 @@
-"""What `fraud-ip pardon`, `block` and `undo` share."""
+"""What `fraud-ip pardon`, `block`, `challenge` and `undo` share."""
 
 import contextlib
+import functools
 import getpass
 import logging
 import os
 import socket
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from fraud_ip.cli.common import Command, stop_on_signals, with_settings
 from fraud_ip.cli.output import say
 from fraud_ip.cli.startup import start_quickly
-from fraud_ip.errors import FraudIpError
+from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.settings import Settings
 
 if TYPE_CHECKING:
@@ -21,12 +22,30 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 with_reason = click.option("--reason", required=True, help="Why. It is stored.")
+with_author = click.option("--author", help="Who.  [default: user@host]")
 
 
 def with_client(command: Command) -> Command:
     """Add CLIENT, --author and the settings."""
-    author = click.option("--author", help="Who.  [default: user@host]")
-    return click.argument("client")(author(with_settings(command)))
+    return click.argument("client")(with_author(with_settings(command)))
+
+
+def with_client_or_everyone(command: Command) -> Command:
+    """The same, with --everyone in place of a CLIENT."""
+
+    @click.argument("client", required=False)
+    @click.option("--everyone", is_flag=True, help="In place of a CLIENT.")
+    @with_author
+    @with_settings
+    @functools.wraps(command)
+    def chosen(settings: Settings, client: str | None, everyone: bool, **options: Any) -> None:
+        from fraud_ip.warehouse.overrides import EVERYONE
+
+        if everyone == (client is not None) or client == EVERYONE:
+            raise UsageError("name one CLIENT, or else say --everyone")
+        command(settings, client=EVERYONE if everyone else client, **options)
+
+    return chosen
 
 
 def override(
@@ -36,6 +55,7 @@ def override(
     reason: str,
     author: str | None,
     seconds: float | None = None,
+    path: str | None = None,
 ) -> None:
     """Record it, and print whom it touches and the decision that follows."""
     start_quickly(settings)
@@ -44,12 +64,18 @@ def override(
     from fraud_ip.decisions.decider import LISTED, OFFENCE
     from fraud_ip.decisions.ledger import Ledger, require_tables
     from fraud_ip.decisions.networks import decisions
+    from fraud_ip.warehouse.overrides import EVERYONE
 
-    wanted, lines = overriding.new_override(action, client, reason, author or _user(), seconds), []
+    wanted = overriding.new_override(action, client, reason, author or _user(), seconds, path)
+    lines = []
     require_tables(settings)
     if action == "undo":
         wanted, undone = overriding.aimed(wanted, Ledger(settings).overrides)
+        undone["client"] = undone["client"].replace(EVERYONE, "everyone")
         lines = ["Undid the {action} of {client} by {author} ({reason}).".format(**undone)]
+    elif client == EVERYONE:
+        what = f"each request for {path}" if path else "each page that is opened"
+        lines = [f"Everyone is challenged on {what}.", "`fraud-ip undo --everyone` takes it back."]
     elif overriding.is_wide(wanted.client):
         with _unless_unreadable("whom it touches"):
             lines = [_touched(settings, wanted), f"`fraud-ip undo {wanted.client}` takes it back."]
@@ -60,12 +86,14 @@ def override(
     if not overriding.record(settings, wanted, stop_on_signals()):
         log.warning("it is in force, but waits in the inbox until the job next commits")
     say(*lines)
+    if client == EVERYONE:
+        return
     with _unless_unreadable("the decision that follows"), open_decider(settings) as decider:
         (decision,) = decisions(decider, [wanted.client])
         is_partial = overriding.is_wide(wanted.client) and decision.basis in (LISTED, OFFENCE)
         say("Part of " * is_partial + str(decision))
-        if action == "block" and not decision.blocked:
-            log.warning("the block is recorded, but has no effect while that holds")
+        if action in ("block", "challenge") and decision.action != action:
+            log.warning("the %s is recorded, but has no effect while that holds", action)
 
 
 def _touched(settings: Settings, wanted: "Override") -> str:
@@ -74,8 +102,8 @@ def _touched(settings: Settings, wanted: "Override") -> str:
     from fraud_ip.lookup import open_lookup
     from fraud_ip.query.engine import open_engine
 
-    if wanted.action == "block":
-        return touched.by_block(wanted.client, open_engine(settings))
+    if wanted.action != "pardon":
+        return touched.by_action(wanted.action, wanted.client, open_engine(settings))
     with contextlib.closing(open_lookup(settings)) as lookup:
         selected = Selector(settings, Criteria()).select(lookup)
     return touched.by_pardon(wanted.client, selected.blocked)

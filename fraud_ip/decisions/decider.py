@@ -2,10 +2,14 @@
 
 The first of these that applies wins:
 
-1. A trusted proxy, a client on an allow list and a protected client are never blocked.
-2. Its newest unexpired override. A pardon with no end gives way to an offence that follows it.
+1. A trusted proxy, a client on an allow list and a protected client are never stopped.
+2. Its newest unexpired pardon or manual block. A pardon with no end gives way to an offence that
+   follows it, and any pardon to a manual challenge that follows it.
 3. A block list.
 4. An unexpired offence of a rule that blocks, unless a pardon came after it.
+5. A manual challenge, and then an offence of a rule that challenges. So a challenge lifts no block.
+
+A challenge for everyone is about requests, not clients. The gate applies it.
 """
 
 from collections.abc import Sequence
@@ -25,13 +29,20 @@ from fraud_ip.logs.proxies import TrustedProxies
 from fraud_ip.lookup import DEMO_LIST_NAME, Lookup
 from fraud_ip.thresholds.fields import widened
 from fraud_ip.thresholds.pardons import whole_seconds
+from fraud_ip.warehouse.overrides import EVERYONE
 from fraud_ip.warehouse.parquet import TIMESTAMP
 
 #: The columns of `offenders` that a decision needs.
 OFFENCE_COLUMNS = ("rule", "client", "event_time", "expires_at", "batch_id", "action", "reason")
-PROXY, ALLOWED, PROTECTED, PARDON, BLOCK, LISTED, OFFENCE = BASES = (
+PROXY, ALLOWED, PROTECTED, PARDON, BLOCK, LISTED, OFFENCE, CHALLENGE = BASES = (
     *("trusted proxy", "allow list", "protected", "pardon"),
-    *("manual block", "block list", "offence"),
+    *("manual block", "block list", "offence", "manual challenge"),
+)
+#: What each step of the decision rests on, and what it leads to.
+_STEPS = (
+    *((basis, "allow") for basis in (PROXY, ALLOWED, PROTECTED, PARDON)),
+    *((basis, "block") for basis in (BLOCK, LISTED, OFFENCE)),
+    *((basis, "challenge") for basis in (CHALLENGE, OFFENCE)),
 )
 _CLIENTS_A_CALL = 20_000
 
@@ -41,6 +52,8 @@ class Decision:
     """`name` is the list, the override's author or the rule. `detail` is its entry or reason."""
 
     client: str
+    #: block, challenge or allow.
+    action: str
     blocked: bool
     basis: str | None
     name: str | None
@@ -56,13 +69,20 @@ class Decision:
         """In a few words."""
         if self.basis is None:
             return "nothing blocks it now"
-        joints = {PROTECTED: " as ", PARDON: " by ", BLOCK: " by ", OFFENCE: " against "}
+        joints = {PROTECTED: " as ", OFFENCE: " against "}
+        joints |= dict.fromkeys((PARDON, BLOCK, CHALLENGE), " by ")
         return self.basis + (joints.get(self.basis, " ") + self.name if self.name else "")
+
+    @property
+    def reasons(self) -> list[str]:
+        """None, if nothing applies to the client."""
+        return [self.why + (f" ({self.detail})" if self.detail else "")] if self.basis else []
 
     def __str__(self) -> str:
         until = f" until {self.until:%Y-%m-%d %H:%M:%S} UTC" if self.until else ""
-        verdict = f"blocked{until}" if self.blocked else "not blocked"
-        why = self.why + ("" if self.blocked else until)
+        verdicts = {"block": f"blocked{until}", "challenge": f"challenged{until}"}
+        verdict = verdicts.get(self.action, "not blocked")
+        why = self.why + until * (self.action == "allow")
         return f"{self.client} is {verdict}: {why}" + (f" ({self.detail})" if self.detail else "")
 
 
@@ -82,13 +102,22 @@ class Decider:
         self._protected = Protected(protect)
         self._proxies, self.lookup, self._include_demo = proxies, lookup, include_demo
         self._trusted, self._now = TrustedProxies(proxies), pa.scalar(now, TIMESTAMP)
-        self.overrides = overrides.filter(self.is_unexpired(overrides)).combine_chunks()
+        unexpired = overrides.filter(self.is_unexpired(overrides))
+        is_for_everyone = pc.equal(unexpired["client"], EVERYONE)
+        self.for_everyone = unexpired.filter(is_for_everyone)
+        self.overrides = unexpired.filter(pc.invert(is_for_everyone)).combine_chunks()
+        self._firm = self.overrides.filter(pc.not_equal(self.overrides["action"], "challenge"))
         self._pardons = overrides.filter(pc.equal(overrides["action"], "pardon"))
-        self._overridden, self._pardoned = (
-            Overlay(rows["client"].to_pylist()) for rows in (self.overrides, self._pardons)
+        self._overridden, self._firmly, self._pardoned = (
+            Overlay(rows["client"].to_pylist())
+            for rows in (self.overrides, self._firm, self._pardons)
         )
-        offences = offences.filter(self._can_block(offences))
-        order = [(name, "ascending") for name in ("client", "expires_at", "rule")]
+        actions = offences["action"].fill_null("block")
+        offences = offences.set_column(offences.column_names.index("action"), "action", actions)
+        stops = pc.is_in(actions, pa.array(["block", "challenge"]))
+        offences = offences.filter(pc.and_(stops, self.is_unexpired(offences)))
+        order = [("client", "ascending"), ("action", "descending")]  # so that blocks come last
+        order += [("expires_at", "ascending"), ("rule", "ascending")]
         self.offences = offences.sort_by(order).combine_chunks()
         counts = _column(self.offences, "client").value_counts()
         self.offenders, self._counts = counts.field("values"), counts.field("counts").to_numpy()
@@ -117,7 +146,8 @@ class Decider:
 
     def next_expiry(self) -> datetime | None:
         """When a decision next changes by itself."""
-        ends = (pc.min(rows["expires_at"]).as_py() for rows in (self.offences, self.overrides))
+        ending = (self.offences, self.overrides, self.for_everyone)
+        ends = (pc.min(rows["expires_at"]).as_py() for rows in ending)
         return min(filter(None, ends), default=None)
 
     def _decide(self, clients: pa.StringArray, by_block_lists: bool) -> pa.Table:
@@ -131,41 +161,44 @@ class Decider:
             names, details = (replace_rows(names, rows, text) for text in verdicts.details(rows))
             if not self._include_demo:
                 is_listed = is_listed & ~as_mask(pc.equal(names, DEMO_LIST_NAME))
-        override = self.overrides.take(_places(self._overridden.find(clients)))
-        is_pardon, is_block = (
-            as_mask(pc.equal(_column(override, "action"), action)) for action in ("pardon", "block")
-        )
-        is_overtaken = is_pardon & as_mask(_column(override, "expires_at").is_null())
-        is_overtaken &= offence != NONE
+        firm = self._firm.take(_places(self._firmly.find(clients)))
+        newest = self.overrides.take(_places(self._overridden.find(clients)))
+        caught = self.offences.take(_places(offence))
+        is_pardon, is_challenge = _is(firm, "pardon"), _is(newest, "challenge")
+        is_overtaken = as_mask(_column(firm, "expires_at").is_null()) & (offence != NONE)
+        is_spared = is_pardon & ~is_overtaken
         protection = self._protected.names(clients)
         tests = (
             *(self._trusted.trusts(clients), is_allowed, as_mask(protection.is_valid())),
-            *(is_pardon & ~is_overtaken, is_block, is_listed & ~is_overtaken, offence != NONE),
+            *(is_spared & ~is_challenge, _is(firm, "block"), is_listed & ~is_pardon),
+            *(_is(caught, "block") & ~is_spared, is_challenge, _is(caught, "challenge")),
         )
-        basis = np.select(tests, range(len(BASES)), NONE)
-        chosen = _places(basis)
+        chosen = _places(np.select(tests, range(len(_STEPS)), NONE))
+        bases, actions = (pa.array(column).take(chosen) for column in zip(*_STEPS, strict=True))
+        actions = actions.fill_null("allow")
 
-        def by_basis(
+        def by_step(
             lists: pa.Array, of_override: str, of_offence: str, protected: pa.Array | None = None
         ) -> pa.Array:
-            own, caught = _column(override, of_override), _column(self.offences, of_offence)
+            own, rule = _column(firm, of_override), _column(caught, of_offence)
             nothing = pa.nulls(count, lists.type)
             spared = (nothing, lists, nothing if protected is None else protected, own)
-            return pc.choose(chosen, *spared, own, lists, caught.take(_places(offence)))
+            return pc.choose(chosen, *spared, own, lists, rule, _column(newest, of_override), rule)
 
         return pa.table(
             {
                 "client": clients,
-                "blocked": basis >= BASES.index(BLOCK),
-                "basis": pa.array(BASES).take(chosen),
-                "name": by_basis(names, "author", "rule", protection),
-                "detail": by_basis(details, "reason", "reason"),
-                "until": by_basis(pa.nulls(count, TIMESTAMP), "expires_at", "expires_at"),
+                "action": actions,
+                "blocked": pc.equal(actions, "block"),
+                "basis": bases,
+                "name": by_step(names, "author", "rule", protection),
+                "detail": by_step(details, "reason", "reason"),
+                "until": by_step(pa.nulls(count, TIMESTAMP), "expires_at", "expires_at"),
             }
         )
 
     def _lasting_offences(self, clients: pa.StringArray) -> Integers:
-        """For each client, the row of its offence that lasts longest, or `NONE`."""
+        """For each client, the row of its strongest offence that lasts longest, or `NONE`."""
         found = pc.index_in(widened(clients), self.offenders).fill_null(NONE).to_numpy()
         askers, firsts = np.flatnonzero(found != NONE), np.cumsum(self._counts) - self._counts
         sizes = self._counts[found[askers]]
@@ -178,9 +211,9 @@ class Decider:
     def is_unexpired(self, rows: pa.Table) -> pa.BooleanArray:
         return pc.greater(rows["expires_at"].cast(TIMESTAMP), self._now).fill_null(True)
 
-    def _can_block(self, offences: pa.Table) -> pa.BooleanArray:
-        blocks = pc.not_equal(offences["action"], "watch").fill_null(True)
-        return pc.and_(blocks, self.is_unexpired(offences))
+
+def _is(rows: pa.Table, action: str) -> Mask:
+    return as_mask(pc.equal(_column(rows, "action"), action))
 
 
 def _column(rows: pa.Table, name: str) -> pa.Array:

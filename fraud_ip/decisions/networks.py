@@ -33,14 +33,14 @@ def allowed_entries(settings: Settings, lookup: Lookup) -> Entries | None:
     return None
 
 
-def blocked_parts(decider: Decider, networks: Ranges, allowed: Entries) -> Ranges:
-    """The fewest networks, within each of `networks`, that an override or an offence blocks."""
+def parts_with(action: str, decider: Decider, networks: Ranges, allowed: Entries) -> Ranges:
+    """The fewest networks, within each of `networks`, that get it by an override or an offence."""
     if not len(networks):
         return networks
     outermost = networks.merged()
     pieces = _pieces(decider, networks, allowed)
     decided = decider.decide(pieces.family.format(pieces.first), by_block_lists=False)
-    pieces = pieces[as_mask(decided["blocked"].combine_chunks())]
+    pieces = pieces[as_mask(pc.equal(decided["action"], action).combine_chunks())]
     owners = outermost.first.searchsorted(pieces.first, "right")
     begins = np.ones(len(pieces), np.bool_)
     is_apart = pieces.first[1:] != pieces.family.successors(pieces.last[:-1])
@@ -51,7 +51,7 @@ def blocked_parts(decider: Decider, networks: Ranges, allowed: Entries) -> Range
 
 
 def decisions(decider: Decider, clients: Sequence[str]) -> list[Decision]:
-    """For canonical clients or networks. A network is blocked if any address in it is."""
+    """For canonical clients or networks. A network has the strongest action of its addresses."""
     found = []
     plain = pa.array([client.partition("/")[0] for client in clients], pa.string())
     for client, row in zip(clients, decider.decide(plain).to_pylist(), strict=True):
@@ -76,7 +76,8 @@ def _of_network(decider: Decider, network: str) -> dict[str, Any]:
     allowed = lookup.allowed if isinstance(lookup, MemoryLookup) else entries_of([])
     pieces = _pieces(decider, own, allowed)
     decided = decider.decide(own.family.format(pieces.first))
-    first = max(pc.index(decided["blocked"], True).as_py(), 0)
+    firsts = (pc.index(decided["action"], action).as_py() for action in ("block", "challenge"))
+    first = next((place for place in firsts if place >= 0), 0)
     row: dict[str, Any] = decided.slice(first, 1).to_pylist()[0]
     return row
 

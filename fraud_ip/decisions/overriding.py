@@ -1,6 +1,7 @@
-"""Pardons, manual blocks and undos, from what a person typed to the `overrides` table."""
+"""Pardons, manual actions and undos, from what a person typed to the `overrides` table."""
 
 import os
+import re
 import threading
 import time
 from dataclasses import replace
@@ -21,7 +22,7 @@ from fraud_ip.storage import LocalStorage, Storage, open_storage
 from fraud_ip.warehouse import inbox, layout
 from fraud_ip.warehouse.inbox_writer import await_commit
 from fraud_ip.warehouse.lease import current_holder
-from fraud_ip.warehouse.overrides import WIDEST, Action, Override, without_undone
+from fraud_ip.warehouse.overrides import EVERYONE, WIDEST, Action, Override, without_undone
 
 #: A network with a shorter prefix is more than one site's.
 _ONE_SITE = {4: 24, 6: 48}
@@ -45,17 +46,27 @@ def is_wide(target: str) -> bool:
 
 
 def new_override(
-    action: Action, typed: str, reason: str, author: str, seconds: float | None
+    action: Action,
+    typed: str,
+    reason: str,
+    author: str,
+    seconds: float | None,
+    path: str | None = None,
 ) -> Override:
     """From now on. What looks like a slip is a UsageError."""
-    target, now = canonical_target(typed), time.time()
+    is_for_everyone = typed == EVERYONE and action in ("challenge", "undo")
+    target, now = EVERYONE if is_for_everyone else canonical_target(typed), time.time()
+    if path is not None and not is_for_everyone:
+        raise UsageError("--path goes with --everyone")
+    if path is not None and not (re.fullmatch(r"[/*][^?#]{0,999}", path) and path.isprintable()):
+        raise UsageError("--path takes a path or a glob with no query, such as /login or '/shop/*'")
     if action != "undo" and is_wide(target):
         _check_width(action, typed.strip(), ip_network(target), has_end=bool(seconds))
     reason, author = (text.encode(errors="replace").decode() for text in (reason, author))
     for option, text in (("--reason", reason), ("--author", author)):
         if not 0 < len(text.strip()) <= _LONGEST_TEXT:
             raise UsageError(f"{option} takes from 1 to {_LONGEST_TEXT:,} characters")
-    return Override(target, action, reason, author, now, seconds and now + seconds)
+    return Override(target, action, reason, author, now, seconds and now + seconds, path=path)
 
 
 def with_its_network(pardon: Override, decider: Decider | None) -> Override:
@@ -81,7 +92,7 @@ def aimed(
         raise UsageError(
             "that has been undone already, or was never given"
             if given
-            else f"{undo.client} has no pardon or manual block to undo{hint}"
+            else f"{undo.client} has no pardon, manual block or challenge to undo{hint}"
         )
     undoes, end = row["event_time"].timestamp(), row["expires_at"] and row["expires_at"].timestamp()
     return replace(undo, client=row["client"], undoes=undoes, expires_at=end), row
@@ -115,14 +126,14 @@ def _check_width(
         if not has_end:
             raise UsageError(f"a pardon of {network} would end every list for good; add --for")
     elif is_too_wide:
-        remedy = (
-            "a block list, which blocks the clients that are seen from it"
-            if action == "block"
-            else f"an allow list, or in an emergency pardon {network.supernet(new_prefix=0)}"
-        )
+        remedy = {
+            "block": "put it on a block list, which blocks the clients that are seen from it",
+            "challenge": "challenge --everyone instead",
+            "pardon": "put it on an allow list, or in an emergency pardon"
+            f" {network.supernet(new_prefix=0)}",
+        }[action]
         raise UsageError(
-            f"{network} is wider than the limit of /{widest} for IPv{network.version}; put it on"
-            f" {remedy}"
+            f"{network} is wider than the limit of /{widest} for IPv{network.version}; {remedy}"
         )
 
 

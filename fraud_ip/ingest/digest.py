@@ -11,7 +11,7 @@ _MOST_LINES, _LONGEST_LINE = 15, 220
 _MARKUP = re.compile(
     r"[<>@`*\[\]{}~|\\&]|(?<![^\W_])_|_(?![^\W_])|(?<=:)//|(?<=www)\.", re.IGNORECASE
 )
-_HEADINGS = {"block": "blocked", "watch": "watched", "list": "on a list"}
+_HEADINGS = {"block": "blocked", "challenge": "challenged", "watch": "watched", "list": "on a list"}
 
 
 class Finding(NamedTuple):
@@ -54,7 +54,7 @@ def _drafts(findings: Sequence[Finding], is_cut: bool) -> Iterator[tuple[str, st
 
 
 def _line(finding: Finding) -> str:
-    verb = {"block": "blocked by", "watch": "watched by", "list": "on the list"}[finding.kind]
+    verb = "on the list" if finding.kind == "list" else f"{_HEADINGS[finding.kind]} by"
     text = f"{finding.client} {verb} {finding.name}" + f": {finding.detail}" * bool(finding.detail)
     return _inert(text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]}...")
 

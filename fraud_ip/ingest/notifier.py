@@ -41,6 +41,9 @@ _POLL_SECONDS, _PARTING_SECONDS = 1.0, 5.0
 _MOST_FINDINGS, _MOST_CLIENTS = 5000, 100_000
 #: Room for what Apprise puts around a title.
 _TITLE_MARKUP = 16
+_STRENGTHS = {"block": 2, "challenge": 1}
+#: It marks a client that was reported as challenged, since its block would still be news.
+_CHALLENGED = "challenged "
 _HIT_COLUMNS = ("client", "event_time", "received_at", "list_name", "list_entry")
 
 
@@ -150,7 +153,7 @@ class _Notifier(threading.Thread):
         if commit.time < now - self._settings.alerts_max_age:
             return
         offences = stored_rows.added_by(self._storage, commit, OFFENDERS, OFFENCE_COLUMNS)
-        for kind in {"block", "watch"}.intersection(about):
+        for kind in (each for each in ("block", "challenge", "watch") if each in about):
             own = offences.filter(pc.equal(offences["action"].fill_null("block"), kind))
             self._add(kind, own.select(["client", "event_time", "rule", "reason"]))
         if "list" in about and commit.counts.fraud:
@@ -167,8 +170,10 @@ class _Notifier(threading.Thread):
         if not len(rows):
             return
         self._told = {c: at for c, at in self._told.items() if now - at < settings.alerts_cooldown}
-        held = [c for c, each in self._findings.items() if kind != "block" or each.kind == kind]
-        known = pa.array([*self._told, *held], pa.string())
+        strength = _STRENGTHS.get(kind, 0)
+        held = [c for c, each in self._findings.items() if _STRENGTHS.get(each.kind, 0) >= strength]
+        told = self._told if kind == "block" else (c.removeprefix(_CHALLENGED) for c in self._told)
+        known = pa.array([*told, *held], pa.string())
         rows = rows.filter(pc.invert(pc.is_in(rows["client"], known)))
         clients = rows["client"].combine_chunks()
         firsts = pc.index_in(clients.unique(), clients)
@@ -189,7 +194,8 @@ class _Notifier(threading.Thread):
         if not self._endpoint.notify(body, title, notify_type="warning", body_format="text"):
             raise FraudIpError("it did not take the digest")
         self._warning.set(None)
-        told = self._told | dict.fromkeys(self._findings, time.time())
+        keys = (_CHALLENGED * (each.kind == "challenge") + c for c, each in self._findings.items())
+        told = self._told | dict.fromkeys(keys, time.time())
         self._told = dict(list(told.items())[-_MOST_CLIENTS:])
         self._findings, self._is_cut = {}, False
         self._store(self._read, self._told)

@@ -1,9 +1,11 @@
 """What `doctor` checks. None changes a table or creates a topic."""
 
 import contextlib
+import json
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from http.client import HTTPConnection, HTTPException
 from typing import Literal, NamedTuple
 
 from fraud_ip.errors import FraudIpError
@@ -14,6 +16,7 @@ from fraud_ip.jvm.spark_home import spark_version
 from fraud_ip.kafka.cluster import Cluster
 from fraud_ip.lookup import DEMO_LIST_NAME
 from fraud_ip.onboarding.sample import Sample
+from fraud_ip.rules.file import RulesFile
 from fraud_ip.rules.in_force import open_in_force
 from fraud_ip.settings import Settings
 from fraud_ip.storage import open_storage
@@ -23,6 +26,8 @@ from fraud_ip.warehouse.lease import current_holder
 
 Outcome = Literal["ok", "note", "FAILED"]
 _Findings = Iterator[tuple[Outcome, str]]
+_UNENFORCED = "nothing enforces challenges"
+_SNIPPET = "add conf/nginx-gate.conf or conf/Caddyfile to the web server"
 
 
 class Finding(NamedTuple):
@@ -130,6 +135,31 @@ def _rules(settings: Settings) -> _Findings:
             yield "ok", f"{info.action} list {info.name} has {info.entries:,} entries"
 
 
+def _challenges(settings: Settings) -> _Findings:
+    if settings.gate_port:
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.gate_host, settings.gate_host)
+        gate = f"the gate on port {settings.gate_port}"
+        with contextlib.closing(HTTPConnection(host, settings.gate_port, timeout=5)) as connection:
+            try:
+                connection.request("GET", "/status")
+                asked = json.load(connection.getresponse())["asked"]
+            except (OSError, HTTPException, ValueError, KeyError, TypeError):
+                yield "note", f"{_UNENFORCED}: {gate} does not answer; start `fraud-ip serve`"
+                return
+        if asked:
+            yield "ok", f"{gate} has been asked about {asked:,} requests"
+        else:
+            yield "note", f"{_UNENFORCED} yet: no web server has asked {gate}; {_SNIPPET}"
+    elif settings.serve_bouncer_captcha:
+        yield "ok", "bouncers hear of challenges as captcha"
+    else:
+        with contextlib.suppress(FraudIpError):  # the check of the lists says why
+            rules = RulesFile(settings).current().thresholds
+            if count := sum(rule.action == "challenge" for rule in rules):
+                lack = f"{_UNENFORCED}, so the offenders of {count} rules go free"
+                yield "note", f"{lack}; set gate.port, run `fraud-ip serve`, and {_SNIPPET}"
+
+
 def _geo(settings: Settings) -> _Findings:
     if settings.geo_databases:
         GeoWatch(settings)
@@ -147,6 +177,7 @@ _CHECKS: dict[str, tuple[Callable[[Settings], _Findings], str]] = {
     "storage": (_storage, "Give this user the right to write there, or change output.path"),
     "metastore": (_metastore, "Start it, or leave hive.metastore.uris out"),
     "lists": (_rules, "Mend that in the rules file, or at the list's source"),
+    "gate": (_challenges, ""),
     "geo": (_geo, "Replace the file, or leave it out of geo.databases"),
     "alerts": (_alerts, ""),
 }

@@ -99,7 +99,7 @@ def _zone(text: str) -> str:
 
 
 def _subjects(text: str) -> tuple[str, ...]:
-    return tuple(map(values.one_of("block", "watch", "list"), values.comma_list(text)))
+    return tuple(map(values.one_of("block", "challenge", "watch", "list"), values.comma_list(text)))
 
 
 def _port_or_any(text: str) -> int:
@@ -175,7 +175,7 @@ class Settings:
     query_engine: str = _key("query.engine", "auto", values.one_of("auto", "duckdb", "spark"))
 
     alerts_notify: tuple[str, ...] = _key("alerts.notify", "", secrets.urls_in)
-    alerts_about: tuple[str, ...] = _key("alerts.about", "block,watch,list", _subjects)
+    alerts_about: tuple[str, ...] = _key("alerts.about", "block,challenge,watch,list", _subjects)
     alerts_interval: float = _key("alerts.interval", "30s", values.duration)
     alerts_cooldown: float = _key("alerts.cooldown", "1h", values.duration)
     alerts_max_age: float = _key("alerts.max.age", "15m", values.duration)
@@ -198,6 +198,11 @@ class Settings:
     serve_token: str | None = _key("serve.token", None, _token)
     serve_bouncer_token: str | None = _key("serve.bouncer.token", None, _token)
     serve_timeout: float = _key("serve.timeout", "60s", values.duration)
+    serve_bouncer_captcha: bool = _key("serve.bouncer.captcha", "false", values.boolean)
+
+    gate_host: str = _key("gate.host", "127.0.0.1", _host)
+    gate_port: int | None = _key("gate.port", None, _port_or_any)
+    gate_pass: float = _key("gate.pass", "1h", values.duration)
 
     #: Each key that the user set, as text, with secrets read and paths made absolute.
     given: Mapping[str, str] = field(default_factory=dict)

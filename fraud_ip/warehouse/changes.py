@@ -131,7 +131,7 @@ def scan_digest(state: State) -> str:
 def is_sound(change: Change, folder: str) -> bool:
     """Whether it moves only files of its own folder, and touches only what its kind may."""
     if isinstance(change, Override):
-        return change.action in (("undo",) if change.undoes else ("pardon", "block"))
+        return (change.action == "undo") == bool(change.undoes)
     sources = [file.path for file in change.files]
     others: Sequence[str]
     if isinstance(change, ScannedLines):

@@ -1,4 +1,4 @@
-"""The inbox, through which other processes have the writer commit their changes (format 2).
+"""The inbox, through which other processes have the writer commit their changes (format 3).
 
     _inbox/<id>/            the files that a sender stages
     _inbox/<id>.json        the change, as JSON that mirrors its class; created last, atomically
@@ -11,8 +11,8 @@ it dies, the change is still committed. Files with no change are swept once thei
 
 A change that cannot be read is refused. What no sender would make, such as a link, is left alone.
 
-Format 2 adds an override's `undoes`. A change without it is written as format 1, which a job of
-the former release takes too.
+Format 2 adds an override's `undoes`, and format 3 challenges and their `path`. A change is written
+in the oldest format that holds it, so that a job of the former release takes what it can.
 """
 
 import json
@@ -37,7 +37,7 @@ from fraud_ip.warehouse.layout import INBOX, Partition
 from fraud_ip.warehouse.overrides import Override
 from fraud_ip.warehouse.writer import StagedFile
 
-FORMAT = 2
+FORMAT = 3
 LEASE = f"{INBOX}/lease"
 CHANGE, RECEIPT = ".json", ".receipt"
 #: The id of an override starts so. Any other starts with the epoch of its sender's lease.
@@ -74,9 +74,12 @@ def may_answer(storage: Storage, change_id: str) -> bool:
 
 def submit(storage: Storage, change_id: str, change: Change) -> None:
     document = {"format": FORMAT, "kind": _KINDS[type(change)], **asdict(change)}
-    if document.get("undoes") is None:
-        document.pop("undoes", None)
-        document["format"] = 1
+    if document.get("action") != "challenge":
+        document.pop("path", None)
+        document["format"] = 2
+        if document.get("undoes") is None:
+            document.pop("undoes", None)
+            document["format"] = 1
     create = partial(reserve.create, storage) if isinstance(change, Override) else storage.create
     create(path(change_id, CHANGE), json.dumps(document).encode())
 

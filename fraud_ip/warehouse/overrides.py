@@ -1,4 +1,4 @@
-"""The `overrides` table: pardons, manual blocks and undos. It is small, and is read whole."""
+"""The `overrides` table: pardons, manual actions and undos. It is small, and is read whole."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -12,9 +12,11 @@ from fraud_ip.warehouse import parquet, stored_rows
 from fraud_ip.warehouse.layout import OVERRIDES
 from fraud_ip.warehouse.snapshot import take_snapshot
 
-Action = Literal["pardon", "block", "undo"]
+Action = Literal["pardon", "block", "challenge", "undo"]
+#: The client of a challenge for everyone.
+EVERYONE = "*"
 #: By IP version, the shortest prefix that each action takes, since a finger can slip.
-WIDEST = {"block": {4: 16, 6: 32}, "pardon": {4: 8, 6: 16}}
+WIDEST = {"block": {4: 16, 6: 32}, "pardon": {4: 8, 6: 16}, "challenge": {4: 8, 6: 16}}
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Override:
     expires_at: float | None
     #: For an undo, the `event_time` of the client's override that it withdraws.
     undoes: float | None = None
+    #: For a challenge for everyone, a glob of the paths that it covers.
+    path: str | None = None
 
     def row(self, received_at: float, batch_id: int) -> pa.Table:
         seconds = {"event_time": self.event_time, "expires_at": self.expires_at}
@@ -39,7 +43,7 @@ class Override:
 
 
 def read_overrides(storage: Storage) -> pa.Table:
-    """The published pardons and manual blocks that were not undone, oldest first."""
+    """The published pardons and manual actions that were not undone, oldest first."""
     return without_undone(with_undone_at(read_history(storage)))
 
 

@@ -123,7 +123,7 @@ _OFFENDERS = Table(
         Column("hits", "BIGINT", "The matching requests in the window at that time"),
         Column("expires_at", "TIMESTAMP", "When the client stops being an offender, in UTC"),
         Column("batch_id", "BIGINT", "The number of the commit that added the row"),
-        Column("action", "STRING", "block, or watch, which never blocks. Null means block"),
+        Column("action", "STRING", "block, challenge or watch. Null means block"),
         Column("group_key", "STRING", "What was counted together: the client, a network or fields"),
         Column("reason", "STRING", "Why, in a sentence with the numbers"),
     ),
@@ -161,10 +161,10 @@ _REQUESTS = Table(
 )
 _OVERRIDES = Table(
     OVERRIDES,
-    "Each pardon, manual block and undo",
+    "Each pardon, manual block or challenge, and undo",
     (
-        Column("client", "STRING", "An address, a network or a host name"),
-        Column("action", "STRING", "pardon, block or undo"),
+        Column("client", "STRING", "An address, a network, a host name, or * for everyone"),
+        Column("action", "STRING", "pardon, block, challenge or undo"),
         Column("reason", "STRING", "Why, in the words of its author"),
         Column("author", "STRING", "Who asked for it"),
         Column("event_time", "TIMESTAMP", "When it was asked for, in UTC"),
@@ -172,6 +172,7 @@ _OVERRIDES = Table(
         Column("received_at", "TIMESTAMP", "When it was committed, in UTC"),
         Column("batch_id", "BIGINT", "The number of the commit that added the row"),
         Column("undoes", "TIMESTAMP", "For an undo, the event_time of the row that it withdraws"),
+        Column("path", "STRING", "For a challenge for everyone, the paths that it covers"),
     ),
     _OFFENDERS.partitioned_by,
 )

@@ -15,7 +15,8 @@ from fraud_ip.errors import FraudIpError, TooSlowError, UsageError
 from fraud_ip.settings import redact
 from fraud_ip.web import rendering
 from fraud_ip.web.console import Console
-from fraud_ip.web.edge import blocklist, crowdsec
+from fraud_ip.web.edge import blocklist, check, crowdsec
+from fraud_ip.web.edge.verdicts import Verdicts
 from fraud_ip.web.guard import Guard, is_for_edge
 from fraud_ip.web.models import Problem
 from fraud_ip.web.pages import (
@@ -34,7 +35,7 @@ log = logging.getLogger(__name__)
 
 _ROUTES = (
     *(overview, health, client, overrides, requests, blocked, rules),
-    *(blocklist, crowdsec, sign_in, rendering),
+    *(blocklist, check, crowdsec, sign_in, rendering),
 )
 _HEADERS = {
     "Content-Security-Policy": (
@@ -65,6 +66,7 @@ def create_app(console: Console, tokens: Tokens) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.console, app.state.guard = console, Guard(console.settings, tokens)
+    app.state.verdicts = Verdicts(console)
     for module in _ROUTES:
         app.include_router(module.router)
     for kind in (HTTPException, RequestValidationError):
@@ -127,4 +129,4 @@ def _cause(error: Exception) -> tuple[int, str]:
 
 def _in_words(message: str) -> str:
     """Without secrets, and with a command's options as the fields that they are here."""
-    return re.sub(r"--(?=(since|until|reason|author) )", "", redact(message))
+    return re.sub(r"--(?=(since|until|reason|author|path) )", "", redact(message))

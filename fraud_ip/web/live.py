@@ -19,15 +19,23 @@ from fraud_ip.rules.parsing import Rules
 from fraud_ip.settings import Settings
 
 log = logging.getLogger(__name__)
+_CRAWLERS = ("googlebot", "google-special-crawlers", "bingbot", "applebot")
 
 
 @dataclass(frozen=True)
 class Current:
     known: Knowledge
-    blocked: Blocked
+    #: With the clients to challenge.
+    stopped: Blocked
     warnings: Sequence[str]
     #: Without tables, nobody knows who is blocked.
     has_tables: bool
+    #: The tag lists of crawlers' own addresses.
+    crawlers: Sequence[SingleList]
+
+    @property
+    def blocked(self) -> Blocked:
+        return self.stopped.without_challenges
 
     @property
     def decider(self) -> Decider:
@@ -84,4 +92,8 @@ class LiveDecisions:
         live = self._selection
         selected, overrides = live.selected, live.ledger.overrides
         known = Knowledge(selected.decider, self._each_list, overrides, self._geo.geo.locate)
-        self.current = Current(known, live.blocked, selected.warnings, live.ledger.has_commits)
+        tags = (spec for spec in self.rules.lists if spec.action == "tag")
+        names = {spec.name for spec in tags if (spec.feed or spec.name) in _CRAWLERS}
+        crawlers = [one for one in self._each_list if one.name in names]
+        has_tables = live.ledger.has_commits
+        self.current = Current(known, live.blocked, selected.warnings, has_tables, crawlers)

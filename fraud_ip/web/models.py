@@ -35,6 +35,7 @@ def echo(scope: Scope) -> dict[str, Any]:
 
 class Decision(BaseModel):
     client: str
+    action: str = Field(description="block, challenge or allow")
     blocked: bool
     basis: str | None = Field(description=", ".join(decider.BASES) + ", or null")
     name: str | None = Field(description="The list, the override's author or the rule")
@@ -53,7 +54,9 @@ class Offence(BaseModel):
     expires_at: Time
     action: str
     reason: str | None
-    state: str = Field(description="active, watched, pardoned, allowed, protected or expired")
+    state: str = Field(
+        description="active, challenged, watched, pardoned, allowed, protected or expired"
+    )
 
 
 class Override(BaseModel):
@@ -65,6 +68,7 @@ class Override(BaseModel):
     expires_at: Time | None
     undoes: Time | None = Field(description="For an undo, the `event_time` of what it withdraws")
     undone_at: Time | None
+    path: str | None = Field(description="What a challenge for everyone covers")
 
 
 class Request(BaseModel):

@@ -1,6 +1,7 @@
-"""Listens, and runs the application with the threads that keep it current."""
+"""Listens, and runs the console and the gate with the threads that keep them current."""
 
 import contextlib
+import functools
 import logging
 import socket
 import sys
@@ -10,13 +11,15 @@ from collections.abc import Callable, Iterator
 from ipaddress import ip_address
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from fraud_ip.analysis.export.selection import Criteria
 from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.settings import Settings
 from fraud_ip.web.app import create_app
 from fraud_ip.web.console import Console
-from fraud_ip.web.tokens import Tokens, printable
+from fraud_ip.web.gate.app import create_gate
+from fraud_ip.web.tokens import Tokens, gate_key, printable
 
 log = logging.getLogger(__name__)
 
@@ -37,18 +40,21 @@ def listen(settings: Settings) -> socket.socket:
     for key, token in tokens.items():
         if token and len(token) < _SHORTEST_GOOD_TOKEN:
             log.warning("%s is short enough to guess; make one with `openssl rand -hex 24`", key)
+    if settings.serve_names and not settings.serve_token:
+        raise UsageError("serve.names is for visitors from other machines, so set serve.token too")
+    return _bound("serve", host, port, is_open=bool(settings.serve_token))
+
+
+def _bound(name: str, host: str, port: int, is_open: bool) -> socket.socket:
     try:
         family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
-        if not (settings.serve_token or ip_address(address[0]).is_loopback):
-            raise UsageError(f"serve.host={host} lets other machines in, so set serve.token too")
-        if settings.serve_names and not settings.serve_token:
-            raise UsageError(
-                "serve.names is for visitors from other machines, so set serve.token too"
-            )
+        if not (is_open or ip_address(address[0]).is_loopback):
+            key = "serve.token" if name == "serve" else "trusted.proxies"
+            raise UsageError(f"{name}.host={host} lets other machines in, so set {key} too")
         listener = socket.create_server(address, family=family)
     except (OSError, UnicodeError) as error:
         raise FraudIpError(
-            f"cannot listen on {host}:{port}: {error}; check serve.host and serve.port"
+            f"cannot listen on {host}:{port}: {error}; check {name}.host and {name}.port"
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
@@ -64,19 +70,15 @@ def serving(
     """
     tokens = Tokens.of(settings)
     logging.getLogger("uvicorn").setLevel(logging.WARNING)
-    with contextlib.closing(Console(settings, criteria)) as console:
-        server = uvicorn.Server(
-            uvicorn.Config(
-                create_app(console, tokens),
-                log_config=None,
-                access_log=False,
-                server_header=False,
-                ws="none",
-                lifespan="off",
-                timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-                timeout_graceful_shutdown=3,
-            )
-        )
+    with contextlib.ExitStack() as stack:
+        gate = None
+        if (port := settings.gate_port) is not None:
+            is_open = bool(settings.trusted_proxies)
+            gate = stack.enter_context(_bound("gate", settings.gate_host, port, is_open))
+        console = stack.enter_context(contextlib.closing(Console(settings, criteria)))
+        servers = {_server(create_app(console, tokens), proxy_headers=True): listener}
+        if gate:
+            servers[_server(create_gate(console, gate_key()), proxy_headers=False)] = gate
         failures: list[BaseException] = []
 
         def guarded(work: Callable[[], None]) -> None:
@@ -86,23 +88,43 @@ def serving(
                 failures.append(error)
                 stop.set()
 
-        works = (lambda: server.run([listener]), console.follow, console.warm_up)
+        runs = (functools.partial(server.run, [own]) for server, own in servers.items())
+        works = (*runs, console.follow, console.warm_up)
         threads = [threading.Thread(target=guarded, args=[work], daemon=True) for work in works]
         url = _url(listener) + ("" if settings.serve_token else f"?token={tokens.console}")
         for thread in threads:
             thread.start()
         try:
-            while not (server.started or failures):
+            while not (all(server.started for server in servers) or failures):
                 time.sleep(0.01)
+            if gate:
+                log.info("the gate is at %sauth", _url(gate))
             log.info("the console is at %s", printable(url, sys.stderr))
             yield url
         finally:
-            server.should_exit = True
+            for server in servers:
+                server.should_exit = True
             console.stop.set()
             for thread in threads:
                 thread.join()
         if failures:
             raise failures[0]
+
+
+def _server(app: ASGIApp, proxy_headers: bool) -> uvicorn.Server:
+    return uvicorn.Server(
+        uvicorn.Config(
+            app,
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=proxy_headers,
+            ws="none",
+            lifespan="off",
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=3,
+        )
+    )
 
 
 def _url(listener: socket.socket) -> str:

@@ -36,7 +36,12 @@ class Tokens:
         return tokens
 
 
-def _kept(name: str, key: str) -> str:
+def gate_key() -> str:
+    """It signs what visitors see, so it is none that a person chose."""
+    return _kept("gate-key", None)
+
+
+def _kept(name: str, key: str | None) -> str:
     file, new = state_dir() / name, secrets.token_hex(24)
     try:
         if not file.exists():
@@ -45,13 +50,13 @@ def _kept(name: str, key: str) -> str:
         token = file.read_text(errors="replace").strip()
     except OSError as error:
         log.warning(
-            "cannot keep a token in %s: %s; set %s, or XDG_STATE_HOME to a folder that can be"
-            " written",
-            *(file, error.strerror, key),
+            "cannot keep a token in %s: %s; set %sXDG_STATE_HOME to a folder that can be written",
+            *(file, error.strerror, f"{key}, or " if key else ""),
         )
         return new
     if not re.fullmatch(r"[\w-]{16,}", token, re.ASCII):
-        raise UsageError(f"{file} holds no token; delete it to get a new one, or set {key}")
+        remedy = "delete it to get a new one" + f", or set {key}" * bool(key)
+        raise UsageError(f"{file} holds no token; {remedy}")
     if _others_can_read(file):
         raise UsageError(f"other users can read {file}; delete it to get a new token, or chmod 600")
     return token

@@ -153,7 +153,10 @@ def test_init_writes_the_forms_and_learn_adds_those_of_the_stored_requests(tmp_p
         (tmp_path / name).write_text("".join(f"{each}\n" for each in lines))
     rules = tmp_path / "rules.yaml"
 
-    assert "login: POST /knock, fails with any answer that leads to no page but /door or /knock" in said("init", "a.log")
+    assert (
+        "login: POST /knock, fails with any answer that leads to no page but /door or /knock"
+        in said("init", "a.log")
+    )
     assert "has no requests" in said("learn", status=2)
     said("scan", "b.log")
     before = rules.read_text()

@@ -1,7 +1,7 @@
 """The block list, with the reason and the end of each entry."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from functools import cached_property
 
@@ -24,13 +24,24 @@ class Blocked:
     @classmethod
     def of(cls, selected: Selected) -> "Blocked":
         listed, decider = selected.blocked, selected.decider
-        names = pa.array([*listed.ipv4, *listed.ipv6, *listed.others], pa.string())
+        names = pa.array(
+            [*listed.ipv4, *listed.ipv6, *listed.others, *listed.challenged], pa.string()
+        )
         is_network = pc.match_substring(names, "/")
         networks = names.filter(is_network)
         firsts = pc.replace_substring_regex(networks, "/.*", "")
         wide = decider.decide(firsts, by_block_lists=False).set_column(0, "client", networks)
         return cls(
             listed, pa.concat_tables([decider.decide(names.filter(pc.invert(is_network))), wide])
+        )
+
+    @cached_property
+    def without_challenges(self) -> "Blocked":
+        if not self.listed.challenged:
+            return self
+        is_challenged = pc.is_in(self.entries["client"], pa.array(self.listed.challenged))
+        return Blocked(
+            replace(self.listed, challenged=[]), self.entries.filter(pc.invert(is_challenged))
         )
 
     def file(self, file_format: str) -> tuple[bytes, str]:

@@ -6,7 +6,7 @@ clients give the same bytes.
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from ipaddress import IPv4Network
 
 log = logging.getLogger(__name__)
@@ -22,14 +22,16 @@ class BlockList:
     """Canonical addresses and networks, in order and with no overlap.
 
     `others` are host names, and addresses such as 0.0.0.0 that stand for no host.
+    `challenged` are of either family, and a blocked address may lie in one of their networks.
     """
 
     ipv4: Sequence[str] = ()
     ipv6: Sequence[str] = ()
     others: Sequence[str] = ()
+    challenged: Sequence[str] = field(default_factory=list)
 
     def entries(self) -> set[str]:
-        return {*self.ipv4, *self.ipv6, *self.others}
+        return {*self.ipv4, *self.ipv6, *self.others, *self.challenged}
 
     def without(self, entries: set[str]) -> "BlockList":
         return BlockList(*([e for e in each if e not in entries] for each in vars(self).values()))
@@ -55,6 +57,23 @@ def _plain(blocked: BlockList) -> Iterator[str]:
 def _nginx(blocked: BlockList) -> Iterator[str]:
     yield _HEADER
     yield from (f"deny {entry};" for entry in (*blocked.ipv4, *blocked.ipv6))
+
+
+def _nginx_geo(blocked: BlockList) -> Iterator[str]:
+    yield _HEADER
+    yield "geo $fraud_ip_action {"
+    yield "    default allow;"
+    yield from (f"    {entry} block;" for entry in (*blocked.ipv4, *blocked.ipv6))
+    yield from (f"    {entry} challenge;" for entry in blocked.challenged)
+    yield "}"
+
+
+def _caddy(blocked: BlockList) -> Iterator[str]:
+    yield _HEADER
+    yield "@fraud_ip_blocked {"
+    yield from (f"\tremote_ip {entry}" for entry in ("0.0.0.0", *blocked.ipv4, *blocked.ipv6))
+    yield "}"
+    yield "respond @fraud_ip_blocked 403"
 
 
 def _nftables(blocked: BlockList) -> Iterator[str]:
@@ -93,6 +112,10 @@ def _ipset(blocked: BlockList) -> Iterator[str]:
 FORMATS: dict[str, Callable[[BlockList], Iterator[str]]] = {
     "plain": _plain,
     "nginx": _nginx,
+    "nginx-geo": _nginx_geo,
+    "caddy": _caddy,
     "nftables": _nftables,
     "ipset": _ipset,
 }
+#: The others hold only blocks.
+WITH_CHALLENGES = ("nginx-geo",)

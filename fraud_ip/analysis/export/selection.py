@@ -1,11 +1,11 @@
-"""Chooses the clients to block. The tables propose them, and the decision has the last word.
+"""Chooses whom to block or challenge. The tables propose them, and the decision has the last word.
 
 A lookup that fails raises, so there is never a partial answer.
 """
 
 import copy
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -80,7 +80,7 @@ class Selector:
 
     def select(self, lookup: Lookup) -> Selected:
         decider, notes = self.ledger.decider(lookup, self._criteria.include_demo), list[str]()
-        manual = decider.overrides.filter(pc.equal(decider.overrides["action"], "block"))
+        manual = decider.overrides.filter(pc.not_equal(decider.overrides["action"], "pardon"))
         named = pa.concat_arrays([decider.offenders, _strings(manual["client"])])
         is_network = as_mask(pc.match_substring(named, "/"))
         wide, warnings = networks.entries_of(named.filter(is_network)), []
@@ -92,16 +92,22 @@ class Selector:
                 f" so of {len(wide)} networks only the addresses that were seen are exported"
             )
             suspects.append(self._seen_in(wide, decider))
-        parts = [
-            ranges[:0] if allowed is None else networks.blocked_parts(decider, ranges, allowed)
-            for ranges in (wide.ipv4, wide.ipv6)
-        ]
         decided = decider.decide(pa.concat_arrays(suspects).unique())
-        spared = decided.filter(pc.invert(decided["blocked"]))["basis"].value_counts().to_pylist()
-        notes += [f"passed over {each['counts']} {_SPARED[each['values']]}" for each in spared]
-        warnings += _warnings_of_proxies(decided)
-        clients = _strings(decided["client"].filter(decided["blocked"]))
-        return Selected(_block_list(clients, parts), decider, notes, warnings)
+        spared = decided.filter(pc.equal(decided["action"], "allow"))["basis"].value_counts()
+        notes += [f"passed over {e['counts']} {_SPARED[e['values']]}" for e in spared.to_pylist()]
+        warnings += _warnings_of_proxies(decided.filter(decided["blocked"]))
+
+        def listed(action: str) -> BlockList:
+            parts = [
+                own[:0] if allowed is None else networks.parts_with(action, decider, own, allowed)
+                for own in (wide.ipv4, wide.ipv6)
+            ]
+            clients = _strings(decided["client"].filter(pc.equal(decided["action"], action)))
+            return _block_list(clients, parts)
+
+        doubted = listed("challenge")
+        both = replace(listed("block"), challenged=[*doubted.ipv4, *doubted.ipv6])
+        return Selected(both, decider, notes, warnings)
 
     def _flagged(self, notes: list[str]) -> pa.StringArray:
         hits, criteria = self.ledger.hits, self._criteria

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fraud_ip.analysis.export.blocked import Blocked
-from fraud_ip.analysis.export.formats import BlockList, render
+from fraud_ip.analysis.export.formats import WITH_CHALLENGES, BlockList, render
 from fraud_ip.analysis.export.live import POLL_SECONDS, RETRY_SECONDS, LiveSelection
 from fraud_ip.analysis.export.memory import Memory
 from fraud_ip.analysis.export.selection import Criteria
@@ -79,7 +79,9 @@ class Watch:
             )
             has_news = self._live.make_do(self._lookup)
         if has_news:
-            self._wanted, warnings = self._live.blocked, self._live.selected.warnings
+            found, warnings = self._live.blocked, self._live.selected.warnings
+            is_whole = self._target.format in WITH_CHALLENGES
+            self._wanted = found if is_whole else found.without_challenges
             for warning in warnings:
                 if warning not in self._said:
                     log.warning("%s", warning)

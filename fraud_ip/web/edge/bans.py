@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from fraud_ip.decisions.decider import BLOCK, LISTED
+from fraud_ip.decisions.decider import BLOCK, CHALLENGE, LISTED
 from fraud_ip.web.live import Blocked
 
 ORIGIN = "fraud-ip"
@@ -23,6 +23,8 @@ class Ban:
     value: str
     scenario: str
     until: float | None = None
+    #: Or `captcha`, for a challenge.
+    type: str = "ban"
 
     @property
     def id(self) -> int:
@@ -42,7 +44,7 @@ class Ban:
         return {
             "id": self.id,
             "origin": ORIGIN,
-            "type": "ban",
+            "type": self.type,
             "scope": self.scope,
             "value": self.value,
             "duration": f"{left // 3600}h{left // 60 % 60}m{left % 60}s",
@@ -52,11 +54,12 @@ class Ban:
 
 def bans_of(decisions: pa.Table) -> Iterator[Ban]:
     """A reason quotes the log, and some bouncers hand a scenario to a script. So it is a name."""
-    columns = [decisions[name].to_pylist() for name in ("client", "basis", "name")]
+    columns = [decisions[name].to_pylist() for name in ("client", "action", "basis", "name")]
     ends = decisions["until"].cast(pa.int64()).to_pylist()
-    for client, basis, name, end in zip(*columns, ends, strict=True):
-        scenario = {BLOCK: "manual", LISTED: f"list:{name}"}.get(basis, name)
-        yield Ban(client, f"{ORIGIN}/{scenario}", end and end / 1e6)
+    for client, action, basis, name, end in zip(*columns, ends, strict=True):
+        scenario = {BLOCK: "manual", CHALLENGE: "manual", LISTED: f"list:{name}"}.get(basis, name)
+        kind = "captcha" if action == "challenge" else "ban"
+        yield Ban(client, f"{ORIGIN}/{scenario}", end and end / 1e6, kind)
 
 
 def bans_in(blocked: Blocked) -> list[Ban]:

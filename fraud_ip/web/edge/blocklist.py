@@ -25,7 +25,7 @@ def blocklist(
     """The clients to block, as `fraud-ip export` writes them."""
     if file_format not in FORMATS:
         raise UsageError(f"format is one of {', '.join(FORMATS)}")
-    data, tag = console.live.current.blocked.file(file_format)
+    data, tag = console.live.current.stopped.file(file_format)
     headers = {"ETag": tag, "Cache-Control": "private, no-cache"}
     if {tag, "*"} & {each.strip().removeprefix("W/") for each in if_none_match.split(",")}:
         return Response(status_code=304, headers=headers)

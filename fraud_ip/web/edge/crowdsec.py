@@ -84,12 +84,13 @@ def decision_stream(
         return JSONResponse({"new": [], "deleted": []})
     query = tuple(item for item in request.query_params.multi_items() if item[0] != "startup")
     (address, port), agent = request.client or ("", 0), request.headers.get("user-agent", "")
-    stream, addresses = console.by_address.get(kind_of(agent) or "", (console.stream, None))
+    kind = kind_of(agent)
+    stream, addresses = console.by_address.get(kind or "", (console.stream, None))
     if addresses:
         addresses.look_for_visitors(console.live.current.blocked)
 
     def newest() -> Blocked:
-        blocked = console.live.current.blocked
+        blocked = console.live.current.blocked if kind == "firewall" else _for_bouncers(console)
         return addresses.added_to(blocked) if addresses else blocked
 
     now = time.time()
@@ -137,7 +138,7 @@ def bouncer_decisions(
         ban
         for ban in sorted(bans, key=lambda ban: ban.id)
         if choice.takes(ban) and not ban.is_over(now) and ban.id > id_gt
-        if value in ("", ban.value) and kind in ("", "ban")
+        if value in ("", ban.value) and kind in ("", ban.type)
     ][max(offset, 0) :]
     page = found[:limit] if limit > 0 else found
     return JSONResponse([ban.document(now) for ban in page] or None)
@@ -150,21 +151,28 @@ def _on_address(console: Console, ip: str) -> list[Ban]:
         ip_address(client)
     except ValueError:
         raise UsageError(f"{ip[:80]!r} is not an IP address") from None
-    entry, entries = current.blocked.covering(pa.array([client])), current.blocked.entries
+    entry, entries = current.blocked.covering(pa.array([client])), _for_bouncers(console).entries
     if not console.live.fault and entry[0].as_py() == client:
         asked = console.askers.submit(current.decider.decide, entry)
         try:
             decided = asked.result(_LOOKUP_SECONDS)
             console.lookup_fault.set(None)
-            return list(bans_of(decided.filter(decided["blocked"])))
+            told = ["block", *["challenge"] * console.settings.serve_bouncer_captcha]
+            return list(bans_of(decided.filter(pc.is_in(decided["action"], pa.array(told)))))
         except Exception as error:
             asked.cancel()
             console.lookup_fault.set(f"the lookup failed, so the block list answers: {error!r}")
     return list(bans_of(entries.filter(pc.equal(entries["client"], entry[0]))))
 
 
+def _for_bouncers(console: Console) -> Blocked:
+    """One that has no CAPTCHA set up may ban instead."""
+    current = console.live.current
+    return current.stopped if console.settings.serve_bouncer_captcha else current.blocked
+
+
 def _on_list(console: Console, network: str, contains: bool) -> list[Ban]:
-    bans = bans_in(console.live.current.blocked)
+    bans = bans_in(_for_bouncers(console))
     if not network:
         return bans
     try:

@@ -11,9 +11,9 @@ a decision twice does no harm, so everything here errs that way:
 - Each ban and lifting is told again once in `CYCLE`, for whoever has missed it even so.
 
 A bouncer must also hear of bans that ended while this server was away. So what was told is stored
-before it is told, as JSON: `format` (2), and `told`, a list of value, scenario, the epoch second of
-its lifting or null, the ends that it has had, its end or null, and whether a bouncer may have yet
-to hear it. Format 1 lacks the last two. A failure leaves the former file.
+before it is told, as JSON: `format` (3), and `told`, a list of value, scenario, the epoch second of
+its lifting or null, the ends that it has had, its end or null, whether a bouncer may have yet to
+hear it, and its type. Format 2 lacks the last, and 1 the last three. A failure leaves the old file.
 """
 
 import hashlib
@@ -33,7 +33,7 @@ from fraud_ip.web.live import Blocked
 
 log = logging.getLogger(__name__)
 
-FORMAT = 2
+FORMAT = 3
 OVERLAP, SLOWEST, CYCLE, LIFTINGS_KEPT = 120, 16 * 60, 3600, 7 * 86400
 _MOST_CALLERS = 10_000
 
@@ -152,7 +152,8 @@ class DecisionStream:
         for value, each in told.items():
             lifted = each.changed if each.is_lifted else None
             is_news = each.has_changed(now - SLOWEST, now)
-            rows.append((value, each.ban.scenario, lifted, each.ends(now), each.ban.until, is_news))
+            ban = each.ban
+            rows.append((value, ban.scenario, lifted, each.ends(now), ban.until, is_news, ban.type))
             if is_news:
                 self._heard_by = now + SLOWEST
         try:
@@ -173,9 +174,11 @@ def _load(file: Path) -> tuple[dict[str, _Told], bool]:
         if stored["format"] > FORMAT:
             raise ValueError("it is from a later release")
         for value, scenario, lifted, ends, *rest in stored["told"]:
-            until, is_news = rest or (None, True)
+            until, is_news, *kind = rest or (None, True)
             changed = math.inf if is_news else lifted or -math.inf
-            told[value] = _Told(Ban(value, scenario, until), changed, lifted is not None, ends)
+            told[value] = _Told(
+                Ban(value, scenario, until, *kind), changed, lifted is not None, ends
+            )
         return told, False
     except FileNotFoundError:
         return {}, True

@@ -1,4 +1,4 @@
-"""Blocked now: the block list with its reasons, and the history of overrides."""
+"""Blocked now: who is blocked or challenged and why, and the history of overrides."""
 
 import contextlib
 import functools
@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from fraud_ip.decisions.decider import BLOCK
+from fraud_ip.decisions.decider import BLOCK, CHALLENGE
 from fraud_ip.decisions.networks import overlap
 from fraud_ip.decisions.overriding import canonical_target
 from fraud_ip.errors import UsageError
@@ -32,6 +32,12 @@ class BlockedNow(Scoped):
     blocked: list[Decision]
 
 
+class ChallengedNow(Scoped):
+    total: int
+    challenged: list[Decision]
+    everyone: list[Override]
+
+
 class Overrides(Scoped):
     total: int
     overrides: list[Override]
@@ -45,21 +51,27 @@ def blocked(
 
     With a host, only manual blocks and that host's visitors in the period.
     """
-    now = console.live.current.blocked
-    rows = _search(now.entries, q, ("client", "basis", "name", "detail"))
-    if scope.host:
-        is_seen = pc.is_in(rows["client"], _visitors(console, scope, now))
-        rows = rows.filter(pc.or_(is_seen, pc.equal(rows["basis"], BLOCK)))
-    rows = rows.sort_by([("until", "descending"), ("client", "ascending")])
-    shown = rows.slice(paging.offset, paging.limit)
-    return BlockedNow(**echo(scope), total=len(rows), blocked=shown.to_pylist())
+    total, shown = _entries(console, scope, paging, q, "block")
+    return BlockedNow(**echo(scope), total=total, blocked=shown.to_pylist())
+
+
+@router.get("/api/challenged", dependencies=[Depends(check_tables)])
+def challenged(
+    console: TheConsole, scope: WholeScope, paging: GivenPaging, q: Search = ""
+) -> ChallengedNow:
+    """The same for challenges, with those for everyone."""
+    total, shown = _entries(console, scope, paging, q, "challenge")
+    everyone = console.live.current.decider.for_everyone.to_pylist()
+    return ChallengedNow(
+        **echo(scope), total=total, challenged=shown.to_pylist(), everyone=everyone
+    )
 
 
 @router.get("/api/overrides")
 def overrides(
     console: TheConsole, scope: WholeScope, paging: GivenPaging, q: Search = ""
 ) -> Overrides:
-    """The pardons and manual blocks of a period, the newest first. They hold for every host."""
+    """The pardons and manual actions of a period, the newest first. They hold for every host."""
     rows = console.live.current.known.overrides
     rows = rows.filter(scope.period.holds(rows["event_time"]))
     rows = _search(rows, q, ("client", "action", "author", "reason"))[::-1]
@@ -76,10 +88,26 @@ def blocked_page(
     paging: GivenPaging,
     q: Search = "",
     older: Offset = 0,
+    doubted: Offset = 0,
 ) -> Response:
     history = overrides(console, scope, Paging(older, paging.limit), q)
     values = {"answer": answer, "history": history, "q": q, "older": older, **vars(paging)}
+    values["challenges"] = challenged(console, scope, Paging(doubted, paging.limit), q)
+    values |= {"doubted": doubted, "has_gate": console.settings.gate_port is not None}
     return render(request, "blocked.html", 200, scope=scope, **values)
+
+
+def _entries(
+    console: Console, scope: Scope, paging: Paging, q: str, action: str
+) -> tuple[int, pa.Table]:
+    now = console.live.current.blocked if action == "block" else console.live.current.stopped
+    rows = now.entries.filter(pc.equal(now.entries["action"], action))
+    rows = _search(rows, q, ("client", "basis", "name", "detail"))
+    if scope.host and len(rows):
+        is_seen = pc.is_in(rows["client"], _visitors(console, scope, now))
+        rows = rows.filter(pc.or_(is_seen, pc.is_in(rows["basis"], pa.array([BLOCK, CHALLENGE]))))
+    rows = rows.sort_by([("until", "descending"), ("client", "ascending")])
+    return len(rows), rows.slice(paging.offset, paging.limit)
 
 
 def _search(rows: pa.Table, text: str, columns: tuple[str, ...]) -> pa.Table:

@@ -1,4 +1,4 @@
-"""Pardon, Block and Undo, from a form or as JSON."""
+"""Pardon, Challenge, Block and Undo, from a form or as JSON."""
 
 from typing import Annotated, Literal
 
@@ -9,18 +9,19 @@ from pydantic import BaseModel, ConfigDict, Field
 from fraud_ip.analysis import touched
 from fraud_ip.base import values
 from fraud_ip.decisions import overriding
+from fraud_ip.decisions.decider import CHALLENGE
 from fraud_ip.decisions.networks import decisions
 from fraud_ip.errors import UnavailableError, UsageError
-from fraud_ip.warehouse.overrides import Override
+from fraud_ip.warehouse.overrides import EVERYONE, Override
 from fraud_ip.web.console import Console, TheConsole
 from fraud_ip.web.guard import check_form
 from fraud_ip.web.models import Decision, Time
 from fraud_ip.web.rendering import PAGE, client_path
-from fraud_ip.web.scope import WholeScope
+from fraud_ip.web.scope import Scope, WholeScope
 
 router = APIRouter()
 
-Action = Literal["pardon", "block"]
+Action = Literal["pardon", "challenge", "block"]
 Author = Annotated[str | None, Field(description="By default `console@` and the caller's address")]
 
 
@@ -28,7 +29,10 @@ class Wish(BaseModel):
     model_config = ConfigDict(extra="forbid")  # a misspelt `for` must not pardon for good
 
     reason: str
-    duration: str | None = Field(None, alias="for", description="Such as `24h`. A block needs it.")
+    duration: str | None = Field(
+        None, alias="for", description="Such as `24h`. Only a pardon does without."
+    )
+    path: str | None = Field(None, description="For a challenge of `*`, which is everyone")
     author: Author = None
 
 
@@ -46,7 +50,7 @@ class Outcome(Decision):
 
 @router.post("/api/clients/{client:path}/undo")
 def undo(request: Request, console: TheConsole, client: str, wish: UndoWish) -> Decision:
-    """Withdraw a pardon or a manual block. It gives the decision that follows."""
+    """Withdraw a pardon or a manual action. It gives the decision that follows."""
     author = _author(request, wish.author)
     wanted = overriding.new_override("undo", client, wish.reason, author, None)
     console.live.refresh()
@@ -58,14 +62,14 @@ def undo(request: Request, console: TheConsole, client: str, wish: UndoWish) -> 
 def override(
     request: Request, console: TheConsole, client: str, action: Action, wish: Wish
 ) -> Outcome:
-    """Pardon or block an address, a network or a host name. It gives the decision that follows."""
+    """Pardon, challenge or block a client or a network. It gives the decision that follows."""
     try:
-        has_end = wish.duration or action == "block"
+        has_end = wish.duration or action != "pardon"
         seconds = values.duration(wish.duration or "") if has_end else None
     except ValueError as error:
         raise UsageError(f"for: {error}") from None
     author = _author(request, wish.author)
-    wanted = overriding.new_override(action, client, wish.reason, author, seconds)
+    wanted = overriding.new_override(action, client, wish.reason, author, seconds, wish.path)
     if action == "pardon":
         wanted = overriding.with_its_network(wanted, console.live.current.decider)
     whom = touches(console, action, wanted.client)
@@ -81,7 +85,7 @@ def undo_form(
     event_time: Annotated[Time, Form()],
 ) -> Response:
     decision = undo(request, console, client, UndoWish(event_time=event_time))
-    return RedirectResponse(scope.link(client_path(decision.client), done="undo"), 303)
+    return RedirectResponse(_back(scope, decision.client, "undo"), 303)
 
 
 @router.post("/clients/{client:path}/{action}", dependencies=[Depends(check_form)], **PAGE)
@@ -94,10 +98,13 @@ def override_form(
     reason: Annotated[str, Form()] = "",
     duration: Annotated[str, Form()] = "",
     author: Annotated[str, Form()] = "",
+    path: Annotated[str, Form()] = "",
 ) -> Response:
-    wish = Wish.model_validate({"reason": reason, "for": duration, "author": author})
+    wish = Wish.model_validate(
+        {"reason": reason, "for": duration, "author": author, "path": path.strip() or None}
+    )
     decision = override(request, console, client, action, wish)
-    return RedirectResponse(scope.link(client_path(decision.client), done=action), 303)
+    return RedirectResponse(_back(scope, decision.client, action), 303)
 
 
 def touches(console: Console, action: Action, target: str) -> str | None:
@@ -107,7 +114,13 @@ def touches(console: Console, action: Action, target: str) -> str | None:
     if action == "pardon":
         return touched.by_pardon(target, console.live.current.blocked.listed)
     with console.engine() as engine:
-        return touched.by_block(target, engine)
+        return touched.by_action(action, target, engine)
+
+
+def _back(scope: Scope, client: str, done: str) -> str:
+    return (
+        scope.link("/blocked") if client == EVERYONE else scope.link(client_path(client), done=done)
+    )
 
 
 def _author(request: Request, typed: str | None) -> str:
@@ -119,4 +132,16 @@ def _record(console: Console, wanted: Override) -> Decision:
     console.live.refresh()
     if console.live.fault:
         raise UnavailableError(f"it is recorded, but not yet applied here: {console.live.fault}")
-    return Decision.of(decisions(console.live.current.decider, [wanted.client])[0])
+    decider = console.live.current.decider
+    if wanted.client != EVERYONE:
+        return Decision.of(decisions(decider, [wanted.client])[0])
+    row = (decider.for_everyone.to_pylist() or [{}])[-1]
+    return Decision(
+        client=EVERYONE,
+        action="challenge" if row else "allow",
+        blocked=False,
+        basis=CHALLENGE if row else None,
+        name=row.get("author"),
+        detail=row.get("reason"),
+        until=row.get("expires_at"),
+    )

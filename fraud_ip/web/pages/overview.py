@@ -35,6 +35,7 @@ class Overview(Scoped):
     offending: int = Field(description="The other requests of this period's offenders")
     offenders: int
     blocked_now: int
+    challenged_now: int
     timeline: Timeline | None
     offences: list[Offence] = Field(description="One for each of the newest offenders")
     rules: list[RuleCount]
@@ -74,6 +75,7 @@ def overview(
         offending=sum(count.offending for count in counts),
         offenders=offenders,
         blocked_now=len(current.blocked.entries),
+        challenged_now=len(current.stopped.listed.challenged),
         timeline=chart,
         offences=_one_each(offences)[:_NEWEST],
         rules=rules[:TOP],

@@ -29,7 +29,7 @@ _MOST_SHOWN, _MOST_STORED = 100, 1_000_000
 
 
 class Rule(RuleCount):
-    action: str = Field(description="block, watch, or removed for one that is no longer in force")
+    action: str = Field(description="block, challenge, watch, or removed if no longer in force")
     catches: str
 
 

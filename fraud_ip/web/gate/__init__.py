@@ -1,0 +1,1 @@
+"""The listener that web servers ask about each request, and that challenges browsers."""
