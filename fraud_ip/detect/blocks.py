@@ -1,7 +1,7 @@
 """Which answers are our own, and so no evidence.
 
-A blocked client gets 403 whatever it sends. A challenged one gets 401 with the gate's page, which is
-known by its size: where nothing enforces the challenge, a 401 is still the site's.
+A blocked client gets 403 whatever it sends. A challenged one gets 401 with the gate's page, which
+is known by its size: where nothing enforces the challenge, a 401 is still the site's.
 
 Times are microseconds since the epoch.
 """

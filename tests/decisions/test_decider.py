@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fraud_ip.decisions.decider import OFFENCE_COLUMNS, Decider
-from fraud_ip.decisions.networks import blocked_parts, decisions, entries_of
+from fraud_ip.decisions.networks import decisions, entries_of, parts_with
 from fraud_ip.lists.entries import Entries
 from fraud_ip.lists.loading import LoadedList
 from fraud_ip.lists.spec import ListSpec
@@ -46,20 +46,29 @@ def expected(address, proxies, allow, block, overrides, offences):
 
     own = sorted((each for each in overrides if covers(each[0])), key=lambda each: each[2])
     pardoned = max((start for _, action, start, _ in own if action == "pardon"), default=-999)
-    offends = any(
-        covers(client) and action != "watch" and start > pardoned and end > 0
+    offends = {
+        action or "block"
         for client, action, start, end in offences
-    )
+        if covers(client) and start > pardoned and end > 0
+    }
     standing = [each for each in own if each[3] is None or each[3] > 0]
+    firm = [each for each in standing if each[1] != "challenge"]
+    is_challenged = bool(standing) and standing[-1][1] == "challenge"
     if any(map(covers, proxies)):
-        return "trusted proxy"
+        return "allow", "trusted proxy"
     if any(map(covers, allow)):
-        return "allow list"
-    if standing and standing[-1][1] == "block":
-        return "manual block"
-    if standing:
-        return "offence" if offends and standing[-1][3] is None else "pardon"
-    return "block list" if any(map(covers, block)) else "offence" if offends else None
+        return "allow", "allow list"
+    if firm and firm[-1][1] == "block":
+        return "block", "manual block"
+    if firm and not (offends - {"watch"} and firm[-1][3] is None):
+        return ("challenge", "manual challenge") if is_challenged else ("allow", "pardon")
+    if not firm and any(map(covers, block)):
+        return "block", "block list"
+    if "block" in offends:
+        return "block", "offence"
+    if is_challenged:
+        return "challenge", "manual challenge"
+    return ("challenge", "offence") if "challenge" in offends else ("allow", None)
 
 
 @st.composite
@@ -72,9 +81,9 @@ def worlds(draw):
         st.just("2001:db8::/64") if space.version == 6 else st.sampled_from(list(map(str, space)))
     )
     start, end = st.integers(-60, -1), st.sampled_from([-1, 0, 5])
-    override = st.tuples(entry, st.just("block"), start, end)
+    override = st.tuples(entry, st.sampled_from(["block", "challenge"]), start, end)
     override |= st.tuples(entry, st.just("pardon"), start, end | st.none())
-    offence = st.tuples(offender, st.sampled_from(["block", "watch", None]), start, end)
+    offence = st.tuples(offender, st.sampled_from(["block", "challenge", "watch", None]), start, end)
     return space, {
         "proxies": draw(st.lists(entry, max_size=1)),
         "allow": draw(st.lists(entry, max_size=1)),
@@ -91,27 +100,26 @@ def test_each_address_gets_the_first_basis_that_applies_and_networks_agree(world
     own = decider(**facts)
     bases = [expected(address, **facts) for address in space]
     found = decisions(own, list(map(str, space)))
-    assert [each.basis for each in found] == bases
-    blocked = [basis in ("manual block", "block list", "offence") for basis in bases]
-    assert [each.blocked for each in found] == blocked
+    assert [(each.action, each.basis) for each in found] == bases
+    assert [each.blocked for each in found] == [action == "block" for action, _ in bases]
 
     wide = [c for c, action, *_ in (*facts["overrides"], *facts["offences"]) if "/" in c]
     entries = entries_of(wide)
     ranges = entries.ipv4 if space.version == 4 else entries.ipv6
-    parts = blocked_parts(own, ranges, entries_of(facts["allow"])).text().to_pylist()
     unlisted = facts | {"block": []}
-    for address in space:
-        covering = sum(address in ip_network(part) for part in parts)
-        is_named = any(address in ip_network(each) for each in wide)
-        is_due = expected(address, **unlisted) in ("manual block", "offence")
-        assert covering == (is_due and is_named)
+    for action in ("block", "challenge"):
+        parts = parts_with(action, own, ranges, entries_of(facts["allow"])).text().to_pylist()
+        for address in space:
+            covering = sum(address in ip_network(part) for part in parts)
+            is_named = any(address in ip_network(each) for each in wide)
+            assert covering == (expected(address, **unlisted)[0] == action and is_named)
 
 
 def exported(network, **facts):
     own = decider(overrides=[(network, "block", -9, 5), *facts.pop("overrides", ())], **facts)
     entries = entries_of([network])
     ranges = entries.ipv6 if ":" in network else entries.ipv4
-    return blocked_parts(own, ranges, own.lookup.allowed).text().to_pylist()
+    return parts_with("block", own, ranges, own.lookup.allowed).text().to_pylist()
 
 
 def test_a_network_is_whole_unless_it_holds_somebody_who_is_spared():

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta, timezone
 import pyarrow as pa
 import pytest
 
-from fraud_ip.detect.blocks import Blocks
+from fraud_ip.detect.blocks import CHALLENGE_BYTES, Blocks
 from fraud_ip.ingest.past_blocks import PastBlocks
 from fraud_ip.storage import LocalStorage
 from fraud_ip.thresholds.threshold import Threshold
@@ -61,8 +61,9 @@ def test_a_running_writer_learns_of_new_blocks_and_keeps_its_value_otherwise(sho
     assert refused(current(), SHOPPER, now + 9) and refused(current(), ATTACKER, now)
 
 
-def refused(blocks, client, seconds, status=403, list_name=None):
+def refused(blocks, client, seconds, status=403, list_name=None, size=5):
     row = {"client": client, "status": status, "list_name": list_name, "batch_id": 99}
+    row["bytes_sent"] = size
     row |= dict.fromkeys(("event_time", "received_at"), int(seconds * 1e6))
     return blocks.refused(pa.Table.from_pylist([row], parquet.schema("requests")))[0]
 
@@ -107,3 +108,17 @@ def test_what_blocks_nobody_explains_no_refusal():
     assert not refused(blocks_of(offence=(1000, 5000, "watch")), ATTACKER, 2000)
     assert not refused(blocks_of(), ATTACKER, 2000, list_name="demonstration")
     assert not refused(blocks_of(PARDON), ATTACKER, 3000, list_name="bad")
+
+
+@pytest.mark.parametrize(
+    "blocks",
+    [
+        blocks_of(offence=(1000, 5000, "challenge")),
+        blocks_of((ATTACKER, "challenge", 1000, 5000)),
+        blocks_of(("*", "challenge", 1000, 5000)),
+    ],
+)
+def test_of_a_challenged_clients_answers_only_the_gates_page_is_ours(blocks):
+    assert refused(blocks, ATTACKER, 2000, 401, size=CHALLENGE_BYTES)
+    assert not refused(blocks, ATTACKER, 6000, 401, size=CHALLENGE_BYTES)
+    assert not refused(blocks, ATTACKER, 2000, 401) and not refused(blocks, ATTACKER, 2000, 403)

@@ -3,31 +3,12 @@
 import signal
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.analysis.scans import tool
 from tests.support.pipeline import Spawned
 from tests.support.product import FRAUD_IP, QUICK_JVM, flags, rows
 from tests.support.served import TOKEN, TOKENS, Visitor, address_in, served
 from tests.support.shop import ATTACKER, LISTED, SHOPPER
-
-OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture
-def page():
-    """Whatever the policy refuses, and any script's error, fails the test."""
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=tool("chromium"), args=["--disable-gpu", OFFLINE]
-        )
-        page, errors = browser.new_page(), []
-        page.on("pageerror", errors.append)
-        page.on("console", lambda said: "Policy" in said.text and errors.append(said.text))
-        yield page
-        browser.close()
-    assert not errors
 
 
 def pardon_from_the_overview(page, client):

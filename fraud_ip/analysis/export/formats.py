@@ -73,7 +73,6 @@ def _caddy(blocked: BlockList) -> Iterator[str]:
     yield "@fraud_ip_blocked {"
     yield from (f"\tremote_ip {entry}" for entry in ("0.0.0.0", *blocked.ipv4, *blocked.ipv6))
     yield "}"
-    yield "respond @fraud_ip_blocked 403"
 
 
 def _nftables(blocked: BlockList) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import posixpath
+import re
 import time
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -84,6 +85,7 @@ def _listed(current: Current, client: str) -> Verdict:
 @functools.lru_cache(1024)
 def _covers(glob: str, target: str) -> bool:
     """In any case and spelling, and with or without a last slash."""
-    path = posixpath.normpath("/" + unquote(target.partition("?")[0]).lower().lstrip("/"))
+    plain = re.sub(";[^/]*", "", target.partition("?")[0])  # as servlet containers read it
+    path = posixpath.normpath("/" + unquote(plain).lower().lstrip("/"))
     matches = Text("path", frozenset([unquote(glob).lower()]))
     return bool(matches(pa.array([path, f"{path.rstrip('/')}/"])).any())

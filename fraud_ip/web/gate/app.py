@@ -10,7 +10,7 @@ from ipaddress import ip_address, ip_network
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from fraud_ip.base.standing_warning import StandingWarning
@@ -27,12 +27,7 @@ _NO_STORE = {"Cache-Control": "no-store"}
 
 def create_gate(console: Console, key: str) -> Starlette:
     gate = _Gate(console, key)
-    routes = [
-        Route("/auth", gate.auth),
-        Route(PASS_PATH, gate.passes, methods=["GET", "POST"]),
-        Route("/status", gate.status),
-    ]
-    app = Starlette(routes=routes)
+    app = Starlette(routes=[Route("/auth", gate.auth), Route("/status", gate.status)])
     app.router.redirect_slashes = False
     return app
 
@@ -47,9 +42,11 @@ class _Gate:
     async def auth(self, request: Request) -> Response:
         client, header = self._visitor(request), request.headers.get
         self._asked += 1
-        method = header("x-forwarded-method", "GET")
+        method, target = header("x-forwarded-method", "GET"), header("x-forwarded-uri", "")
+        if target == PASS_PATH:
+            return self._redeem(request, client)
         opens_a_page = method == "GET" and "text/html" in header("accept", "")
-        verdict = await self._verdicts.on(client, header("x-forwarded-uri", ""), opens_a_page)
+        verdict = await self._verdicts.on(client, target, opens_a_page)
         if verdict.action == "block":
             return Response("Forbidden\n", 403, _NO_STORE, "text/plain")
         if verdict.action == "allow" or self._has_pass(request, client):
@@ -58,29 +55,26 @@ class _Gate:
             page(self._proofs.puzzle(client), method not in ("GET", "HEAD")), 401, HEADERS
         )
 
-    async def passes(self, request: Request) -> Response:
-        """Takes a solution. Without one, says whether the browser has kept its cookie."""
-        client, response = self._visitor(request), Response(status_code=204, headers=_NO_STORE)
-        if request.method != "POST":
-            return response if self._has_pass(request, client) else Response(None, 400, _NO_STORE)
-        body = b""
-        async for chunk in request.stream():
-            if len(body := body + chunk) > _LONGEST_SOLUTION:
-                raise HTTPException(413)
-        puzzle, *numbers = body.decode(errors="replace").split(" ")
-        found = [int(number) for number in numbers if number.isdecimal()]
-        if not (earned := self._proofs.redeem(client, puzzle, found)):
-            raise HTTPException(400, "wrong, used or expired; load the page again")
-        is_secure = request.headers.get("x-forwarded-proto") == "https"
-        response.set_cookie(
-            COOKIE, earned, round(self._proofs.seconds), secure=is_secure, httponly=True
-        )
-        return response
-
     async def status(self, request: Request) -> Response:
         """For `doctor`."""
         self._check_peer(request)
         return JSONResponse({"asked": self._asked})
+
+    def _redeem(self, request: Request, client: str) -> Response:
+        """Takes a solution. Without one, says whether the browser has kept its cookie.
+
+        Yes is a redirect, since after a 2xx Caddy would hand the request on to the site.
+        """
+        yes, no = RedirectResponse("/", 303, _NO_STORE), Response(None, 400, _NO_STORE)
+        if not (solution := request.headers.get("x-solution")):
+            return yes if self._has_pass(request, client) else no
+        puzzle, *numbers = solution[:_LONGEST_SOLUTION].split(" ")
+        found = [int(number) for number in numbers if number.isdecimal()]
+        if not (earned := self._proofs.redeem(client, puzzle, found)):
+            return no
+        is_secure = request.headers.get("x-forwarded-proto") == "https"
+        yes.set_cookie(COOKIE, earned, round(self._proofs.seconds), secure=is_secure, httponly=True)
+        return yes
 
     def _has_pass(self, request: Request, client: str) -> bool:
         return self._proofs.is_pass(client, request.cookies.get(COOKIE, ""))

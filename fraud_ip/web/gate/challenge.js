@@ -39,9 +39,9 @@ async function solve() {
 
 async function pass() {
   say("This takes about a second, and needs nothing from you.");
-  const sent = await fetch(url, { method: "POST", body: [puzzle, ...await solve()].join(" ") });
-  if (!sent.ok) throw new Error();
-  if (!(await fetch(url)).ok) return say("This check needs a cookie. Allow cookies for this site, and load the page again.");
+  const grants = async (headers) => (await fetch(url, { headers, redirect: "manual" })).type == "opaqueredirect";
+  if (!await grants({ "X-Solution": [puzzle, ...await solve()].join(" ") })) throw new Error();
+  if (!await grants({})) return say("This check needs a cookie. Allow cookies for this site, and load the page again.");
   if (!main.querySelector("strong")) return location.reload();
   say("The check is done.");
   const button = main.querySelector("button");

@@ -15,7 +15,7 @@ _HTML, _SCRIPT = (
     (resources.files(__package__) / f"challenge.{kind}").read_text() for kind in ("html", "js")
 )
 _STYLE = _HTML.partition("<style>")[2].partition("</style>")[0]
-_NOT_SENT = "<p><strong>What you submitted has not been received.</strong> Send it again after the check.</p>"
+_NOT_SENT = "<p><strong>What you submitted has not been received.</strong> Send it again.</p>"
 
 
 def _hash(text: str) -> str:
@@ -27,7 +27,7 @@ HEADERS = {
     "Content-Encoding": "identity",  # or Caddy would compress it, and log another size
     "Content-Security-Policy": (
         f"default-src 'none'; script-src {_hash(_SCRIPT)}; style-src {_hash(_STYLE)};"
-        " img-src data:; connect-src 'self'; base-uri 'none'; form-action 'none'"
+        " img-src data:; connect-src 'self'; base-uri 'none'"
     ),
     "Cache-Control": "no-store, no-transform",
     "X-Content-Type-Options": "nosniff",
