@@ -63,7 +63,7 @@ CREATE EXTERNAL TABLE IF NOT EXISTS `${hivevar:database}`.`offenders` (
   `hits` BIGINT COMMENT 'The matching requests in the window at that time',
   `expires_at` TIMESTAMP COMMENT 'When the client stops being an offender, in UTC',
   `batch_id` BIGINT COMMENT 'The number of the commit that added the row',
-  `action` STRING COMMENT 'block, or watch, which never blocks. Null means block',
+  `action` STRING COMMENT 'block, challenge or watch. Null means block',
   `group_key` STRING COMMENT 'What was counted together: the client, a network or fields',
   `reason` STRING COMMENT 'Why, in a sentence with the numbers'
 )
@@ -111,17 +111,18 @@ LOCATION '${hivevar:location}/requests'
 TBLPROPERTIES ('fraud_ip.format' = '1');
 
 CREATE EXTERNAL TABLE IF NOT EXISTS `${hivevar:database}`.`overrides` (
-  `client` STRING COMMENT 'An address, a network or a host name',
-  `action` STRING COMMENT 'pardon, block or undo',
+  `client` STRING COMMENT 'An address, a network, a host name, or * for everyone',
+  `action` STRING COMMENT 'pardon, block, challenge or undo',
   `reason` STRING COMMENT 'Why, in the words of its author',
   `author` STRING COMMENT 'Who asked for it',
   `event_time` TIMESTAMP COMMENT 'When it was asked for, in UTC',
   `expires_at` TIMESTAMP COMMENT 'When it ends, in UTC. Null for a pardon with no end',
   `received_at` TIMESTAMP COMMENT 'When it was committed, in UTC',
   `batch_id` BIGINT COMMENT 'The number of the commit that added the row',
-  `undoes` TIMESTAMP COMMENT 'For an undo, the event_time of the row that it withdraws'
+  `undoes` TIMESTAMP COMMENT 'For an undo, the event_time of the row that it withdraws',
+  `path` STRING COMMENT 'For a challenge for everyone, the paths that it covers'
 )
-COMMENT 'Each pardon, manual block and undo'
+COMMENT 'Each pardon, manual block or challenge, and undo'
 PARTITIONED BY (
   `dt` STRING COMMENT 'UTC day of event_time',
   `hr` STRING COMMENT 'UTC hour of event_time, 00 to 23'

@@ -125,7 +125,7 @@ def test_undo_withdraws_one_override_at_a_time_and_the_history_keeps_all(shop):
     assert f"Undid the block of {ATTACKER} by boss (no)." in said and "pardon by desk" in said
     assert not everywhere(shop, ATTACKER)
     assert "offence against login" in shop.run("undo", ATTACKER) and everywhere(shop, ATTACKER)
-    with pytest.raises(UsageError, match="has no pardon or manual block to undo"):
+    with pytest.raises(UsageError, match="has no pardon, manual block or challenge to undo"):
         shop.run("undo", ATTACKER)
     history = shop.json("explain", ATTACKER)[0]["overrides"]
     assert [(row["action"], bool(row["undone_at"])) for row in history] == [

@@ -54,7 +54,7 @@ def test_a_half_written_line_waits_for_its_end(site, small_blocks, caplog, befor
     assert "left the last line of" in caplog.text
     assert site.scan(whole := f"{lines(0, before)}{COMBINED}\n{lines(40, 41)}") == 2
     assert site.text() == whole
-    assert {row["action"] for row in site.rows("offenders")} == {"watch"}
+    assert {row["action"] for row in site.rows("offenders")} == {"challenge"}
 
 
 def test_a_whole_line_of_a_new_file_needs_no_newline_and_is_stored_once(site, caplog):

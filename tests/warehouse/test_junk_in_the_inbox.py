@@ -184,7 +184,8 @@ def test_a_value_of_another_type_is_refused_wherever_it_is(disk, writer):
         for path, value in leaves(document):
             other = 1 if isinstance(value, str) else "1"
             for wrong in (other, True, [], {}, float("nan"), float("inf"), 10**30, None):
-                if not (wrong is None and path[-1] in ("expires_at", "windows")):
+                is_optional = path[-1] in ("expires_at", "windows") or list(path) == ["path"]
+                if not (wrong is None and is_optional):
                     assert not is_read(disk, changed(document, path, wrong)), (path, wrong)
 
 

@@ -144,8 +144,9 @@ def blocked(ends):
     times = [end and datetime.fromtimestamp(end, timezone.utc) for end in ends.values()]
     texts = pa.array(["offence"] * len(ends), pa.string())
     entries = {"client": pa.array(ends.keys(), pa.string()), "basis": texts, "name": texts}
-    until = pa.array(times, pa.timestamp("us", "UTC"))
-    return Blocked(BlockList(list(ends), [], []), pa.table(entries | {"until": until}))
+    actions = pa.array(["block"] * len(ends), pa.string())
+    more = {"until": pa.array(times, pa.timestamp("us", "UTC")), "action": actions}
+    return Blocked(BlockList(list(ends), [], []), pa.table(entries | more))
 
 
 class Bouncer:
@@ -225,7 +226,7 @@ def test_what_the_first_format_told_is_lifted_for_every_kind_of_bouncer(tmp_path
         for _twin in range(2):
             new, deleted = stream.pull(lambda: blocked({LISTED: None}), "a", False, 4000)
             assert [ban.value for ban in (*new, *deleted)] == [LISTED, ATTACKER, SHOPPER]
-    assert json.loads(file.read_text())["format"] == 2
+    assert json.loads(file.read_text())["format"] == 3
 
 
 def test_one_that_was_away_behind_a_twin_converges_within_a_cycle(tmp_path):
@@ -240,7 +241,7 @@ def test_one_that_was_away_behind_a_twin_converges_within_a_cycle(tmp_path):
     assert sum(sizes) < len(sizes) / 5  # most answers are empty
 
 
-@pytest.mark.parametrize("text", ["{", json.dumps({"format": 3, "told": []})])
+@pytest.mark.parametrize("text", ["{", json.dumps({"format": 4, "told": []})])
 def test_a_memory_that_cannot_be_read_is_reported(tmp_path, caplog, text):
     (file := tmp_path / "told.json").write_text(text)
     new, _ = DecisionStream(file).pull(lambda: blocked({ATTACKER: None}), "a", False, 0)

@@ -9,7 +9,7 @@ from tests.support.product import rows
 from tests.support.served import BOUNCER_TOKEN, TOKEN, TOKENS, Visitor, served
 from tests.support.shop import SHOPPER
 
-EDGE = ["/blocklist", "/v1/decisions", "/v1/decisions/stream"]
+EDGE = ["/blocklist", "/v1/decisions", "/v1/decisions/stream", "/v1/check"]
 PAGES = ["/", "/requests", "/blocked", "/rules", "/offences", f"/clients/{SHOPPER}"]
 BLOCK, WISH = f"/clients/{SHOPPER}/block", {"reason": "r", "for": "1h"}
 
@@ -55,7 +55,8 @@ def test_each_token_opens_its_own_routes_alone(locked):
     paths = {*routes, *PAGES, "/static/console.js", "/api/openapi.json"}
 
     def opened(headers):
-        codes = {path: locked.get(path, headers=headers).status_code for path in paths}
+        asked = {path: path for path in paths} | {"/v1/check": f"/v1/check?client={SHOPPER}"}
+        codes = {path: locked.get(url, headers=headers).status_code for path, url in asked.items()}
         assert set(codes.values()) <= {200, 401, 403}
         return {path for path, code in codes.items() if code == 200}
 

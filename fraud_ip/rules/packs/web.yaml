@@ -132,6 +132,7 @@ filters:
         not:
           - {status: 2xx, query: {regex: '(^|&)(q|s|k|query|search\w*|term|keywords?)='}}
           - {query: {regex: '(^|&)(q|query|sql)=(select|with)\s'}}
+  web.page-request: {method: [GET, HEAD], user_name: "-", status: [200, 5xx, 429, 499], not: web.asset}
   web.probe:  # a path that the site has served to anybody is no guess
     method: [GET, HEAD, POST]
     any:
@@ -155,6 +156,7 @@ filters:
   web.visitor: {any: [web.has-pages, web.has-assets]}
   web.gets-around: {seen: {normalize: true, all: web.page, other: path, before: 10m, after: 5s}}
   web.is-browsing: {seen: {normalize: true, all: web.page, other: path, before: 1m}}
+  web.own-referrer: {seen: {status: [2xx, 304], same: referrer, other: path, before: 1d}}
   web.regular:
     seen: {any: [web.accepted, {status: [2xx, 304], path: /}], before: 8d, until: 12h}
 
@@ -481,27 +483,46 @@ thresholds:
       - '203.0.113.1 "GET https://shop.example/gone HTTP/2.0" 404 "-" "curl/8.5.0"'
 
   flood:
-    catches: Hundreds of requests for one path, from a client that is served no other page meanwhile.
+    catches: Hundreds of requests for one path and no other page, from a script or under a referrer of the site's own.
     fooled_by: A new integration that reads one URL over three times a second, with no Basic auth.
     reason: Flooded one page
     normalize: true
-    method: [GET, HEAD]
-    user_name: "-"
-    status: [200, 5xx, 429, 499]
+    all: web.page-request
+    any: [web.tool, {all: web.script, not: web.has-pages}, {all: web.own-referrer, referrer: "*"}]
+    not: [web.is-browsing, {all: web.has-assets, not: web.tool}]
     per: [client, path]
-    not:
-      - web.asset
-      - web.is-browsing
-      - {not: web.tool, any: [web.has-assets, {all: web.has-pages, referrer: "-"}]}
     count: 600
     within: 3m
     lateness: 5s
     repeat: 2
     fires:
-      - '600x0s 203.0.113.1 "GET /search?q={n} HTTP/2.0" 200 "https://shop.example/" "CHROME"'
+      - '600x0s 203.0.113.1 "GET /search?q={n} HTTP/1.1" 200 "-" "curl/8.5.0"'
+      - - '203.0.113.2 "GET /sale HTTP/2.0" 200 "https://shop.example/" "CHROME"'
+        - '600x0s 203.0.113.1 "GET /search?q={n} HTTP/2.0" 200 "https://shop.example/" "CHROME"'
+    quiet:
+      - '900x0s 203.0.113.1 "GET /search?q={n} HTTP/2.0" 200 "https://prank.example/" "CHROME"'
+      - '600x1s 203.0.113.1 "GET /prices HTTP/1.1" 200 "-" "curl/8.5.0"'
+
+  flood-hint:
+    catches: Such a flood from any other client that has loaded no asset.
+    fooled_by: A page elsewhere that loads one path of yours hundreds of times.
+    reason: Asked for one page hundreds of times
+    action: challenge
+    normalize: true
+    all: web.page-request
+    not:
+      - web.tool
+      - web.is-browsing
+      - web.has-assets
+      - {all: web.has-pages, not: [web.browser, web.script]}
+    per: [client, path]
+    count: 600
+    within: 3m
+    lateness: 5s
+    fires:
+      - '600x0s 203.0.113.1 "GET /search?q={n} HTTP/2.0" 200 "-" "CHROME"'
     quiet:
       - [VISIT, '900x0s 203.0.113.1 "GET /search?q={n} HTTP/2.0" 200 "-" "CHROME"']
-      - '600x1s 203.0.113.1 "GET /prices HTTP/1.1" 200 "-" "curl/8.5.0"'
 
   flood-wide:
     catches: Far more requests for pages than people make, from a browser or a script.
