@@ -83,7 +83,9 @@ def worlds(draw):
     start, end = st.integers(-60, -1), st.sampled_from([-1, 0, 5])
     override = st.tuples(entry, st.sampled_from(["block", "challenge"]), start, end)
     override |= st.tuples(entry, st.just("pardon"), start, end | st.none())
-    offence = st.tuples(offender, st.sampled_from(["block", "challenge", "watch", None]), start, end)
+    offence = st.tuples(
+        offender, st.sampled_from(["block", "challenge", "watch", None]), start, end
+    )
     return space, {
         "proxies": draw(st.lists(entry, max_size=1)),
         "allow": draw(st.lists(entry, max_size=1)),

@@ -28,9 +28,9 @@ def test_shards_on_executors_and_on_the_driver_find_what_a_scan_finds(
 
     shards, advance = [], Executors._advance
 
-    def counted(executors, batch, step, paths):
+    def counted(executors, batch, step, *rest):
         shards.append(step.shards)
-        return advance(executors, batch, step, paths)
+        return advance(executors, batch, step, *rest)
 
     monkeypatch.setattr(Executors, "_advance", counted)
     monkeypatch.setattr(steps, "ROWS_A_SHARD", 600)
@@ -61,3 +61,14 @@ def test_the_executors_know_of_pardons(pipeline):
     assert attack(3) == 1
     pipeline.cli("pardon", "192.0.2.0/24", "--reason", "a test")
     assert (attack(2), attack(2)) == (0, 1)
+
+
+def test_a_request_that_waits_for_what_follows_is_judged_on_a_quiet_topic(pipeline):
+    alone = {"count": 1, "status": 302, "not": {"seen": {"status": 200, "after": "3s"}}}
+    pipeline.rules(thresholds={"alone": alone | {"lateness": "1s"}})
+    with pipeline.running() as job:
+        job.catch_up()
+        pipeline.send([line_at(datetime.now(timezone.utc), "192.0.2.9", status=302).encode()])
+        job.wait(lambda: pipeline.rows("offenders"))
+    assert who(pipeline.rows("offenders")) == {("alone", "192.0.2.9", "block", "192.0.2.9")}
+    assert len(pipeline.rows("iprecords")) == 1

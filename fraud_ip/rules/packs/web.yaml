@@ -56,7 +56,7 @@ filters:
         - '(?i)maven|gradle|ivy|npm|yarn|\bpip/|\buv/|conda|composer|cargo|nuget|bundler|rubygems'
         - '(?i)\bapt\b|dnf|yum|pacman|homebrew|chef|puppet|ansible|docker|artifactory|nexus'
   web.browser:
-    user_agent: {regex: '^(Mozilla|Opera)/.*(Gecko|AppleWebKit|MSIE|Trident|Presto|Chrome/)'}
+    user_agent: {regex: '^(Moz[a-z]+|Opera)/.*(Gecko|AppleWebKit|MSIE|Trident|Presto|Chrome/)'}
     not: web.agent
   web.outdated:  # older than what Windows 7 and iOS 12 can run
     all: web.browser
@@ -68,7 +68,8 @@ filters:
         - '(?i)^(curl|wget|python|aiohttp|go-http-client|libwww|lwp|php|guzzle|ruby|java/|axios)'
         - '(?i)^mozilla/\d\.0$|requests/|httpx|httpclient|winhttp|powershell|fasthttp|zgrab'
     not: {user_agent: {regex: '(?i)xmlrpc'}}
-  web.script: {any: [web.tool, web.nameless, {all: web.outdated, referrer: "-"}]}
+  web.script:  # a browser's referrer has a scheme
+    any: [web.tool, web.nameless, {all: web.outdated, referrer: ["-", {regex: '^[^:]+$'}]}]
 
   # What came of it. 401 and 429 are left out: they are what our own tools meet.
   web.refused: {status: [400, 403-406, 409-428, 444]}
@@ -88,7 +89,7 @@ filters:
         - '/\.(env|git|svn|hg|aws|ssh|docker|vscode|idea|kube|ds_store)([./_-]|$)'
         - '/\.(bash_history|bashrc|htpasswd|htaccess|npmrc|netrc|ftpconfig|s3cfg|gitconfig)$'
         - '/(wp-config|config|configuration|settings|database|db)\.(php|inc)[._~-]'
-        - '^(/[^/]+)?/(wp-config\.php|web\.config|id_rsa|sftp-config\.json|[\w.-]+\.tf(state|vars))$'
+        - '^(/[^/]+)?/(wp-config\.php|web\.config|id_rsa|wallet\.dat|sftp-config\.json|[\w.-]+\.tf(state|vars))$'
         - '^(/[^/]+)?/[\w-]*(credentials|secrets?|passwords?|docker-compose)\.(txt|json|ya?ml)$'
         - '^(/[^/]+)?/(proc/self/|etc/(passwd|shadow)$|service[_-]?account\w*\.json$)'
   web.backup:
@@ -176,6 +177,7 @@ thresholds:
     fires:
       - '203.0.113.1 "GET /.env HTTP/1.1" 200 "-" "python-requests/2.32.3"'
       - '203.0.113.1 "GET //app/.%67it/HEAD HTTP/1.1" 301 "-" "OLD"'
+      - '203.0.113.1 "GET /.env HTTP/1.1" 404 "www.example.com" "OLD"'
       - '203.0.113.1 "HEAD /backup/shop.tar.gz HTTP/1.1" 301 "-" "-"'
       - '203.0.113.1 "GET /phpMyAdmin/index.php HTTP/1.1" 444 "-" "curl/8.5.0"'
       - [VISIT, '203.0.113.1 "GET /.git/config HTTP/1.1" 404 "-" "curl/8.5.0"']
