@@ -138,7 +138,8 @@ def _thresholds(
         value, keys = packed.get(name) or (own[name], {})
         given = own[name].mapping(THRESHOLD_KEYS) if name in own else {}
         its_scope = in_pack if name in packed else scope
-        if "form" in keys and (moved := {k: given[k] for k in ("path", "method") if k in given}):
+        moved = {key: each for key, each in given.items() if key in ("path", "method")}
+        if moved and "form" in keys:
             forms = forms_with(moved)
             its_scope = replace(its_scope, form=forms.form, failed=forms.failed)
         keys = keys | given

@@ -151,7 +151,9 @@ class _Part:
         """The events' columns, and their questions. A yes that this part can give is final."""
         cases: dict[Filter, np.uint64] = dict(zip(rule.questions, evidence.TRUE_IN, strict=False))
         unless = ~rule.filter.tables(self.fields, rows, cases)
-        passes = rule.share.filter.tables(self.fields, rows, cases) if rule.share else unless & 0
+        passes = np.zeros_like(unless)
+        if rule.share:
+            passes = rule.share.filter.tables(self.fields, rows, cases)
 
         def open_ones(number: int) -> Integers:
             matters = evidence.depend_on(passes, number) & (unless != ALWAYS)
