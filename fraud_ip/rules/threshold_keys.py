@@ -28,7 +28,7 @@ def read_threshold(name: str, value: Value, keys: Mapping[str, Value], scope: Sc
     distinct = optional(keys, "distinct", field_name, None)
     if distinct in per or (distinct == "network" and "client" in per):
         raise keys["distinct"].error(f"each group has just one {distinct}; change `per`")
-    action: str = optional(keys, "action", values.one_of(*get_args(Action)), Threshold.action)
+    action = optional(keys, "action", values.one_of(*get_args(Action)), str(Threshold.action))
     rule = Threshold(
         name,
         count,

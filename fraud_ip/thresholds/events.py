@@ -79,7 +79,7 @@ def select_events(
             asked += sum(map(len, found[1:]))
             held += found
         if owner == 0 or sum(map(len, held)) > _MOST_UNPACKED:
-            packed.append(pieces.pack(pieces.EVENTS, pieces.joined(held)))
+            packed.append(pieces.pack(pieces.EVENTS, held))
             held = []
     tails = [] if lines is None else list(_tails(lines, now))
     summary = Summary(counted=counted, untimed=untimed, asked=asked, tails=tails)
@@ -117,14 +117,14 @@ class _Part:
         """They are also kept, for `events`."""
         keys = memory.name, memory.per, memory.distinct, memory.normalize
         facts, is_whole = self._keyed(*keys, rows)
-        facts = facts.take(np.flatnonzero(is_whole))
-        self._facts[memory.name] = facts.take(np.flatnonzero(evidence.needed(memory, facts)))
+        facts = facts.only(is_whole).by_hash()
+        self._facts[memory.name] = facts.only(evidence.needed(memory, facts))
         return self._facts[memory.name]
 
     def events(self, rule: Threshold, owner: int, rows: Integers) -> list[pa.RecordBatch]:
         """Then their questions. One that lacks a field of `per` or `distinct` does not count."""
         own, is_whole = self._keyed(rule.name, rule.per, rule.distinct, rule.normalize, rows)
-        own, rows = own.take(np.flatnonzero(is_whole)), rows[is_whole]
+        own, rows = own.only(is_whole), rows[is_whole]
         columns: dict[str, NDArray[Any]] = {}
         questions: list[pa.RecordBatch] = []
         if rule.questions:
@@ -178,7 +178,7 @@ class _Part:
         questions = []
         for number, (places, own) in enumerate(asked):
             is_open[still := open_ones(number)] = True
-            columns = {"ticket": names[still] | np.uint64(number), "is_question": True}
+            columns = {"ticket": names[still] | np.uint64(number)}
             own = own.take(places.searchsorted(still))
             questions.append(own.as_rows(owner=owner, ahead=self._ahead[rows[still]], **columns))
         does_pass = passes & 1 != 0

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fraud_ip.base.arrays import Integers, Mask, as_mask, columns_of
+from fraud_ip.base.arrays import Integers, Mask, columns_of, runs_of
 from fraud_ip.base.hashing import Hashes
 from fraud_ip.thresholds import pieces
 from fraud_ip.thresholds.filters import Tables
@@ -47,10 +47,16 @@ class Facts(NamedTuple):
 
     @classmethod
     def of(cls, rows: pa.RecordBatch) -> "Facts":
-        return cls._make(rows[name].to_numpy() for name in ("hash", "time", "value"))
+        return cls._make(pieces.numbers(rows, name) for name in ("hash", "time", "value"))
 
     def take(self, rows: Integers) -> "Facts":
         return Facts(self.hashes[rows], self.times[rows], self.values[rows])
+
+    def only(self, keep: Mask) -> "Facts":
+        return self if keep.all() else self.take(np.flatnonzero(keep))
+
+    def by_hash(self) -> "Facts":
+        return self.take(np.argsort(self.hashes))
 
     def as_rows(self, **more: object) -> pa.RecordBatch:
         columns = {"hash": self.hashes, "time": self.times, "value": self.values}
@@ -83,8 +89,8 @@ def with_memories(rules: Sequence[Threshold]) -> list[Threshold]:
 
 
 def needed(memory: Memory, facts: Facts) -> Mask:
-    """Which facts can decide an answer. A span that is asked about reaches the start or the end of
-    each spell that it touches. So a spell needs its first two values and its last two.
+    """Which of some facts, by hash, can decide an answer. A span that is asked about reaches the
+    start or end of each spell that it touches. So a spell needs its first two values and last two.
     """
     keep, rows = np.ones(len(facts.times), np.bool_), _crowded(facts.hashes)
     rows = rows[np.lexsort((facts.times[rows], facts.hashes[rows]))]
@@ -99,17 +105,17 @@ def needed(memory: Memory, facts: Facts) -> Mask:
 
 
 def are_true(seen: Seen, facts: Facts, asked: Facts) -> Mask:
-    """For each request that asks, whether one of the facts is what it asks for."""
-    numbered = pa.array(np.concatenate([asked.hashes, facts.hashes])).dictionary_encode()
-    keys, own = np.split(numbered.indices.to_numpy(), [len(asked.hashes)])
-    rows = np.flatnonzero(own <= keys.max(initial=-1))
-    answers = np.zeros(len(keys), np.bool_)
-    has_facts = np.zeros(len(keys), np.bool_)
-    has_facts[own[rows]] = True
-    if not len(open_ := np.flatnonzero(has_facts[keys])):
+    """For each request that asks, whether one of the facts, which are by hash, is what it wants."""
+    answers, order = np.zeros(len(asked.hashes), np.bool_), np.argsort(asked.hashes)
+    firsts = facts.hashes.searchsorted(asked.hashes[order])
+    counts = facts.hashes.searchsorted(asked.hashes[order], "right") - firsts
+    if not counts.any():
         return answers
-    rows = rows[np.lexsort((facts.times[rows], own[rows]))]
-    ordered, keys, times = pairs(own[rows], facts.times[rows]), keys[open_], asked.times[open_]
+    open_, keys, counts = (each[counts > 0] for each in (order, firsts, counts))
+    is_new = np.append(True, keys[1:] != keys[:-1])
+    rows, own = runs_of(keys[is_new], counts[is_new]), np.repeat(keys[is_new], counts[is_new])
+    rows = rows[np.lexsort((facts.times[rows], own))]
+    ordered, times = pairs(own, facts.times[rows]), asked.times[open_]
     starts = ordered.searchsorted(pairs(keys, times - microseconds(-seen.first)))
     ends = ordered.searchsorted(pairs(keys, times - microseconds(-seen.last)), "right")
     found = starts < ends
@@ -139,38 +145,31 @@ def tickets(groups: Hashes, mixed: Hashes) -> Hashes:
     return pieces.in_slots_of(groups, mixed) & ~np.uint64(15) | np.uint64(8)
 
 
-def is_question(rows: pa.RecordBatch) -> Mask:
-    return as_mask(rows["is_question"])
-
-
 def numbers_of(questions: pa.RecordBatch) -> Integers:
-    numbers: Integers = (questions["ticket"].to_numpy() & np.uint64(7)).astype(np.int64)
+    numbers: Integers = (pieces.numbers(questions, "ticket") & np.uint64(7)).astype(np.int64)
     return numbers
 
 
 def settled(rows: pa.RecordBatch, answers: Hashes) -> pa.RecordBatch:
     """The events that count, given the tickets of the questions that are true."""
-    held = rows["ticket"].to_numpy()
-    if not held.any():
-        return rows
-    counts = ~is_question(rows)
-    open_ = np.flatnonzero(counts & (held != 0))
-    cases, answers = np.zeros(len(open_), np.uint64), np.sort(answers)
-    for number in map(np.uint64, range(MAX_QUESTIONS) if len(answers) else ()):
-        asked = held[open_] | number
-        cases |= (answers.take(answers.searchsorted(asked), mode="clip") == asked) << number
-    excused, flipped = (rows[n].to_numpy()[open_] >> cases & 1 != 0 for n in ("unless", "flips"))
-    counts[open_] = ~excused
-    passes = as_mask(rows["passes"]).copy()
-    passes[open_] ^= flipped
+    held, unless, flips = (pieces.numbers(rows, name) for name in ("ticket", "unless", "flips"))
+    cases, answers = np.zeros(len(rows), np.uint64), np.sort(answers)
+    if len(answers):
+        asked = np.argsort(held)
+        firsts = answers.searchsorted(held[asked])
+        counts = answers.searchsorted(held[asked] | np.uint64(7), "right") - firsts
+        bits = np.uint64(1) << (answers[runs_of(firsts, counts)] & np.uint64(7))
+        np.bitwise_or.at(cases, np.repeat(asked, counts), bits)
+    passes = pieces.numbers(rows, "passes") ^ (flips >> cases & 1 != 0)
     closed = {"passes": passes, "ticket": 0, "unless": 0, "flips": 0}
-    return pieces.rows_of(len(rows), **columns_of(rows) | closed).filter(counts)
+    return pieces.rows_of(len(rows), **columns_of(rows) | closed).filter(unless >> cases & 1 == 0)
 
 
 def _crowded(hashes: Hashes) -> Integers:
     """The rows whose hash comes more than twice."""
-    numbers = pa.array(hashes).dictionary_encode().indices.to_numpy()
-    return np.flatnonzero(np.bincount(numbers)[numbers] > 2)
+    is_crowded, firsts = np.zeros(len(hashes), np.bool_), np.flatnonzero(hashes[2:] == hashes[:-2])
+    is_crowded[firsts] = is_crowded[firsts + 1] = is_crowded[firsts + 2] = True
+    return np.flatnonzero(is_crowded)
 
 
 def _first_two(is_same_spell: Mask, is_same_value: Mask) -> Mask:

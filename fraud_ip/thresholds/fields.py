@@ -1,5 +1,6 @@
 """Requests as rules see them. Text is worked on on demand, once for each distinct value."""
 
+import functools
 from collections.abc import Callable, Hashable, Mapping
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fraud_ip.addresses import format_ipv4, format_ipv6, parse_ipv4, parse_ipv6
-from fraud_ip.base.arrays import Integers, Mask, as_mask, replace_rows
+from fraud_ip.base.arrays import Integers, Mask, Spans, as_mask, find, replace_rows
 from fraud_ip.base.hashing import Hashes, hash_text
 from fraud_ip.thresholds import targets
 
@@ -62,7 +63,9 @@ class Fields:
         """Any field. An IPv6 client is its /64, since one host can use all of it."""
         if field in ADDRESSES:
             clients = self._column("client").take(rows)
-            return widened(clients) if field == "client" else _networks(clients)
+            if field == "network":
+                return _networks(clients)
+            return widened(clients) if self._has_ipv6 else clients
         if field in NUMBERS:
             return self._column(field).take(rows).cast(pa.string())
         values, indices = self._dictionary(field, normalize)
@@ -108,6 +111,10 @@ class Fields:
 
     def listed(self, name: str, rows: Rows) -> Mask:
         return self._lists[name](self._column("client").take(np.arange(len(self))[rows]))
+
+    @functools.cached_property
+    def _has_ipv6(self) -> bool:
+        return bool(len(find(Spans.of(self._column("client")).data, ord(":"))))
 
     def _column(self, name: str) -> pa.Array:
         if name not in self._columns:

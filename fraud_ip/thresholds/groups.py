@@ -33,7 +33,7 @@ def judge(
     """Judge each window that a fresh request is in, or that comes after one, given the requests
     that are `held` and the offences that are `known`. `waiting` ones count, but end no window.
     """
-    rows = pieces.joined([fresh, held, waiting, known])
+    rows, known = map(pieces.whole, (pieces.joined([fresh, held, waiting, known]), known))
     groups, members = _numbered(rule, rows)
     times, count = rows["time"].to_numpy(), len(rows) - len(known)
     since = np.full(groups.max() + 1, np.iinfo(np.int64).max)
@@ -69,6 +69,7 @@ def needed(rule: Threshold, requests: pa.RecordBatch) -> Mask:
     keep = np.ones(len(requests), np.bool_)
     if rule.share:
         return keep
+    requests = pieces.whole(requests)
     window, times = Window.of(rule), requests["time"].to_numpy()
     order = np.argsort(times, kind="stable")
     groups, members = (numbers[order] for numbers in _numbered(rule, requests))

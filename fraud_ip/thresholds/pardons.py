@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from fraud_ip.base.arrays import Integers, Mask
 from fraud_ip.lists.overlay import Overlay
+from fraud_ip.thresholds import pieces
 
 _NEVER = -(2**62)
 
@@ -31,6 +32,7 @@ class Pardons:
 
     def wipe(self, rows: pa.RecordBatch) -> Mask:
         """Which of the state's requests and offences came before their client's last pardon."""
+        rows = pieces.whole(rows)
         clients = rows["client"].dictionary_encode()
         found = self._clients.find(pc.replace_substring(clients.dictionary, "/64", ""))
         found = found[clients.indices.to_numpy()]

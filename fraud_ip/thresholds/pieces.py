@@ -10,9 +10,13 @@ name and its group, and the top bits are its slot. A piece has the rows of some 
     rows       the other columns, as a compressed Arrow IPC stream; one that is missing is blank
     checksum   CRC-32 of the two
 
+Rows leave out their blank columns in memory too. Each `Kind` has pieces of its own, which keeps
+the many rows that need few columns cheap.
+
 A file is Parquet with a row for each piece, so Spark can route pieces without looking inside.
 """
 
+import enum
 import itertools
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,6 +25,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from fraud_ip.base.arrays import Integers, columns_of
 from fraud_ip.base.hashing import Hashes
@@ -58,7 +63,6 @@ ROWS = pa.schema(
         "ticket": pa.uint64(),
         "unless": pa.uint64(),
         "flips": pa.uint64(),
-        "is_question": pa.bool_(),
     }
 )
 PIECES = pa.schema(
@@ -75,7 +79,24 @@ SQL_SCHEMA = "run STRING, first INT, `end` INT, hashes BINARY, rows BINARY, chec
 EVENTS, ANSWERS = "", "answers"
 _SLOT_SHIFT = 52
 _ROWS_A_PIECE = 16_384
+_ALWAYS = ("hash", "owner", "time", "arrived")
+_BLANKS = {f.name: pa.scalar("" if f.type == pa.string() else 0).cast(f.type) for f in ROWS}
+_NO_ROWS = pa.RecordBatch.from_pylist([], pa.schema([ROWS.field(name) for name in _ALWAYS]))
 _READ_OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
+
+
+class Kind(enum.Enum):
+    """Told by whether the rows have a `client` and a `ticket`."""
+
+    FACTS = False, False
+    QUESTIONS = False, True
+    #: And offences.
+    REQUESTS = True, False
+    OPEN_REQUESTS = True, True
+
+    @classmethod
+    def of(cls, schema: pa.Schema) -> "Kind":
+        return cls(("client" in schema.names, "ticket" in schema.names))
 
 
 class Piece(NamedTuple):
@@ -84,29 +105,60 @@ class Piece(NamedTuple):
     hashes: Hashes
     packed: pa.Buffer
 
+    @property
+    def kind(self) -> Kind:
+        return Kind.of(pa.ipc.open_stream(self.packed).schema)
+
     def unpack(self) -> pa.RecordBatch:
         (rows,) = pa.ipc.open_stream(self.packed, options=_READ_OPTIONS)
         return rows_of(len(rows), hash=self.hashes, **columns_of(rows))
 
 
 def rows_of(count: int, **columns: Any) -> pa.RecordBatch:
-    """Rows from some columns, each an array or one value. The others are zero or empty."""
-    filled = []
+    """Rows from some columns, each an array or one value."""
+    fields, arrays = [], []
     for field in ROWS:
-        column = columns.get(field.name, {pa.string(): "", pa.bool_(): False}.get(field.type, 0))
-        is_one = isinstance(column, int | str)
-        filled.append(pa.repeat(pa.scalar(column, field.type), count) if is_one else column)
-    return pa.record_batch(filled, schema=ROWS)
+        given = columns.get(field.name, 0)
+        if field.name in _ALWAYS or not isinstance(given, int | np.ndarray) or np.any(given):
+            is_one = isinstance(given, int)
+            arrays.append(pa.repeat(pa.scalar(given, field.type), count) if is_one else given)
+            fields.append(field)
+    return pa.record_batch(arrays, schema=pa.schema(fields))
+
+
+def numbers(rows: pa.RecordBatch, name: str) -> NDArray[Any]:
+    """A column that is no text, be it left out or not."""
+    if name not in rows.schema.names:
+        return np.zeros(len(rows), ROWS.field(name).type.to_pandas_dtype())
+    return np.asarray(rows[name])
+
+
+def whole(rows: pa.RecordBatch, schema: pa.Schema = ROWS) -> pa.RecordBatch:
+    """With the blank columns too."""
+    own = columns_of(rows)
+    arrays = [
+        own[f.name] if f.name in own else pa.repeat(_BLANKS[f.name], len(rows)) for f in schema
+    ]
+    return pa.record_batch(arrays, schema=schema)
 
 
 def true_times(rows: pa.RecordBatch) -> Integers:
     """Their times, less what their clocks are known to be ahead."""
-    times: Integers = rows["time"].to_numpy() - rows["ahead"].to_numpy()
-    return times
+    times: Integers = rows["time"].to_numpy()
+    return times - rows["ahead"].to_numpy() if "ahead" in rows.schema.names else times
 
 
-def joined(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
-    return batches[0] if len(batches) == 1 else pa.concat_batches([rows_of(0), *batches])
+def joined(batches: Iterable[pa.RecordBatch]) -> pa.RecordBatch:
+    if len(batches := [rows for rows in batches if len(rows)]) < 2:
+        return batches[0] if batches else _NO_ROWS
+    names = {name for rows in batches for name in rows.schema.names}
+    schema = pa.schema([field for field in ROWS if field.name in names])
+    return pa.concat_batches([whole(rows, schema) for rows in batches])
+
+
+def by_kind(batches: Iterable[pa.RecordBatch]) -> dict[Kind, pa.RecordBatch]:
+    kinds = [(Kind.of(rows.schema), rows) for rows in batches]
+    return {kind: joined(rows for own, rows in kinds if own is kind) for kind in Kind}
 
 
 def by_hash(rows: pa.RecordBatch) -> pa.RecordBatch:
@@ -134,13 +186,17 @@ def overlap(one: range, other: range) -> bool:
     return one.start < other.stop and other.start < one.stop
 
 
-def pack(run: str, rows: pa.RecordBatch, slots: range = range(SLOTS)) -> pa.RecordBatch:
+def pack(run: str, rows: Iterable[pa.RecordBatch], slots: range = range(SLOTS)) -> pa.RecordBatch:
     """Rows as pieces, which together cover the slots."""
-    rows = by_hash(rows)
+    kinds = [own for own in by_kind(rows).values() if len(own)] or [_NO_ROWS]
+    return pa.concat_batches([_pack(run, by_hash(own), slots) for own in kinds])
+
+
+def _pack(run: str, rows: pa.RecordBatch, slots: range) -> pa.RecordBatch:
     hashes = rows["hash"].to_numpy()
     count = min(len(rows) // _ROWS_A_PIECE + 1, len(slots))
     edges = [slots.start + len(slots) * number // count for number in range(count + 1)]
-    options = pa.ipc.IpcWriteOptions(compression="zstd" if run else "lz4", use_threads=False)
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
     packed = []
     bounds = zip(edges, _places(hashes, edges), strict=True)
     for (first, start), (end, stop) in itertools.pairwise(bounds):

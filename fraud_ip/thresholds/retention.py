@@ -84,7 +84,7 @@ def still_needed(
     """The same for the rows that one shard is about to write."""
     owners, times, arrived = (rows[name].to_numpy() for name in ("owner", "time", "arrived"))
     keep, dropped = np.ones(len(rows), np.bool_), {}
-    for owner in np.unique(owners).tolist():
+    for owner in np.flatnonzero(np.bincount(owners)).tolist():
         if horizon := horizons[owner]:
             old = np.flatnonzero((owners == owner) & (times <= horizon.time))
             recent = old[np.abs(now - arrived[old]) <= horizon.reach]
@@ -147,7 +147,7 @@ def spans_of(rows: pa.RecordBatch, is_waiting: bool = False) -> dict[int, Span]:
     owners, arrived = rows["owner"].to_numpy(), rows["arrived"].to_numpy()
     times = span_times(rows, is_waiting)
     spans = {}
-    for owner in np.unique(owners).tolist():
+    for owner in np.flatnonzero(np.bincount(owners)).tolist():
         own = times[is_own := owners == owner]
         spans[owner] = Span(len(own), int(own.min()), int(own.max()), int(arrived[is_own].max()))
     return spans

@@ -15,10 +15,12 @@ from fraud_ip.base.hashing import Hashes
 from fraud_ip.thresholds import evidence, groups, pieces, retention
 from fraud_ip.thresholds.evidence import Facts, Memory
 from fraud_ip.thresholds.offenders import OFFENDER_SCHEMA
-from fraud_ip.thresholds.pieces import ANSWERS, EVENTS, Piece
+from fraud_ip.thresholds.pieces import ANSWERS, EVENTS, Kind, Piece
 from fraud_ip.thresholds.state import Run
 from fraud_ip.thresholds.steps import EARLIEST, LATEST, Report, Step
 from fraud_ip.thresholds.windows import Window
+
+_EVIDENCE = (Kind.FACTS, Kind.QUESTIONS)
 
 
 class Advanced(NamedTuple):
@@ -29,25 +31,24 @@ class Advanced(NamedTuple):
 def answers(step: Step, shard: int, given: Iterable[Piece]) -> pa.RecordBatch:
     """The questions that are due and true, as pieces for any shard. `given` is as for `advance`."""
     slots, runs = pieces.slots_of(shard, step.shards), {run.name: run for run in step.runs}
-    own = [piece for piece in given if pieces.overlap(piece.slots, slots)]
+    own = [p for p in given if pieces.overlap(p.slots, slots) and p.kind in _EVIDENCE]
     due, _ = _due(step, slots, own, runs)
-    questions = due.filter(evidence.is_question(due))
-    memories = {each.held.owner: 1 for each in step.rules if isinstance(each.rule, Memory)}
-    found = [due.filter(_by_owner(due, memories, 0) == 1)]
-    hashes = np.unique(questions["hash"].to_numpy())
+    questions, found = due[Kind.QUESTIONS], [due[Kind.FACTS]]
+    hashes = np.sort(questions["hash"].to_numpy())
+    hashes = hashes[_groups_in(hashes)[0]]
     for piece in (p for p in own if p.run in runs and not runs[p.run].is_waiting):
         _, places, counts = _look_up(piece, hashes)
         if len(places):
             found.append(piece.unpack().take(runs_of(places, counts)))
-    facts, asked = Facts.of(pieces.joined(found)), Facts.of(questions)
+    facts, asked = Facts.of(pieces.joined(found)).by_hash(), Facts.of(questions)
     owners, numbers = questions["owner"].to_numpy(), evidence.numbers_of(questions)
     is_true = np.zeros(len(questions), np.bool_)
     for rule, state, _ in step.rules:
         for number, seen in enumerate(rule.questions):
             if len(rows := np.flatnonzero((owners == state.owner) & (numbers == number))):
                 is_true[rows] = evidence.are_true(seen, facts, asked.take(rows))
-    tickets = questions["ticket"].filter(is_true)
-    return pieces.pack(ANSWERS, pieces.rows_of(len(tickets), hash=tickets))
+    tickets = pieces.numbers(questions, "ticket")[is_true]
+    return pieces.pack(ANSWERS, [pieces.rows_of(len(tickets), hash=tickets)])
 
 
 def advance(step: Step, shard: int, given: Iterable[Piece]) -> Advanced:
@@ -56,46 +57,58 @@ def advance(step: Step, shard: int, given: Iterable[Piece]) -> Advanced:
     own = [piece for piece in given if pieces.overlap(piece.slots, slots)]
     held = [piece for piece in own if piece.run in runs]
 
-    fresh, waiting = _fresh(step, slots, own, runs)
-    offenders, added = _judge(step, fresh, waiting, held, runs)
+    fresh, facts, waiting = _fresh(step, slots, own, runs)
+    counted = [piece for piece in held if piece.kind not in _EVIDENCE]
+    later = pieces.joined(rows for kind, rows in waiting.items() if kind not in _EVIDENCE)
+    offenders, added = _judge(step, fresh, later, counted, runs)
 
     merged = [_counting(runs[p.run], _unpacked(p, slots)) for p in held if p.run in step.merged]
-    rows = pieces.joined([*merged, *added])
-    now = step.state.clocks.now
-    keep, forgotten = retention.still_needed(rows, step.horizons, now, step.shards)
-    rows = _thinned(step, pieces.by_hash(_only(rows, keep)))
-    report, data = _file(step, False, slots, rows)
+    kept, forgotten, now = [], dict[int, int](), step.state.clocks.now
+    for rows in pieces.by_kind([*merged, facts, *added]).values():
+        keep, gone = retention.still_needed(rows, step.horizons, now, step.shards)
+        kept.append(_thinned(step, pieces.by_hash(_only(rows, keep))))
+        forgotten |= gone
+    report, data = _file(step, False, slots, kept)
     report["forgotten"], report["late"] = list(forgotten.items()), list(_late(step, fresh))
-    files = [(report, data), *([_file(step, True, slots, waiting)] if len(waiting) else [])]
+    files = [(report, data)]
+    if any(map(len, waiting.values())):
+        files.append(_file(step, True, slots, list(waiting.values())))
     return Advanced(pa.Table.from_batches(offenders, OFFENDER_SCHEMA), files)
 
 
 def offenders_of(step: Step, shard: int, events: Iterable[Piece]) -> pa.Table:
     """Just the offenders, for a step that starts from no state and leaves none."""
     slots = pieces.slots_of(shard, step.shards)
-    fresh, waiting = _fresh(step, slots, [p for p in events if pieces.overlap(p.slots, slots)], {})
-    return pa.Table.from_batches(_judge(step, fresh, waiting, [], {})[0], OFFENDER_SCHEMA)
+    fresh, *_ = _fresh(step, slots, [p for p in events if pieces.overlap(p.slots, slots)], {})
+    return pa.Table.from_batches(_judge(step, fresh, fresh[:0], [], {})[0], OFFENDER_SCHEMA)
 
 
 def _fresh(
     step: Step, slots: range, given: Sequence[Piece], runs: dict[str, Run]
-) -> tuple[pa.RecordBatch, pa.RecordBatch]:
-    """The requests to judge now, in the order of their hashes, and the events that have to wait."""
+) -> tuple[pa.RecordBatch, pa.RecordBatch, dict[Kind, pa.RecordBatch]]:
+    """The requests to judge now, in the order of their hashes, the facts, and what has to wait."""
     due, waiting = _due(step, slots, given, runs)
     true = [np.empty(0, np.uint64), *(piece.hashes for piece in given if piece.run == ANSWERS)]
-    return pieces.by_hash(evidence.settled(due, np.concatenate(true))), waiting
+    settled = evidence.settled(due[Kind.OPEN_REQUESTS], np.concatenate(true))
+    return pieces.by_hash(pieces.joined([due[Kind.REQUESTS], settled])), due[Kind.FACTS], waiting
 
 
 def _due(
     step: Step, slots: range, given: Sequence[Piece], runs: dict[str, Run]
-) -> tuple[pa.RecordBatch, pa.RecordBatch]:
-    events = pieces.joined([_unpacked(piece, slots) for piece in given if piece.run == EVENTS])
+) -> tuple[dict[Kind, pa.RecordBatch], dict[Kind, pa.RecordBatch]]:
+    """The rows whose turn has come, and the new ones that have to wait."""
     owners = np.array([each.held.owner for each in step.rules], np.int32)
-    events = _with(events, owner=owners[events["owner"].to_numpy()], arrived=step.state.clocks.now)
-    waited = (piece for piece in given if piece.run in step.released)
-    ready = [events, *(_counting(runs[piece.run], _unpacked(piece, slots)) for piece in waited)]
-    fresh = pieces.joined([_only(rows, _is_complete(step, rows)) for rows in ready])
-    return fresh, events.filter(~_is_complete(step, events))
+    due, waiting = [], []
+    for piece in given:
+        if piece.run == EVENTS:
+            rows = _unpacked(piece, slots)
+            rows = _with(rows, owner=owners[rows["owner"].to_numpy()], arrived=step.state.clocks.now)
+            due.append(_only(rows, is_complete := _is_complete(step, rows)))
+            waiting.append(_only(rows, ~is_complete))
+        elif piece.run in step.released:
+            rows = _counting(runs[piece.run], _unpacked(piece, slots))
+            due.append(_only(rows, _is_complete(step, rows)))
+    return pieces.by_kind(due), pieces.by_kind(waiting)
 
 
 def _is_complete(step: Step, rows: pa.RecordBatch) -> Mask:
@@ -114,7 +127,11 @@ def _judge(
     hashes, owners = fresh["hash"].to_numpy(), fresh["owner"].to_numpy()
     starts, sizes = _groups_in(hashes)
     found = [(piece, *_look_up(piece, hashes[starts])) for piece in held]
-    waiting = _only(waiting, np.isin(waiting["hash"].to_numpy(), hashes[starts]))
+    if len(starts):
+        own = waiting["hash"].to_numpy()
+        waiting = _only(waiting, hashes.take(hashes.searchsorted(own), mode="clip") == own)
+    else:
+        waiting = waiting[:0]
     places = hashes[starts].searchsorted(waiting["hash"].to_numpy())
     totals = sizes + np.bincount(places, minlength=len(sizes))
     for _, which, _, counts in found:
@@ -132,7 +149,7 @@ def _judge(
 
     earlier, waited = stored(False), stored(True)
     waiting = pieces.joined([waiting, _only(waited, ~_is_complete(step, waited))])
-    waiting = _only(waiting, waiting["ticket"].to_numpy() == 0)
+    waiting = _only(waiting, pieces.numbers(waiting, "ticket") == 0)
     suspects = runs_of(starts[is_suspect], sizes[is_suspect])
     offenders, offences, keep = [], [], np.ones(len(fresh), np.bool_)
     if step.pardons:
@@ -165,15 +182,16 @@ def _look_up(piece: Piece, hashes: Hashes) -> tuple[Integers, Integers, Integers
 
 def _thinned(step: Step, rows: pa.RecordBatch) -> pa.RecordBatch:
     starts, sizes = _groups_in(rows["hash"].to_numpy())
-    is_large = sizes > groups.THIN_ABOVE
+    is_large = sizes > (2 if Kind.of(rows.schema) is Kind.FACTS else groups.THIN_ABOVE)
     large, keep = runs_of(starts[is_large], sizes[is_large]), np.ones(len(rows), np.bool_)
     owners = rows["owner"].to_numpy()[large]
     for rule, state, _ in step.rules:
-        if isinstance(rule, Memory):
-            own = np.flatnonzero(rows["owner"].to_numpy() == state.owner)
-            keep[own] = evidence.needed(rule, Facts.of(rows).take(own))
-        elif len(own := large[owners == state.owner]):
-            keep[own] = groups.needed(rule, rows.take(own))
+        if len(own := large[owners == state.owner]):
+            keep[own] = (
+                evidence.needed(rule, Facts.of(rows).take(own))
+                if isinstance(rule, Memory)
+                else groups.needed(rule, rows.take(own))
+            )
     return _only(rows, keep)
 
 
@@ -189,14 +207,14 @@ def _late(step: Step, fresh: pa.RecordBatch) -> Iterator[tuple[int, int]]:
 
 
 def _file(
-    step: Step, is_waiting: bool, slots: range, rows: pa.RecordBatch
+    step: Step, is_waiting: bool, slots: range, kinds: Sequence[pa.RecordBatch]
 ) -> tuple[Report, pa.Buffer]:
-    data = pieces.encode(pieces.pack(step.run_name(is_waiting), rows, slots))
+    data = pieces.encode(pieces.pack(step.run_name(is_waiting), kinds, slots))
     report = Report(
         is_waiting=is_waiting,
         slots=(slots.start, slots.stop),
         size=data.size,
-        spans=list(retention.spans_of(rows, is_waiting).items()),
+        spans=[pair for rows in kinds for pair in retention.spans_of(rows, is_waiting).items()],
         forgotten=[],
         late=[],
     )
@@ -230,4 +248,4 @@ def _with(rows: pa.RecordBatch, **columns: object) -> pa.RecordBatch:
 
 
 def _only(rows: pa.RecordBatch, keep: Mask) -> pa.RecordBatch:
-    return rows if keep.all() else rows.filter(keep)
+    return rows if keep.all() else rows.filter(keep) if keep.any() else rows[:0]

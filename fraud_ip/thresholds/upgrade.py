@@ -46,7 +46,7 @@ def read_state(data: bytes) -> tuple[WindowState, bytes | None]:
     rows = pieces.joined(batches)
     run = Run(_RUN, False, len(rows), spans_of(rows), ())
     state = WindowState(clocks_of(header), tuple(rules), (run,), 2 * len(rules))
-    return state, pieces.encode(pieces.pack(_RUN, rows)).to_pybytes()
+    return state, pieces.encode(pieces.pack(_RUN, [rows])).to_pybytes()
 
 
 def _filter(statuses: list[str], paths: list[str], methods: list[str]) -> Filter:

@@ -69,7 +69,7 @@ def test_the_events_of_many_rules_are_never_unpacked_all_at_once(monkeypatch):
     monkeypatch.setattr(events, "_MOST_UNPACKED", 1000)
     sizes, pack = [], pieces.pack
     monkeypatch.setattr(
-        pieces, "pack", lambda run, rows: sizes.append(len(rows)) or pack(run, rows)
+        pieces, "pack", lambda run, rows: sizes.append(sum(map(len, rows))) or pack(run, rows)
     )
     found = events_of([rule(f"r{n}") for n in range(50)], [Line(n) for n in range(300)])
     assert sum(len(piece.hashes) for piece in pieces.pieces_in(found.packed)) == 15_000

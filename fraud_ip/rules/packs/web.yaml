@@ -70,6 +70,7 @@ filters:
     not: {user_agent: {regex: '(?i)xmlrpc'}}
   web.script:  # a browser's referrer has a scheme
     any: [web.tool, web.nameless, {all: web.outdated, referrer: ["-", {regex: '^[^:]+$'}]}]
+  web.from-origin: {referrer: {regex: '^https?://[^/]+/?$'}}  # a home page, or any page elsewhere
 
   # What came of it. 401 and 429 are left out: they are what our own tools meet.
   web.refused: {status: [400, 403-406, 409-428, 444]}
@@ -157,7 +158,9 @@ filters:
   web.visitor: {any: [web.has-pages, web.has-assets]}
   web.gets-around: {seen: {normalize: true, all: web.page, other: path, before: 10m, after: 5s}}
   web.is-browsing: {seen: {normalize: true, all: web.page, other: path, before: 1m}}
-  web.own-referrer: {seen: {status: [2xx, 304], same: referrer, other: path, before: 1d}}
+  web.from-home:  # the site has served other paths under that referrer
+    all: web.from-origin
+    seen: {status: [2xx, 304], all: web.from-origin, same: referrer, other: path, before: 1d}
   web.regular:
     seen: {any: [web.accepted, {status: [2xx, 304], path: /}], before: 8d, until: 12h}
 
@@ -485,12 +488,12 @@ thresholds:
       - '203.0.113.1 "GET https://shop.example/gone HTTP/2.0" 404 "-" "curl/8.5.0"'
 
   flood:
-    catches: Hundreds of requests for one path and no other page, from a script or under a referrer of the site's own.
+    catches: Hundreds of requests for one path and no other page, from a script or with the site's home page as the referrer.
     fooled_by: A new integration that reads one URL over three times a second, with no Basic auth.
     reason: Flooded one page
     normalize: true
     all: web.page-request
-    any: [web.tool, {all: web.script, not: web.has-pages}, {all: web.own-referrer, referrer: "*"}]
+    any: [web.tool, {all: web.script, not: web.has-pages}, web.from-home]
     not: [web.is-browsing, {all: web.has-assets, not: web.tool}]
     per: [client, path]
     count: 600
@@ -506,17 +509,14 @@ thresholds:
       - '600x1s 203.0.113.1 "GET /prices HTTP/1.1" 200 "-" "curl/8.5.0"'
 
   flood-hint:
-    catches: Such a flood from any other client that has loaded no asset.
+    catches: Such a flood from any other client that comes from no page of the site's.
     fooled_by: A page elsewhere that loads one path of yours hundreds of times.
     reason: Asked for one page hundreds of times
     action: challenge
     normalize: true
     all: web.page-request
-    not:
-      - web.tool
-      - web.is-browsing
-      - web.has-assets
-      - {all: web.has-pages, not: [web.browser, web.script]}
+    any: [{referrer: "-"}, web.from-origin]
+    not: [web.tool, {all: [web.browser, web.is-browsing]}, {all: web.has-pages, not: web.browser}]
     per: [client, path]
     count: 600
     within: 3m
@@ -911,6 +911,7 @@ thresholds:
     fooled_by: Thousands of people behind one address.
     reason: Scraped pages at speed
     action: watch
+    normalize: true
     method: GET
     status: 200
     not: [web.agent, web.asset, {referrer: "-"}]
