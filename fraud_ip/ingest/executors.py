@@ -3,8 +3,10 @@
 One of them advances the thresholds, if that is too much work for the driver.
 """
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, TypeVar
 
 from pyspark import Broadcast, SparkContext
@@ -30,7 +32,7 @@ from fraud_ip.warehouse import layout
 
 T = TypeVar("T")
 
-_PIECES_AT_A_TIME = "32"
+_PIECES_AT_A_TIME, _DRIVER_ROWS = "32", 500_000
 _ONE_LINE_A_FILE = {
     "lineSep": SEPARATOR,
     "maxRecordsPerFile": "1",
@@ -60,10 +62,12 @@ class Executors:
         )
 
     def workers(self) -> Workers:
-        cores = task_slots(self._spark.sparkContext)
-        return Workers(
-            cores, elsewhere=self._advance, most_rows=self._settings.thresholds_driver_rows
-        )
+        """A local Spark has only the driver's cores, which threads use with no shuffle."""
+        context, most = self._spark.sparkContext, self._settings.thresholds_driver_rows
+        cores = task_slots(context)
+        if most is None and context._jsc.sc().isLocal():
+            return Workers(cores, functools.partial(_on_threads, int(cores)))
+        return Workers(cores, elsewhere=self._advance, most_rows=most or _DRIVER_ROWS)
 
     def _advance(self, batch: Batch, step: Step, round_: Round, paths: Sequence[str]) -> Staged:
         """Have the executors run it on each shard. Pieces are shuffled whole, still compressed."""
@@ -100,6 +104,11 @@ class _Shipped(Generic[T]):
         if self._sent is None:
             self._sent = (value, version, self._spark.sparkContext.broadcast(value))
         return self._sent[2]
+
+
+def _on_threads(count: int, work: Callable[[int], Staged], shards: range) -> list[Staged]:
+    with ThreadPoolExecutor(count, "shard") as threads:
+        return list(threads.map(work, shards))
 
 
 def task_slots(context: SparkContext) -> float:

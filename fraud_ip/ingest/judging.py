@@ -5,6 +5,7 @@ of the previous index stay as well, so that the previous commit is whole too.
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -25,7 +26,7 @@ from fraud_ip.warehouse.commit import Move, State
 from fraud_ip.warehouse.overrides import read_overrides
 from fraud_ip.warehouse.writer import Committer
 
-#: A state up to this size stays in memory, still compressed, from one batch to the next.
+#: So much of a state stays in memory, still compressed, from one batch to the next.
 CACHED_BYTES = 256 * 2**20
 
 
@@ -157,8 +158,9 @@ class Judge:
         inputs: Sequence[str],
         workers: Workers,
     ) -> Staged:
-        fits = sum(file.size for file in step.state.files) <= CACHED_BYTES
-        names = {file.name for file in step.state.files} if fits else set()
+        sizes = itertools.accumulate(file.size for file in step.state.files)
+        names = {f.name for f, n in zip(step.state.files, sizes, strict=True) if n <= CACHED_BYTES}
+        fits = len(names) == len(step.state.files)
         self._cached = {name: held for name, held in self._cached.items() if name in names}
         if not step.shards:
             return {}
@@ -171,7 +173,7 @@ class Judge:
         def advance(shard: int) -> Staged:
             slots = pieces.slots_of(shard, step.shards)
             own = (f for f in files if pieces.overlap(range(f.first_slot, f.end_slot), slots))
-            held = (piece for file in own for piece in self._pieces(storage, file, fits))
+            held = (p for file in own for p in self._pieces(storage, file, file.name in names))
             return staging.write(storage, batch.folder, round_(step, shard, [*fresh, *held]))
 
         parts = workers.map(advance, range(step.shards))

@@ -156,7 +156,7 @@ class Settings:
 
     lookup: str = _key("lookup", "memory", _lookup)
     rules_file: str | None = _key("rules.file", None, str, is_path=True)
-    thresholds_driver_rows: int = _key("thresholds.driver.rows", "500000", values.count)
+    thresholds_driver_rows: int | None = _key("thresholds.driver.rows", None, values.count)
     lists_cache_dir: str | None = _key("lists.cache.dir", None, str, is_path=True)
 
     hbase_host: str = _key("hbase.host", "localhost", str)
