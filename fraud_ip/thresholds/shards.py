@@ -102,7 +102,9 @@ def _due(
     for piece in given:
         if piece.run == EVENTS:
             rows = _unpacked(piece, slots)
-            rows = _with(rows, owner=owners[rows["owner"].to_numpy()], arrived=step.state.clocks.now)
+            rows = _with(
+                rows, owner=owners[rows["owner"].to_numpy()], arrived=step.state.clocks.now
+            )
             due.append(_only(rows, is_complete := _is_complete(step, rows)))
             waiting.append(_only(rows, ~is_complete))
         elif piece.run in step.released:
