@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fraud_ip.base.arrays import Integers, Mask, as_mask
 from fraud_ip.base.hashing import Hashes, combine, hash_text
+from fraud_ip.errors import UsageError
 from fraud_ip.thresholds import evidence, pieces
 from fraud_ip.thresholds.arrivals import MOST_AHEAD, arrivals, bounds
 from fraud_ip.thresholds.clocks import TAIL_LINES, Line
@@ -21,6 +22,8 @@ from fraud_ip.thresholds.threshold import Threshold
 
 #: Events are compressed whenever there are so many, which bounds the memory of many rules.
 _MOST_UNPACKED = 500_000
+#: Beyond so many rows in a part, a request may make so many on average.
+_FREE_ROWS, _ROWS_A_REQUEST = 1_000_000, 100
 _MAX_AHEAD = pa.scalar(MOST_AHEAD, pa.duration("us"))
 _LONGEST_KEY, _LONGEST_SAMPLE = 200, 120
 
@@ -78,6 +81,12 @@ def select_events(
             counted[owner] = sum(map(len, found))
             asked += sum(map(len, found[1:]))
             held += found
+            if sum(counted) > max(_FREE_ROWS, _ROWS_A_REQUEST * len(requests)):
+                raise UsageError(
+                    f"over {_ROWS_A_REQUEST} rules count the average request, which takes too much"
+                    " memory. Narrow their filters, or join those that differ only in a value by"
+                    " giving one rule a `per`. Nothing of this batch was stored."
+                )
         if owner == 0 or sum(map(len, held)) > _MOST_UNPACKED:
             packed.append(pieces.pack(pieces.EVENTS, held))
             held = []

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pyarrow as pa
+import pytest
 
+from fraud_ip.errors import UsageError
 from fraud_ip.thresholds import events, pieces, steps
 from tests.thresholds.feed import CLIENT, DAY, OTHER, Job, Line, at, events_of, rule, table_of
 
@@ -74,3 +76,11 @@ def test_the_events_of_many_rules_are_never_unpacked_all_at_once(monkeypatch):
     found = events_of([rule(f"r{n}") for n in range(50)], [Line(n) for n in range(300)])
     assert sum(len(piece.hashes) for piece in pieces.pieces_in(found.packed)) == 15_000
     assert max(sizes) == 1200
+
+
+def test_too_many_rules_for_each_request_are_refused(monkeypatch):
+    monkeypatch.setattr(events, "_FREE_ROWS", 1000)
+    rules, lines = [rule(f"r{n}") for n in range(101)], [Line(n) for n in range(20)]
+    assert sum(events_of(rules[:100], lines).summary["counted"]) == 2000
+    with pytest.raises(UsageError, match="over 100 rules count the average request"):
+        events_of(rules, lines)
