@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from fraud_ip.analysis.export.formats import FORMATS, render
+from fraud_ip.analysis.export.formats import FORMATS, WITH_CHALLENGES, render
 from fraud_ip.analysis.out_file import OutFile
 from fraud_ip.base.values import duration
 from fraud_ip.cli.common import Command, stop_on_signals, with_moving_period, with_settings
@@ -100,3 +100,5 @@ def command(
     else:
         click.echo(text, nl=False)
     log.info("exported %d IPv4 and %d IPv6 entries", len(blocked.ipv4), len(blocked.ipv6))
+    if blocked.challenged and file_format in WITH_CHALLENGES:
+        log.info("exported %d challenges", len(blocked.challenged))

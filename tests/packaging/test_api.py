@@ -18,7 +18,7 @@ def test_the_documented_example_runs(tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", example], cwd=tmp_path, capture_output=True, text=True
     )
-    assert done.stdout == "True\n2 records, 1 fraud (50.0%)\n203.0.113.7 1\n", done.stderr
+    assert done.stdout == "True\n2 records, 1 fraud (50.0%)\nblock\n203.0.113.7 1\n", done.stderr
     assert "203.0.113.7" in (tmp_path / "report.html").read_text()
 
 

@@ -43,7 +43,7 @@ def test_shards_on_executors_and_on_the_driver_find_what_a_scan_finds(
     on_executors = len(shards)
     pipeline.send(lines[4000:])
     monkeypatch.setattr(judging, "CACHED_BYTES", 0)
-    pipeline.catch_up()
+    pipeline.catch_up({"thresholds.driver.rows": 500_000})
 
     assert len(shards) > on_executors >= 2 and max(shards) > 4
     assert who(pipeline.rows("offenders")) == who(expected)

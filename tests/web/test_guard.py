@@ -14,6 +14,10 @@ PAGES = ["/", "/requests", "/blocked", "/rules", "/offences", f"/clients/{SHOPPE
 BLOCK, WISH = f"/clients/{SHOPPER}/block", {"reason": "r", "for": "1h"}
 
 
+def asking(path):
+    return path + f"?client={SHOPPER}" * (path == "/v1/check")
+
+
 @pytest.fixture(scope="module")
 def _locked(tmp_path_factory):
     site = Scan(tmp_path_factory.mktemp("locked")).start()
@@ -55,8 +59,7 @@ def test_each_token_opens_its_own_routes_alone(locked):
     paths = {*routes, *PAGES, "/static/console.js", "/api/openapi.json"}
 
     def opened(headers):
-        asked = {path: path for path in paths} | {"/v1/check": f"/v1/check?client={SHOPPER}"}
-        codes = {path: locked.get(url, headers=headers).status_code for path, url in asked.items()}
+        codes = {path: locked.get(asking(path), headers=headers).status_code for path in paths}
         assert set(codes.values()) <= {200, 401, 403}
         return {path for path, code in codes.items() if code == 200}
 
@@ -90,7 +93,7 @@ def test_only_known_host_names_are_served_but_to_bouncers(locked):
 
     assert statuses("/api/status", TOKEN) == [200, 200, 200, 200, 400, 400]
     assert statuses("/", "") == [401, 401, 401, 401, 400, 400]
-    assert {code for path in EDGE for code in statuses(path, BOUNCER_TOKEN)} == {200}
+    assert {code for path in EDGE for code in statuses(asking(path), BOUNCER_TOKEN)} == {200}
     assert set(statuses("/v1/decisions", "wrong")) == {403}
     assert statuses(f"/?token={TOKEN}", "") == [303, 303, 303, 303, 400, 400]
 
