@@ -123,10 +123,11 @@ class Judge:
             pardons=self._newest_pardons(writer),
             live_at=batch.detector.now if batch.is_live else None,
         )
+        run = self._rounds(storage, batch, step, workers)
         if step.has_questions:
-            inputs += self._run(storage, batch, step, staging.encode_answers, inputs, workers)
+            inputs += run(staging.encode_answers, inputs)
         advance = functools.partial(staging.encode_shard, batch.detector, batch.alerting)
-        written = self._run(storage, batch, step, advance, inputs, workers)
+        written = run(advance, inputs)
 
         sources = {f"{name}-{n}.parquet": path for n, path in enumerate(written)}
         reports = {file: r for file, path in sources.items() if (r := written[path].report)}
@@ -149,35 +150,35 @@ class Judge:
             self._pardons = Pardons(read_overrides(writer.storage)), rows
         return self._pardons[0]
 
-    def _run(
-        self,
-        storage: Storage,
-        batch: Batch,
-        step: Step,
-        round_: Round,
-        inputs: Sequence[str],
-        workers: Workers,
-    ) -> Staged:
+    def _rounds(
+        self, storage: Storage, batch: Batch, step: Step, workers: Workers
+    ) -> Callable[[Round, Sequence[str]], Staged]:
+        """What runs a round of the step on some input files. This process reads each only once."""
         sizes = itertools.accumulate(file.size for file in step.state.files)
         names = {f.name for f, n in zip(step.state.files, sizes, strict=True) if n <= CACHED_BYTES}
         fits = len(names) == len(step.state.files)
         self._cached = {name: held for name, held in self._cached.items() if name in names}
-        if not step.shards:
-            return {}
         files = [file for run in step.runs for file in run.files]
-        if workers.elsewhere and (step.work > workers.most_rows or not fits):
-            paths = [*inputs, *(self._path(file.name) for file in files)]
-            return workers.elsewhere(batch, step, round_, paths)
-        fresh = [piece for path in inputs for piece in pieces.decode(storage.read(path))]
+        read = functools.cache(lambda path: pieces.decode(storage.read(path)))
 
-        def advance(shard: int) -> Staged:
-            slots = pieces.slots_of(shard, step.shards)
-            own = (f for f in files if pieces.overlap(range(f.first_slot, f.end_slot), slots))
-            held = (p for file in own for p in self._pieces(storage, file, file.name in names))
-            return staging.write(storage, batch.folder, round_(step, shard, [*fresh, *held]))
+        def run(round_: Round, inputs: Sequence[str]) -> Staged:
+            if not step.shards:
+                return {}
+            if workers.elsewhere and (step.work > workers.most_rows or not fits):
+                paths = [*inputs, *(self._path(file.name) for file in files)]
+                return workers.elsewhere(batch, step, round_, paths)
+            fresh = [piece for path in inputs for piece in read(path)]
 
-        parts = workers.map(advance, range(step.shards))
-        return {path: label for part in parts for path, label in part.items()}
+            def on_shard(shard: int) -> Staged:
+                slots = pieces.slots_of(shard, step.shards)
+                own = (f for f in files if pieces.overlap(range(f.first_slot, f.end_slot), slots))
+                held = (p for file in own for p in self._pieces(storage, file, file.name in names))
+                return staging.write(storage, batch.folder, round_(step, shard, [*fresh, *held]))
+
+            parts = workers.map(on_shard, range(step.shards))
+            return {path: label for part in parts for path, label in part.items()}
+
+        return run
 
     def _pieces(self, storage: Storage, file: RunFile, keep: bool) -> list[Piece]:
         if (found := self._cached.get(file.name)) is None:

@@ -1,6 +1,5 @@
 """Requests as rules see them. Text is worked on on demand, once for each distinct value."""
 
-import functools
 from collections.abc import Callable, Hashable, Mapping
 from typing import NamedTuple
 
@@ -63,9 +62,7 @@ class Fields:
         """Any field. An IPv6 client is its /64, since one host can use all of it."""
         if field in ADDRESSES:
             clients = self._column("client").take(rows)
-            if field == "network":
-                return _networks(clients)
-            return widened(clients) if self._has_ipv6 else clients
+            return widened(clients) if field == "client" else _networks(clients)
         if field in NUMBERS:
             return self._column(field).take(rows).cast(pa.string())
         values, indices = self._dictionary(field, normalize)
@@ -112,10 +109,6 @@ class Fields:
     def listed(self, name: str, rows: Rows) -> Mask:
         return self._lists[name](self._column("client").take(np.arange(len(self))[rows]))
 
-    @functools.cached_property
-    def _has_ipv6(self) -> bool:
-        return bool(len(find(Spans.of(self._column("client")).data, ord(":"))))
-
     def _column(self, name: str) -> pa.Array:
         if name not in self._columns:
             self._columns[name] = self._requests[name].combine_chunks()
@@ -144,9 +137,9 @@ class Fields:
 
 def widened(clients: pa.StringArray, prefix: int = 64) -> pa.StringArray:
     """Clients with each IPv6 address as its network."""
-    rows = np.flatnonzero(as_mask(pc.match_substring(clients, ":")))
-    if len(rows) == 0:
+    if not len(find(Spans.of(clients).packed().data, ord(":"))):  # far quicker than row by row
         return clients
+    rows = np.flatnonzero(as_mask(pc.match_substring(clients, ":")))
     halves, _ = parse_ipv6(clients.take(rows))
     halves[:, 0] &= np.uint64(2**64 - 2 ** (64 - prefix))
     halves[:, 1] = 0

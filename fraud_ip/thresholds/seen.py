@@ -1,5 +1,6 @@
 """The filter that asks what else is in the log, near a request. `evidence` finds the answer."""
 
+import functools
 import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -27,7 +28,7 @@ class Seen(Filter):
     other: str | None = None
     normalize: bool = False
 
-    @property
+    @functools.cached_property
     def memory(self) -> str:
         """Equal for those that ask about the same requests, at whatever times. It is stored."""
         parts = (str(self.inner), self.same, self.other, self.normalize)

@@ -129,11 +129,8 @@ def _judge(
     hashes, owners = fresh["hash"].to_numpy(), fresh["owner"].to_numpy()
     starts, sizes = _groups_in(hashes)
     found = [(piece, *_look_up(piece, hashes[starts])) for piece in held]
-    if len(starts):
-        own = waiting["hash"].to_numpy()
-        waiting = _only(waiting, hashes.take(hashes.searchsorted(own), mode="clip") == own)
-    else:
-        waiting = waiting[:0]
+    theirs = waiting["hash"].to_numpy()
+    waiting = _only(waiting, hashes.searchsorted(theirs) < hashes.searchsorted(theirs, "right"))
     places = hashes[starts].searchsorted(waiting["hash"].to_numpy())
     totals = sizes + np.bincount(places, minlength=len(sizes))
     for _, which, _, counts in found:

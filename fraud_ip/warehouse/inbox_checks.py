@@ -17,7 +17,7 @@ from fraud_ip.addresses.clients import canonical
 from fraud_ip.warehouse import layout
 from fraud_ip.warehouse.changes import Change, RebuiltHours, ScannedLines
 from fraud_ip.warehouse.layout import OUTBOX, OVERRIDES, REQUESTS, SCAN_STATE, Partition
-from fraud_ip.warehouse.overrides import EVERYONE, WIDEST, Action, Override
+from fraud_ip.warehouse.overrides import EVERYONE, WIDEST, Override
 
 _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_297_199  # the years 1 to 9999
 _NAME = r"[ -.0-~]{1,200}"  # not only ours, since a scan deletes any stray file among its windows
@@ -50,7 +50,6 @@ def check(change: Change) -> None:
 def _check_override(change: Override) -> None:
     for name, value in vars(change).items():
         _expect(not isinstance(value, int | float) or 0 <= value <= _LAST_SECOND, name)
-    _expect(change.action in get_args(Action), "action")
     _expect(change.path is None or change.client == EVERYONE, "path")
     if change.client == EVERYONE:
         _expect(change.action in ("challenge", "undo"), "client")

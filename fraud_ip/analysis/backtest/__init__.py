@@ -45,12 +45,12 @@ def backtest(
     with contextlib.closing(snapshot.lookup):
         if not snapshot.thresholds:
             raise UsageError(f"{rules_location(settings)} has no thresholds and no packs to test")
-        if not _files(storage, state, layout.REQUESTS, period):
+        files = _files(storage, state, layout.REQUESTS, remembered(snapshot.thresholds, period))
+        if not any(map(period.overlaps, filter(None, map(layout.partition_of, files)))):
             raise UsageError(
                 f"{storage.url()} has no requests in this period; check output.path, or store some"
                 " with `fraud-ip scan`"
             )
-        files = _files(storage, state, layout.REQUESTS, remembered(snapshot.thresholds, period))
         rows = layout.rows_in_all(files)
         is_large = rows > MOST_ROWS_IN_PROCESS if on_spark is None else on_spark
         engine: Engine = OnSpark(settings, storage) if is_large else InProcess(storage)
