@@ -10,26 +10,26 @@ from typing import TYPE_CHECKING, Any
 from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
 
 if TYPE_CHECKING:
-    from fraud_ip.analysis.report import write_report as write_report
-    from fraud_ip.decisions.api import decide as decide
+    from fraud_ip.enforce.decisions.api import decide as decide
+    from fraud_ip.jobs.scan import scan_files as scan_files
     from fraud_ip.lookup import Lookup as Lookup
     from fraud_ip.lookup import Verdict as Verdict
-    from fraud_ip.lookup import open_lookup as open_lookup
-    from fraud_ip.scan.scanner import scan_files as scan_files
+    from fraud_ip.reports.page import write_report as write_report
+    from fraud_ip.rules.in_force import open_lookup as open_lookup
     from fraud_ip.settings import Settings as Settings
     from fraud_ip.settings import load_settings as load_settings
-    from fraud_ip.warehouse.catalog import open_tables as open_tables
+    from fraud_ip.tables.catalog import open_tables as open_tables
 
 _HOMES = {
     "Lookup": "lookup",
     "Settings": "settings",
     "Verdict": "lookup",
-    "decide": "decisions.api",
+    "decide": "enforce.decisions.api",
     "load_settings": "settings",
-    "open_lookup": "lookup",
-    "open_tables": "warehouse.catalog",
-    "scan_files": "scan.scanner",
-    "write_report": "analysis.report",
+    "open_lookup": "rules.in_force",
+    "open_tables": "tables.catalog",
+    "scan_files": "jobs.scan",
+    "write_report": "reports.page",
 }
 __all__ = ["FraudIpError", "UnavailableError", "UsageError"]
 __all__ += _HOMES

@@ -4,11 +4,11 @@ import io
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fraud_ip.logs.files import holes
-from fraud_ip.logs.files.last_line import FEWEST_FIELDS, Ending, ending_of
-from fraud_ip.logs.files.log_file import HEAD_BYTES, Fingerprint, LogFile
-from fraud_ip.logs.files.stream import LogStream
-from fraud_ip.logs.files.view import FileView
+from fraud_ip.sources.files.content import holes
+from fraud_ip.sources.files.content.last_line import FEWEST_FIELDS, Ending, ending_of
+from fraud_ip.sources.files.content.stream import LogStream
+from fraud_ip.sources.files.content.view import FileView
+from fraud_ip.sources.files.identity import HEAD_BYTES, Fingerprint, LogFile
 
 from .positions import Position, Positions, digest
 from .recognition import saved_positions, start_digests, window_before

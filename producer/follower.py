@@ -17,9 +17,9 @@ from pathlib import Path
 
 from fraud_ip.base import compression
 from fraud_ip.errors import UnavailableError, UsageError
-from fraud_ip.logs.files.log_file import LogFile
-from fraud_ip.logs.files.stream import DamagedLogError, LogStream, open_file
-from fraud_ip.logs.files.view import FileView, RewrittenError
+from fraud_ip.sources.files.content.stream import DamagedLogError, LogStream, open_file
+from fraud_ip.sources.files.content.view import FileView, RewrittenError
+from fraud_ip.sources.files.identity import LogFile
 
 from .positions import Positions
 from .recognition import saved_positions

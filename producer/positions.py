@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from fraud_ip.errors import FraudIpError, UsageError
-from fraud_ip.logs.files import log_file
+from fraud_ip.sources.files import identity as log_file
 
 VERSION = 1
 DIGEST_LENGTH = 32

@@ -8,8 +8,8 @@ import dataclasses
 import logging
 from collections.abc import Iterable
 
-from fraud_ip.logs.files.log_file import HEAD_BYTES, Fingerprint, LogFile
-from fraud_ip.logs.files.stream import LogStream
+from fraud_ip.sources.files.content.stream import LogStream
+from fraud_ip.sources.files.identity import HEAD_BYTES, Fingerprint, LogFile
 
 from .positions import DIGEST_LENGTH, Position, Positions, digest
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fraud_ip.errors import FraudIpError, UsageError
-from fraud_ip.kafka.cluster import Cluster, Topic
-from fraud_ip.kafka.publisher import Publisher
+from fraud_ip.infra.kafka.cluster import Cluster, Topic
+from fraud_ip.infra.kafka.publisher import Publisher
 from fraud_ip.settings import Settings
 
 from . import timer

@@ -14,11 +14,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from fraud_ip.errors import FraudIpError, UnavailableError
-from fraud_ip.kafka.publisher import Publisher, RecordTooLargeError
-from fraud_ip.logs.files.last_line import quiet_seconds
-from fraud_ip.logs.files.log_file import LogFile
-from fraud_ip.logs.files.stream import DamagedLogError, LogStream, open_file
-from fraud_ip.logs.files.view import FileView, RewrittenError
+from fraud_ip.infra.kafka.publisher import Publisher, RecordTooLargeError
+from fraud_ip.sources.files.content.last_line import quiet_seconds
+from fraud_ip.sources.files.content.stream import DamagedLogError, LogStream, open_file
+from fraud_ip.sources.files.content.view import FileView, RewrittenError
+from fraud_ip.sources.files.identity import LogFile
 
 from .cursor import Cursor, Line, Place, locate
 from .positions import Positions

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from datetime import datetime, timezone
 
-from fraud_ip.kafka.publisher import Publisher
+from fraud_ip.infra.kafka.publisher import Publisher
 
 from .stopping import Stop
 from .traffic import Lines

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from servers.cluster import Cluster
 
+from tests.support.pipeline import Pipeline
+from tests.support.scanning import Site
 from tests.support.shop import Shop
 
 #: A test that needs one of these is in the tier of `--release`, as is one that is marked so.
@@ -162,3 +164,19 @@ def shop(tmp_path, capsys, monkeypatch):
         "signal.signal", lambda *arguments: None
     )  # its commands run in this process
     return Shop(tmp_path, capsys)
+
+
+@pytest.fixture
+def pipeline(kafka, topic, tmp_path):
+    return Pipeline(kafka, topic, tmp_path)
+
+
+@pytest.fixture
+def site(tmp_path):
+    return Site(tmp_path)
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr("fraud_ip.sources.files.content.runs.BLOCK_BYTES", 500)
+    monkeypatch.setattr("fraud_ip.jobs.scan._BLOCKS_A_COMMIT", 2)

@@ -17,7 +17,7 @@ import click
 from fraud_ip.base import text
 from fraud_ip.base.values import moment
 from fraud_ip.errors import FraudIpError, UsageError
-from fraud_ip.jvm.spark_home import prefer_own_pyspark
+from fraud_ip.infra.jvm.install.spark_home import prefer_own_pyspark
 from fraud_ip.settings import load_settings, redact
 
 Command = Callable[..., None]

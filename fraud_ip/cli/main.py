@@ -7,31 +7,18 @@ import click
 
 from fraud_ip.cli.common import CONTEXT, run
 
-COMMANDS = (
-    "demo",
-    "init",
-    "learn",
-    "doctor",
-    "stream",
-    "scan",
-    "query",
-    "explain",
-    "pardon",
-    "block",
-    "challenge",
-    "undo",
-    "check",
-    "lists",
-    "tables",
-    "status",
-    "stop",
-    "audit",
-    "hunt",
-    "backtest",
-    "report",
-    "export",
-    "serve",
-)
+#: Each one's folder, in the order of `--help`.
+COMMANDS = {
+    **dict.fromkeys(("demo", "init", "learn", "doctor"), "onboarding"),
+    **dict.fromkeys(("stream", "scan"), "jobs"),
+    **dict.fromkeys(("query", "explain"), "query"),
+    **dict.fromkeys(("pardon", "block", "challenge", "undo"), "enforce"),
+    **dict.fromkeys(("check", "lists"), "query"),
+    **dict.fromkeys(("tables", "status", "stop"), "jobs"),
+    **dict.fromkeys(("audit", "hunt", "backtest", "report"), "query"),
+    "export": "enforce",
+    "serve": "jobs",
+}
 
 
 class _Commands(click.Group):
@@ -41,7 +28,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"fraud_ip.cli.{cmd_name}").command
+        module = importlib.import_module(f"fraud_ip.cli.{COMMANDS[cmd_name]}.{cmd_name}")
+        command: click.Command = module.command
         return command
 
 

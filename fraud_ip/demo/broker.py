@@ -13,8 +13,8 @@ from pathlib import Path
 import javaproperties
 
 from fraud_ip.errors import FraudIpError
-from fraud_ip.jvm import jars
-from fraud_ip.jvm.java import find_java
+from fraud_ip.infra.jvm.install import jars
+from fraud_ip.infra.jvm.install.java import find_java
 
 HOST = "127.0.0.1"
 START_TIMEOUT = 240.0

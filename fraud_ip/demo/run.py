@@ -13,11 +13,11 @@ from pathlib import Path
 from fraud_ip.base import paths
 from fraud_ip.demo.broker import running_broker
 from fraud_ip.errors import FraudIpError
-from fraud_ip.jvm.java import find_java
-from fraud_ip.kafka.cluster import Cluster
+from fraud_ip.infra.jvm.install.java import find_java
+from fraud_ip.infra.kafka.cluster import Cluster
+from fraud_ip.jobs.progress import Progress
+from fraud_ip.jobs.stream import run_stream
 from fraud_ip.settings import Settings
-from fraud_ip.stream.job import run_stream
-from fraud_ip.stream.progress import Progress
 
 log = logging.getLogger(__name__)
 _PRODUCER = (sys.executable, "-c", "from fraud_ip_producer.cli import main; main()")

@@ -3,11 +3,11 @@
 import io
 
 from fraud_ip.base import compression
-from fraud_ip.base.standing_warning import StandingWarning
+from fraud_ip.base.ongoing_warning import OngoingWarning
 from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.geo.index import Database, Geo
 from fraud_ip.lists import limits
-from fraud_ip.lists.files import open_file
+from fraud_ip.lists.feeds.files import open_file
 from fraud_ip.settings import Settings
 
 _TAR_MARK = slice(257, 262)
@@ -29,7 +29,7 @@ class GeoWatch:
 class _File:
     def __init__(self, location: str, settings: Settings) -> None:
         self._location, self._file = location, open_file(location, settings.spark)
-        self._warning = StandingWarning()
+        self._warning = OngoingWarning()
         self._stamp = self._file.stamp()
         self.database = self._parsed(self._file.read())
 

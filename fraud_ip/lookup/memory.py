@@ -11,13 +11,14 @@ import pyarrow as pa
 
 from fraud_ip.base.arrays import replace_rows
 from fraud_ip.lists.entries import Entries
-from fraud_ip.lists.loading import LoadedList
+from fraud_ip.lists.feeds.loading import LoadedList, load_lists
 from fraud_ip.lists.ranges import IPV4, IPV6, Family
-from fraud_ip.lists.spec import Action
+from fraud_ip.lists.spec import Action, ListSpec, distinctly_named, file_specs
 from fraud_ip.lookup.domain_index import DomainIndex
 from fraud_ip.lookup.interface import Details, ListInfo, Lookup, Rows, Verdicts
 from fraud_ip.lookup.kinds import group_clients
 from fraud_ip.lookup.range_index import NOWHERE, RangeIndex
+from fraud_ip.settings import Settings
 
 
 class _Side:
@@ -120,3 +121,16 @@ def _name(loaded: LoadedList) -> str:
 def _version(lists: Sequence[LoadedList]) -> str:
     parts = sorted((one.spec.name, one.spec.action, one.entries.version) for one in lists)
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
+
+
+def lookup_of(
+    settings: Settings,
+    block_files: Sequence[str] = (),
+    entries: Sequence[str] = (),
+    allow_files: Sequence[str] = (),
+) -> Lookup:
+    """A memory lookup of just these lists, whatever the rules say. The `entries` are blocked."""
+    specs = file_specs(block_files, allow_files)
+    if entries:
+        specs.append(ListSpec("entries", "block", entries=tuple(entries)))
+    return MemoryLookup(load_lists(distinctly_named(specs), settings))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from fraud_ip.base.arrays import Mask
-from fraud_ip.lists.loading import LoadedList
+from fraud_ip.lists.feeds.loading import LoadedList
 from fraud_ip.lookup.memory import MemoryLookup
 
 

@@ -8,21 +8,21 @@ from dataclasses import replace
 from http.client import HTTPConnection, HTTPException
 from typing import Literal, NamedTuple
 
+from fraud_ip.enforce.notifications.notifier import endpoints
 from fraud_ip.errors import FraudIpError
 from fraud_ip.geo.watch import GeoWatch
-from fraud_ip.ingest.notifier import endpoints
-from fraud_ip.jvm.java import java_version, spark_java
-from fraud_ip.jvm.spark_home import spark_version
-from fraud_ip.kafka.cluster import Cluster
-from fraud_ip.lookup import DEMO_LIST_NAME
+from fraud_ip.infra.jvm.install.java import java_version, spark_java
+from fraud_ip.infra.jvm.install.spark_home import spark_version
+from fraud_ip.infra.kafka.cluster import Cluster
+from fraud_ip.infra.storage import open_storage
+from fraud_ip.lists.spec import DEMO_LIST_NAME
 from fraud_ip.onboarding.sample import Sample
 from fraud_ip.rules.file import RulesFile
 from fraud_ip.rules.in_force import open_in_force
 from fraud_ip.settings import Settings
-from fraud_ip.storage import open_storage
-from fraud_ip.warehouse import layout
-from fraud_ip.warehouse.commit_log import CommitLog
-from fraud_ip.warehouse.lease import current_holder
+from fraud_ip.tables import layout
+from fraud_ip.tables.log.commit_log import CommitLog
+from fraud_ip.tables.log.lease import current_holder
 
 Outcome = Literal["ok", "note", "FAILED"]
 _Findings = Iterator[tuple[Outcome, str]]
@@ -107,7 +107,7 @@ def _metastore(settings: Settings) -> _Findings:
     if not settings.hive_metastore_uris:
         yield "ok", "none is set; `fraud-ip query` needs none"
         return
-    from fraud_ip.warehouse.catalog import Catalog
+    from fraud_ip.tables.catalog import Catalog
 
     found = Catalog(settings, open_storage(settings.output_path, settings.spark)).registered()
     if missing := [table for table in layout.TABLES if table not in found]:

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tzlocal
 
-from fraud_ip.logs import headers
-from fraud_ip.logs.parser import LogParser
-from fraud_ip.scan.content import split_lines
+from fraud_ip.parsing import headers
+from fraud_ip.parsing.parser import LogParser
+from fraud_ip.sources.files.content.runs import split_lines
 
 _LIVE_SECONDS, _SLACK_SECONDS = 900, 180
 #: Zones lie up to 26 hours apart, nearly all in such steps.

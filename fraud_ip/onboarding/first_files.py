@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import javaproperties
 
-from fraud_ip.lists.catalogue import catalogue
+from fraud_ip.lists.feeds.catalogue import catalogue
 from fraud_ip.lists.spec import ListSpec, is_url
 from fraud_ip.onboarding.sample import Sample
 from fraud_ip.settings import is_secret_key, redact

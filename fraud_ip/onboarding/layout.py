@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from fraud_ip.addresses import canonical
 from fraud_ip.base.arrays import Mask, as_mask
-from fraud_ip.logs.forgery import ADVICE, ERROR_LOG, FORWARDED, OTHER_HEADER, UNTRUSTED
-from fraud_ip.logs.parser import LogParser
-from fraud_ip.logs.patterns import ADDRESS, matches
-from fraud_ip.logs.proxies import TrustedProxies
+from fraud_ip.parsing.forgery import ADVICE, ERROR_LOG, FORWARDED, OTHER_HEADER, UNTRUSTED
+from fraud_ip.parsing.parser import LogParser
+from fraud_ip.parsing.proxies import TrustedProxies
+from fraud_ip.parsing.text.patterns import ADDRESS, matches
 
 #: The share of the proxies' lines that may lack a forwarded header.
 _MOST_UNFORWARDED = 0.1

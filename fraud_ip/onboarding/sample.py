@@ -10,19 +10,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraud_ip.errors import UsageError
-from fraud_ip.logs import headers
-from fraud_ip.logs.files.stream import open_log
-from fraud_ip.logs.forgery import ADVICE
-from fraud_ip.logs.formats import AUTO
-from fraud_ip.logs.parser import HEADER_LINE, MAX_LINE_BYTES, LogParser
-from fraud_ip.logs.proxy_signs import SAMPLE_LINES, Suspicion, suspicions
+from fraud_ip.infra.storage import Storage
 from fraud_ip.onboarding.clock import hours_off, hours_off_in_file
 from fraud_ip.onboarding.layout import Suited, suited_format
-from fraud_ip.scan.content import split_lines
+from fraud_ip.parsing import headers
+from fraud_ip.parsing.forgery import ADVICE
+from fraud_ip.parsing.formats import AUTO
+from fraud_ip.parsing.parser import HEADER_LINE, MAX_LINE_BYTES, LogParser
+from fraud_ip.parsing.proxy_signs import SAMPLE_LINES, Suspicion, suspicions
 from fraud_ip.settings import Settings
-from fraud_ip.storage import Storage
-from fraud_ip.warehouse import layout, stored_rows
-from fraud_ip.warehouse.snapshot import snapshot_of
+from fraud_ip.sources.files.content.runs import split_lines
+from fraud_ip.sources.files.content.stream import open_log
+from fraud_ip.tables import layout, stored_rows
+from fraud_ip.tables.reader import snapshot_of
 
 _MOST_BYTES = 16 * 2**20
 _NOBODYS_ZONE = "Etc/GMT+12"

@@ -8,7 +8,7 @@ import sqlglot
 from sqlglot import exp
 
 from fraud_ip.errors import UsageError
-from fraud_ip.warehouse import hql, layout
+from fraud_ip.tables import hql, layout
 
 logging.getLogger("sqlglot").setLevel(logging.ERROR)  # DuckDB names what it cannot run
 

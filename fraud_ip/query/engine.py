@@ -8,10 +8,10 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from fraud_ip.errors import UsageError
-from fraud_ip.query.period import ALL_TIME, Period
+from fraud_ip.infra.storage import local_path
 from fraud_ip.settings import Settings
-from fraud_ip.storage import local_path
-from fraud_ip.warehouse import layout
+from fraud_ip.tables import layout
+from fraud_ip.tables.period import ALL_TIME, Period
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ def open_engine(settings: Settings, *, for_own_sql: bool = False) -> Engine:
     folder = duckdb_folder(settings)
     if folder is None or (settings.query_engine == "auto" and for_own_sql):
         from fraud_ip.query.on_spark import SparkEngine
-        from fraud_ip.warehouse.catalog import open_tables
+        from fraud_ip.tables.catalog import open_tables
 
         return SparkEngine(open_tables(settings))
     from fraud_ip.query.on_duckdb import Database, DuckDbEngine

@@ -13,13 +13,13 @@ import duckdb
 import pyarrow as pa
 
 from fraud_ip.errors import FraudIpError, UsageError
+from fraud_ip.infra.storage import LocalStorage
 from fraud_ip.query import dialect
 from fraud_ip.query.engine import SIFTED, Engine, Result, Sieve, Values
-from fraud_ip.query.period import ALL_TIME, Period
-from fraud_ip.storage import LocalStorage
-from fraud_ip.warehouse import layout
-from fraud_ip.warehouse.snapshot import Snapshot, take_snapshot
-from fraud_ip.warehouse.tables import DEFINITIONS
+from fraud_ip.tables import layout
+from fraud_ip.tables.definitions import DEFINITIONS
+from fraud_ip.tables.period import ALL_TIME, Period
+from fraud_ip.tables.reader import Snapshot, take_snapshot
 
 T = TypeVar("T")
 

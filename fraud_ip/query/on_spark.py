@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from fraud_ip.jvm import results
+from fraud_ip.infra.jvm import results
 from fraud_ip.query.engine import SIFTED, Engine, Result, Sieve, Values
-from fraud_ip.query.period import ALL_TIME, Period
-from fraud_ip.warehouse.tables import DEFINITIONS
+from fraud_ip.tables.definitions import DEFINITIONS
+from fraud_ip.tables.period import ALL_TIME, Period
 
 
 class SparkEngine(Engine):

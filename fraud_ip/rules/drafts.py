@@ -9,16 +9,16 @@ import yaml
 
 from fraud_ip.base.values import exact_duration
 from fraud_ip.errors import UsageError
-from fraud_ip.lists.loading import LoadedList, load_lists
+from fraud_ip.lists.feeds.loading import LoadedList, load_lists
 from fraud_ip.lookup.interface import Lookup
 from fraud_ip.lookup.tags import Tags
 from fraud_ip.rules.file import check_geo, rules_location
 from fraud_ip.rules.in_force import Snapshot
+from fraud_ip.rules.language.parsing import Rules, parse_rules
+from fraud_ip.rules.language.yaml_values import Value
 from fraud_ip.rules.packs import PACKS, load_pack
-from fraud_ip.rules.parsing import Rules, parse_rules
-from fraud_ip.rules.yaml_values import Value
+from fraud_ip.rules.threshold import Threshold
 from fraud_ip.settings import Settings
-from fraud_ip.thresholds.threshold import Threshold
 
 EXAMPLE = "many-missing:\n  status: 404\n  distinct: path\n  count: 20\n  within: 5m\n"
 _NAME = "the draft"

@@ -7,16 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from fraud_ip.base import text
-from fraud_ip.base.standing_warning import StandingWarning
+from fraud_ip.base.ongoing_warning import OngoingWarning
 from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.geo.index import GEO_SCHEMA
-from fraud_ip.lists.files import Stamp, open_file
+from fraud_ip.infra.storage import local_path
+from fraud_ip.lists.feeds.files import Stamp, open_file
 from fraud_ip.lists.spec import distinctly_named, file_specs
-from fraud_ip.rules.parsing import Rules, parse_rules
+from fraud_ip.rules.filters import Number, Text
+from fraud_ip.rules.language.parsing import Rules, parse_rules
+from fraud_ip.rules.threshold import Threshold
 from fraud_ip.settings import Settings
-from fraud_ip.storage import local_path
-from fraud_ip.thresholds.filters import Number, Text
-from fraud_ip.thresholds.threshold import Threshold
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class RulesFile:
         self._stamp: Stamp | None = self._file.stamp() if self._file else None
         self._rules = self._parse(self._file.read()) if self._file else self._with_options(Rules())
         self._looked = time.monotonic()
-        self._warning = StandingWarning()
+        self._warning = OngoingWarning()
 
     @property
     def warning(self) -> str | None:

@@ -7,20 +7,20 @@ so an edit of the rules takes effect as a whole or not at all.
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fraud_ip.base.standing_warning import StandingWarning
+from fraud_ip.base.ongoing_warning import OngoingWarning
 from fraud_ip.errors import UsageError
-from fraud_ip.lists.loading import LoadedList, warn_of_demonstration
-from fraud_ip.lists.reading import read_entries
+from fraud_ip.lists.feeds.loading import LoadedList, warn_of_demonstration
+from fraud_ip.lists.readers.reading import read_entries
 from fraud_ip.lists.spec import ListSpec, Section
 from fraud_ip.lookup.custom import open_custom
 from fraud_ip.lookup.hbase.lookup import HBaseLookup, open_hbase
 from fraud_ip.lookup.interface import Lookup
 from fraud_ip.lookup.memory import MemoryLookup
 from fraud_ip.lookup.tags import Tags, membership
-from fraud_ip.rules.parsing import Rules
+from fraud_ip.rules.language.parsing import Rules
+from fraud_ip.rules.threshold import Threshold
 from fraud_ip.rules.watch import ListWatch
 from fraud_ip.settings import Settings
-from fraud_ip.thresholds.threshold import Threshold
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class _Elsewhere:
         self._is_hbase = settings.lookup == "hbase"
         self.watch = ListWatch(settings, only_named=True)
         self.rules = self.watch.rules
-        self._hold_up = StandingWarning()
+        self._hold_up = OngoingWarning()
         self._lookup = open_lookup(settings)
         self.snapshot = Snapshot(self._lookup, self.rules.thresholds, _tags(self.watch))
 

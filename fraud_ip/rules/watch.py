@@ -3,13 +3,13 @@
 import logging
 from dataclasses import replace
 
-from fraud_ip.base.standing_warning import StandingWarning
+from fraud_ip.base.ongoing_warning import OngoingWarning
 from fraud_ip.errors import FraudIpError
-from fraud_ip.lists.feeds import Feed, open_feed
-from fraud_ip.lists.loading import LoadedList, current_lists, start_feeds
+from fraud_ip.lists.feeds.feed import Feed, open_feed
+from fraud_ip.lists.feeds.loading import LoadedList, current_lists, start_feeds
 from fraud_ip.lists.spec import ListSpec
 from fraud_ip.rules.file import RulesFile
-from fraud_ip.rules.parsing import Rules
+from fraud_ip.rules.language.parsing import Rules
 from fraud_ip.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ class ListWatch:
         self.rules = self._file.current()
         self._active = start_feeds(self._specs(self.rules), settings)
         self._pending: dict[ListSpec, Feed] = {}
-        self._hold_up = StandingWarning()
+        self._hold_up = OngoingWarning()
         has_block_list = any(spec.action == "block" for spec in self._active)
         if not (has_block_list or only_named or self.rules.thresholds):
             cause = "the rules name no block list" if settings.rules_file else "rules.file is unset"

@@ -24,16 +24,16 @@ import yaml
 import fraud_ip
 from fraud_ip.base import paths, text
 from fraud_ip.errors import UsageError
-from fraud_ip.jvm.session import BUNDLE
-from fraud_ip.kafka import jaas, kerberos, sasl
-from fraud_ip.lists.loading import load_lists
+from fraud_ip.infra.jvm.session import BUNDLE
+from fraud_ip.infra.kafka.security import jaas, kerberos, sasl
+from fraud_ip.infra.storage import local_path
+from fraud_ip.lists.feeds.loading import load_lists
 from fraud_ip.lists.spec import Section
 from fraud_ip.rules.file import RulesFile, local_list_files
-from fraud_ip.rules.yaml_values import Value
+from fraud_ip.rules.language.yaml_values import Value
 from fraud_ip.settings import Settings, is_secret_key
 from fraud_ip.settings.loading import locate
 from fraud_ip.settings.secrets import variables_in
-from fraud_ip.storage import local_path
 from fraud_ip.submit.job_file import JobFile
 
 log = logging.getLogger(__name__)

@@ -15,10 +15,10 @@ import click
 
 from fraud_ip.cli.common import CONTEXT, with_settings
 from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
+from fraud_ip.infra.storage import local_path, open_storage
 from fraud_ip.settings import Settings
 from fraud_ip.settings.kerberos import keytab_of
 from fraud_ip.settings.loading import locate
-from fraud_ip.storage import local_path, open_storage
 
 if TYPE_CHECKING:
     from fraud_ip.submit.submission import Submission
@@ -125,8 +125,8 @@ def _packed_environment(archive: str) -> str:
 
 def _check_surroundings(settings: Settings) -> None:
     """Meet here what would else fail each attempt in turn, in a container's log."""
-    from fraud_ip.jvm.java import spark_java
-    from fraud_ip.kafka.cluster import Cluster
+    from fraud_ip.infra.jvm.install.java import spark_java
+    from fraud_ip.infra.kafka.cluster import Cluster
 
     _check_kafka_keytab(settings)
     folder = os.environ.get("HADOOP_CONF_DIR") or os.environ.get("YARN_CONF_DIR")
@@ -141,8 +141,8 @@ def _check_surroundings(settings: Settings) -> None:
 
 
 def _check_kafka_keytab(settings: Settings) -> None:
-    from fraud_ip.jvm.kafka_options import JAAS_FILE
-    from fraud_ip.kafka import kerberos, sasl
+    from fraud_ip.infra.jvm.kafka_options import JAAS_FILE
+    from fraud_ip.infra.kafka.security import kerberos, sasl
 
     has_own_login = any(JAAS_FILE in value for value in settings.spark.values())
     if sasl.mechanism(settings) == "GSSAPI" and not (kerberos.keytab(settings) or has_own_login):
@@ -154,7 +154,7 @@ def _check_kafka_keytab(settings: Settings) -> None:
 
 def _failure(settings: Settings, submission: "Submission", began: float) -> FraudIpError:
     """YARN knows only an exit code, but a job that got as far as its lease left the cause there."""
-    from fraud_ip.warehouse.lease import current_holder
+    from fraud_ip.tables.log.lease import current_holder
 
     if (application := submission.application) is None:
         return FraudIpError("spark-submit failed; its own message is above")

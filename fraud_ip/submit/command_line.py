@@ -10,11 +10,11 @@ from pathlib import Path
 import javaproperties
 
 from fraud_ip.errors import UsageError
-from fraud_ip.jvm.connectors import connector_jars
-from fraud_ip.jvm.gateway import DRIVER_OPTIONS
-from fraud_ip.jvm.overhead import overhead_options
-from fraud_ip.jvm.session import BUNDLE, holds_secret, redaction_pattern
-from fraud_ip.jvm.spark_home import spark_jars_dir, spark_version
+from fraud_ip.infra.jvm.gateway import DRIVER_OPTIONS
+from fraud_ip.infra.jvm.install.connectors import connector_jars
+from fraud_ip.infra.jvm.install.spark_home import spark_jars_dir, spark_version
+from fraud_ip.infra.jvm.overhead import overhead_options
+from fraud_ip.infra.jvm.session import BUNDLE, holds_secret, redaction_pattern
 from fraud_ip.settings import Settings
 from fraud_ip.settings.loading import locate
 from fraud_ip.submit.bundle import DRIVER, Bundle

@@ -8,9 +8,9 @@ try:
     import click
 
     from fraud_ip.cli.common import run, stop_on_signals
-    from fraud_ip.jvm.session import BUNDLE
-    from fraud_ip.stream.job import run_stream
-    from fraud_ip.stream.progress import Progress
+    from fraud_ip.infra.jvm.session import BUNDLE
+    from fraud_ip.jobs.progress import Progress
+    from fraud_ip.jobs.stream import run_stream
     from fraud_ip.submit.job_file import JobFile
 except ImportError as error:
     print(

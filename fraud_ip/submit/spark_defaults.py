@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from fraud_ip.jvm.spark_home import spark_jars_dir
+from fraud_ip.infra.jvm.install.spark_home import spark_jars_dir
 from fraud_ip.settings.loading import read_properties
 
 

@@ -8,19 +8,19 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from fraud_ip.analysis.export.live import POLL_SECONDS, RETRY_SECONDS
-from fraud_ip.analysis.export.selection import Criteria
-from fraud_ip.analysis.figures.counted import CountedFigures
-from fraud_ip.analysis.figures.requests import RequestFigures
-from fraud_ip.base.standing_warning import StandingWarning
-from fraud_ip.decisions.ledger import NoTablesError
+from fraud_ip.base.ongoing_warning import OngoingWarning
+from fraud_ip.enforce.bouncers.addresses import KINDS, Addresses
+from fraud_ip.enforce.bouncers.stream import DecisionStream, memory_file
+from fraud_ip.enforce.decisions.ledger import NoTablesError
+from fraud_ip.enforce.export.live import POLL_SECONDS, RETRY_SECONDS
+from fraud_ip.enforce.export.selection import Criteria
 from fraud_ip.errors import FraudIpError
 from fraud_ip.query.engine import Engine
-from fraud_ip.query.period import Period
+from fraud_ip.query.figures.counted import CountedFigures
+from fraud_ip.query.figures.requests import RequestFigures
 from fraud_ip.query.warm import open_pool
 from fraud_ip.settings import Settings
-from fraud_ip.web.edge.addresses import KINDS, Addresses
-from fraud_ip.web.edge.stream import DecisionStream, memory_file
+from fraud_ip.tables.period import Period
 from fraud_ip.web.live import LiveDecisions
 from fraud_ip.web.proxy_notice import ProxyNotice
 
@@ -35,7 +35,7 @@ class Console:
         self.live = LiveDecisions(settings, criteria)
         self.pool, self.proxies = open_pool(settings), ProxyNotice(settings)
         #: For questions to the lookup that a bouncer cannot wait long for.
-        self.askers, self.lookup_fault = ThreadPoolExecutor(_ASKERS), StandingWarning()
+        self.askers, self.lookup_fault = ThreadPoolExecutor(_ASKERS), OngoingWarning()
         file = memory_file(settings.output_path)
         self.stream = DecisionStream(file)
         #: For each kind of bouncer that takes no ranges.

@@ -5,17 +5,17 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fraud_ip.analysis.explain import Knowledge
-from fraud_ip.analysis.export.blocked import Blocked as Blocked
-from fraud_ip.analysis.export.live import LiveSelection
-from fraud_ip.analysis.export.selection import Criteria
-from fraud_ip.base.standing_warning import StandingWarning
-from fraud_ip.decisions.decider import Decider
+from fraud_ip.base.ongoing_warning import OngoingWarning
+from fraud_ip.enforce.decisions.decider import Decider
+from fraud_ip.enforce.export.blocked import Blocked as Blocked
+from fraud_ip.enforce.export.live import LiveSelection
+from fraud_ip.enforce.export.selection import Criteria
 from fraud_ip.errors import FraudIpError
 from fraud_ip.geo.watch import GeoWatch
-from fraud_ip.lists.loading import LoadedList
+from fraud_ip.lists.feeds.loading import LoadedList
+from fraud_ip.reports.explain import Knowledge
 from fraud_ip.rules.in_force import SingleList, open_in_force
-from fraud_ip.rules.parsing import Rules
+from fraud_ip.rules.language.parsing import Rules
 from fraud_ip.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ class LiveDecisions:
     def __init__(self, settings: Settings, criteria: Criteria) -> None:
         self._in_force, self._geo = open_in_force(settings), GeoWatch(settings)
         self._selection = LiveSelection(settings, criteria)
-        self._lock, self._fault = threading.Lock(), StandingWarning()
+        self._lock, self._fault = threading.Lock(), OngoingWarning()
         self._each_list: list[SingleList] = []
         self._lists_version: object = None
         self._poll()

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field
 
-from fraud_ip.decisions import decider
+from fraud_ip.enforce.decisions import decider
 from fraud_ip.web.scope import Scope
 
 

@@ -5,10 +5,10 @@ import math
 import time
 
 from fraud_ip.errors import FraudIpError
-from fraud_ip.ingest.proxy_check import stored_warning
-from fraud_ip.logs.parser import LogParser
+from fraud_ip.infra.storage import open_storage
+from fraud_ip.parsing.parser import LogParser
+from fraud_ip.pipeline.proxy_check import stored_warning
 from fraud_ip.settings import Settings
-from fraud_ip.storage import open_storage
 
 _PAUSE_SECONDS = 300
 

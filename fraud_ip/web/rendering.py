@@ -12,10 +12,10 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
-from fraud_ip.analysis.export.formats import FORMATS
-from fraud_ip.analysis.figures.templates import environment
 from fraud_ip.base.values import brief_duration
-from fraud_ip.lookup import DEMO_LIST_NAME
+from fraud_ip.enforce.export.formats import FORMATS
+from fraud_ip.lists.spec import DEMO_LIST_NAME
+from fraud_ip.query.figures.templates import environment
 from fraud_ip.web.pages.filters import LABELS
 from fraud_ip.web.scope import Scope
 

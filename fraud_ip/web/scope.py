@@ -11,8 +11,8 @@ from fraud_ip.base import values
 from fraud_ip.errors import UsageError
 from fraud_ip.query.conditions import EVERY_ROW, OFFENDER, Where, host_is
 from fraud_ip.query.engine import Engine
-from fraud_ip.query.period import ALL_TIME, Period
-from fraud_ip.warehouse import layout
+from fraud_ip.tables import layout
+from fraud_ip.tables.period import ALL_TIME, Period
 from fraud_ip.web.console import TheConsole
 
 ALL, _RECENT = "all", "24h"

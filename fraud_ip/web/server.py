@@ -13,7 +13,7 @@ from ipaddress import ip_address
 import uvicorn
 from starlette.types import ASGIApp
 
-from fraud_ip.analysis.export.selection import Criteria
+from fraud_ip.enforce.export.selection import Criteria
 from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.settings import Settings
 from fraud_ip.web.app import create_app

@@ -10,7 +10,7 @@ import secrets
 import time
 
 from fraud_ip.base.paths import state_dir
-from fraud_ip.storage import LocalStorage
+from fraud_ip.infra.storage import LocalStorage
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ from typing import TextIO
 
 from fraud_ip.base.paths import state_dir
 from fraud_ip.errors import UsageError
+from fraud_ip.infra.storage import LocalStorage
 from fraud_ip.settings import Settings
-from fraud_ip.storage import LocalStorage
 
 log = logging.getLogger(__name__)
 

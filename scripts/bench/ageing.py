@@ -9,9 +9,9 @@ from typing import Any
 from bench import runs, workload
 from bench.rig import Rig
 from fraud_ip.errors import FraudIpError
-from fraud_ip.storage import LocalStorage
-from fraud_ip.warehouse import layout
-from fraud_ip.warehouse.layout import FRAUD, RAW, REQUESTS
+from fraud_ip.infra.storage import LocalStorage
+from fraud_ip.tables import layout
+from fraud_ip.tables.layout import FRAUD, RAW, REQUESTS
 
 #: With the default --lines: a tenth of a year, and a year.
 _HOURS, _GRACE_SECONDS, _DEFAULT_LINES = 876, 20, 4_000_000

@@ -18,7 +18,7 @@ from trials.count import download
 from bench import runs, workload
 from bench.rig import Rig
 from fraud_ip.errors import FraudIpError
-from fraud_ip.warehouse.layout import FRAUD, RAW, REQUESTS
+from fraud_ip.tables.layout import FRAUD, RAW, REQUESTS
 
 log = logging.getLogger(__name__)
 

@@ -12,13 +12,13 @@ from pathlib import Path
 from bench import runs
 from bench.rig import Rig
 from bench.shapes import PROXY, SHAPES, reshaped
-from fraud_ip.warehouse.layout import FRAUD, RAW, REQUESTS
+from fraud_ip.tables.layout import FRAUD, RAW, REQUESTS
 
 _LEAST_ROUNDS = 5
 # Runs in this checkout and in the baseline, which may read a line's request in a second call.
 _READ = """
 import itertools, sys, time, pyarrow as pa
-from fraud_ip.logs.parser import LogParser
+from fraud_ip.parsing.parser import LogParser
 parser = LogParser("auto", sys.argv[2:])
 lines = pa.array([line[:-1] for line in itertools.islice(open(sys.argv[1], "rb"), 25_000)])
 def once():

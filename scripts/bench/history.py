@@ -13,14 +13,14 @@ import numpy as np
 from bench import runs, workload
 from bench.rig import Rig
 from fraud_ip.errors import FraudIpError
-from fraud_ip.scan.scanner import scan_files
+from fraud_ip.jobs.scan import scan_files
 from fraud_ip.settings import Settings, load_settings
-from fraud_ip.warehouse import layout
-from fraud_ip.warehouse.commit import Counts, TopicPosition
-from fraud_ip.warehouse.commit_log import CommitLog
-from fraud_ip.warehouse.layout import RAW, REQUESTS, Partition
-from fraud_ip.warehouse.opening import open_writer
-from fraud_ip.warehouse.writer import StagedFile
+from fraud_ip.tables import layout
+from fraud_ip.tables.layout import RAW, REQUESTS, Partition
+from fraud_ip.tables.log.commit import Counts, TopicPosition
+from fraud_ip.tables.log.commit_log import CommitLog
+from fraud_ip.tables.log.opening import open_writer
+from fraud_ip.tables.log.writer import StagedFile
 
 _USUAL, _TIMES = 200, 10
 #: About half of the files are under 4 KiB, which are known by their lines and not by a digest.

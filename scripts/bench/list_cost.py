@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pyarrow as pa
 
-from fraud_ip.lookup import open_lookup
+from fraud_ip.rules.in_force import open_lookup
 from fraud_ip.settings import load_settings
 
 

@@ -24,9 +24,9 @@ from bench.list_cost import list_cost
 from bench.rig import Rig, Topic
 from bench.shapes import reshaped
 from fraud_ip.errors import FraudIpError
-from fraud_ip.kafka.publisher import Publisher
+from fraud_ip.infra.kafka.publisher import Publisher
 from fraud_ip.settings import load_settings
-from fraud_ip.warehouse.layout import FRAUD, RAW
+from fraud_ip.tables.layout import FRAUD, RAW
 
 log = logging.getLogger(__name__)
 Figures = dict[str, Any]

@@ -15,7 +15,7 @@ from bench import runs, workload
 from bench.geo import NETWORKS, GeoDatabase, write_geo
 from bench.workload import BlockList, Log
 from fraud_ip.errors import FraudIpError
-from fraud_ip.warehouse.layout import FRAUD, OFFENDERS, RAW, REQUESTS
+from fraud_ip.tables.layout import FRAUD, OFFENDERS, RAW, REQUESTS
 
 log = logging.getLogger(__name__)
 _PARTITIONS = 2

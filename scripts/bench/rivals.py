@@ -14,17 +14,17 @@ from kafka import KafkaConsumer, TopicPartition
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from fraud_ip.jvm.kafka_source import (
+from fraud_ip.infra.jvm.kafka_source import (
     LONGEST_LINE,
     consumer_options,
     poll_records,
     private_group,
     read_ranges,
 )
-from fraud_ip.jvm.session import load_kafka_connectors, spark_session
-from fraud_ip.kafka.cluster import Cluster, Ranges
+from fraud_ip.infra.jvm.session import load_kafka_connectors, spark_session
+from fraud_ip.infra.kafka.cluster import Cluster, Ranges
 from fraud_ip.settings import Settings, load_settings
-from fraud_ip.stream.positions import next_ranges
+from fraud_ip.sources.kafka.positions import next_ranges
 
 _HEAD = r"^(\S+) \S+ \S+ \[([^\]]+)\]"
 _REQUEST = _HEAD + r' "(\S+) (\S+) ([^"]*)" (\d{3}) (\S+) "([^"]*)" "([^"]*)"'

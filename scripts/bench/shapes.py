@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bench.workload import Log, joined
-from fraud_ip.scan.content import split_lines
+from fraud_ip.sources.files.content.runs import split_lines
 
 PROXY = "10.0.0.1"
 _BYTES_AT_ONCE = 2**26

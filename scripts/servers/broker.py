@@ -12,8 +12,8 @@ from kafka import KafkaAdminClient
 
 from fraud_ip.demo.broker import LIGHT_JVM, LOGGING, ONE_NODE, STARTED, cluster_id_option
 from fraud_ip.errors import FraudIpError
-from fraud_ip.jvm import jars
-from fraud_ip.jvm.java import find_java
+from fraud_ip.infra.jvm.install import jars
+from fraud_ip.infra.jvm.install.java import find_java
 from servers.config import LOCKS
 from servers.server import Server
 

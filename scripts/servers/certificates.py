@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 from fraud_ip.errors import FraudIpError
-from fraud_ip.jvm.java import find_java
+from fraud_ip.infra.jvm.install.java import find_java
 
 _ALL = "all.p12"
 _TYPES = {".jks": "JKS", ".p12": "PKCS12"}

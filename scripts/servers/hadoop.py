@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fraud_ip.demo.broker import HOST
-from fraud_ip.jvm import jars
-from fraud_ip.jvm.java import find_java
-from fraud_ip.jvm.spark_home import spark_jars_dir
+from fraud_ip.infra.jvm.install import jars
+from fraud_ip.infra.jvm.install.java import find_java
+from fraud_ip.infra.jvm.install.spark_home import spark_jars_dir
 from servers import config
 from servers.server import Server
 

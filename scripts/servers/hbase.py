@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fraud_ip.demo.broker import HOST
-from fraud_ip.jvm import jars
+from fraud_ip.infra.jvm.install import jars
 from servers import config
 from servers.server import Server, listening
 

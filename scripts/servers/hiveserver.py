@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from fraud_ip.demo.broker import HOST
-from fraud_ip.jvm.spark_home import spark_jars_dir
+from fraud_ip.infra.jvm.install.spark_home import spark_jars_dir
 from servers import config
 from servers.metastore import Metastore4, hive_jars
 from servers.server import Server, listening

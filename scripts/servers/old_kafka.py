@@ -7,7 +7,7 @@ from pathlib import Path
 import javaproperties
 
 from fraud_ip.demo.broker import HOST
-from fraud_ip.jvm import jars
+from fraud_ip.infra.jvm.install import jars
 from servers.broker import Broker
 
 _ONE_NODE = {

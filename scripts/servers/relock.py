@@ -11,8 +11,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from fraud_ip.jvm import lock
-from fraud_ip.jvm.lock import Artifact
+from fraud_ip.infra.jvm.install import lock
+from fraud_ip.infra.jvm.install.lock import Artifact
 
 PRODUCT = Path(lock.__file__).parent / "locks"
 SERVERS = Path(__file__).parent / "locks"

@@ -18,7 +18,7 @@ from typing import ClassVar, TypeVar
 
 from fraud_ip.demo.broker import HOST, LIGHT_JVM, START_TIMEOUT, tail
 from fraud_ip.errors import FraudIpError
-from fraud_ip.jvm.java import find_java
+from fraud_ip.infra.jvm.install.java import find_java
 from servers.process import Process
 
 _S = TypeVar("_S", bound="Server")

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 
 from fraud_ip.errors import UnavailableError
-from fraud_ip.kafka.publisher import Publisher
+from fraud_ip.infra.kafka.publisher import Publisher
 from fraud_ip.settings import Settings
 from trials.traffic import Clock, Traffic
 

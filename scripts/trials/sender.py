@@ -13,13 +13,13 @@ from typing import Literal, cast
 import click
 
 from fraud_ip.cli.common import run, stop_on_signals, with_settings
-from fraud_ip.decisions.overriding import record
+from fraud_ip.enforce.decisions.overriding import record
 from fraud_ip.errors import FraudIpError
-from fraud_ip.scan.scanner import scan
+from fraud_ip.infra.storage import open_storage
+from fraud_ip.jobs.scan import scan
 from fraud_ip.settings import Settings
-from fraud_ip.storage import open_storage
-from fraud_ip.warehouse.lease import current_holder
-from fraud_ip.warehouse.overrides import Override
+from fraud_ip.tables.log.lease import current_holder
+from fraud_ip.tables.overrides import Override
 from trials.journal import Journal, override_of
 from trials.traffic import Clock, Traffic
 

@@ -18,7 +18,7 @@ from servers.process import Process
 
 from fraud_ip.demo.broker import LIGHT_JVM, tail
 from fraud_ip.errors import FraudIpError
-from fraud_ip.kafka.cluster import Cluster as Kafka
+from fraud_ip.infra.kafka.cluster import Cluster as Kafka
 from fraud_ip.settings import load_settings
 from trials import count
 from trials.job import Job

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from servers.broker import Broker
 
-from tests.kafka.self_signed import server_tls
+from tests.infra.kafka.self_signed import server_tls
 
 _PACKAGE = "org.apache.kafka.common.security.oauthbearer"
 #: Seconds that a token lasts, and for which the broker takes it after that.

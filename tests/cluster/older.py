@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fraud_ip.cli.main import main
-from fraud_ip.warehouse.tables import DEFINITIONS
+from fraud_ip.tables.definitions import DEFINITIONS
 
 if __name__ == "__main__":
     fraud = DEFINITIONS["fraudips"]

@@ -5,9 +5,9 @@ import subprocess
 import sys
 
 from fraud_ip.base.paths import cache_dir
-from fraud_ip.jvm import lock
-from fraud_ip.jvm.connectors import locks
-from fraud_ip.jvm.spark_home import minor_version, spark_version
+from fraud_ip.infra.jvm.install import lock
+from fraud_ip.infra.jvm.install.connectors import locks
+from fraud_ip.infra.jvm.install.spark_home import minor_version, spark_version
 
 OTHERS = [minor for minor in locks() if minor != minor_version(spark_version())]
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from servers.server import free_port
 
-from fraud_ip.kafka.publisher import Publisher
+from fraud_ip.infra.kafka.publisher import Publisher
 from fraud_ip.settings import load_settings
 from tests.cluster.hadoop import (
     QUICK_YARN,

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fraud_ip.kafka.cluster import Cluster
+from fraud_ip.infra.kafka.cluster import Cluster
 from fraud_ip.settings import load_settings
 from tests.cluster.hadoop import (
     QUICK_YARN,

@@ -8,11 +8,11 @@ from datetime import datetime, timezone
 
 import pytest
 
-from tests.analysis.scans import line_at
 from tests.cluster.hadoop import upload
 from tests.cluster.shell import Shell
 from tests.support.pipeline import Pipeline, Spawned
 from tests.support.product import FRAUD_IP, flags
+from tests.support.scans import line_at
 from tests.support.served import Visitor, address_in
 from tests.support.shop import ATTACKER
 

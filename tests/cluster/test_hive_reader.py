@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fraud_ip.warehouse import hql
+from fraud_ip.tables import hql
 from tests.cluster.shell import Shell
 from tests.support.product import QUICK_JVM, ROOT, flags, log_line
 

@@ -2,8 +2,8 @@
 
 import subprocess
 
-from fraud_ip.analysis.audit import audit
-from fraud_ip.kafka.cluster import Cluster
+from fraud_ip.infra.kafka.cluster import Cluster
+from fraud_ip.query.audit import audit
 from tests.cluster.sample import LINES, sample
 from tests.support.pipeline import Pipeline
 from tests.support.product import PRODUCER, flags

@@ -18,11 +18,11 @@ from servers.cluster import TOPIC, Cluster
 from servers.kdc import REALM
 
 from fraud_ip.errors import UnavailableError
-from fraud_ip.kafka.cluster import Cluster as KafkaCluster
+from fraud_ip.infra.kafka.cluster import Cluster as KafkaCluster
 from fraud_ip.settings import load_settings
 from tests.cluster.hadoop import QUICK_YARN, Submit, fetch, records_in, write_properties
 from tests.cluster.shell import Shell
-from tests.kafka.reading import values
+from tests.infra.kafka.reading import values
 from tests.support.product import PRODUCER, flags, log_line, run
 
 pytestmark = [pytest.mark.release, pytest.mark.timeout(1500)]  # the first test waits for the run
@@ -31,7 +31,7 @@ TICKET_SECONDS, TOKEN_SECONDS = 30, 60
 NO_TICKET = "there is no valid Kerberos ticket"
 UPLOAD = """
 import json, sys
-from fraud_ip.storage import open_storage
+from fraud_ip.infra.storage import open_storage
 open_storage(sys.argv[1], json.loads(sys.argv[2])).write("access.log", sys.argv[3].encode())
 """
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from fraud_ip.warehouse.tables import DEFINITIONS
+from fraud_ip.tables.definitions import DEFINITIONS
 from tests.cluster.hadoop import upload
 from tests.cluster.shell import Shell
 from tests.support.product import FRAUD_IP, QUICK_JVM, flags, log_line

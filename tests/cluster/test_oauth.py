@@ -8,14 +8,14 @@ import pytest
 from servers.server import free_port
 
 from fraud_ip.errors import FraudIpError, UnavailableError
-from fraud_ip.kafka import config
-from fraud_ip.kafka.cluster import Cluster
-from fraud_ip.kafka.login import PROVIDER, TransientLoginError
-from fraud_ip.kafka.publisher import Publisher
+from fraud_ip.infra.kafka import config
+from fraud_ip.infra.kafka.cluster import Cluster
+from fraud_ip.infra.kafka.publisher import Publisher
+from fraud_ip.infra.kafka.security.login import PROVIDER, TransientLoginError
 from fraud_ip.settings import load_settings
 from tests.cluster.hadoop import records_in, write_properties
 from tests.cluster.oauth import LIFE, SECRET, SKEW, OAuthBroker, TokenEndpoint
-from tests.kafka.reading import values
+from tests.infra.kafka.reading import values
 from tests.support.pipeline import Spawned
 from tests.support.product import FRAUD_IP, QUICK_JVM, log_line, rows
 

@@ -11,8 +11,8 @@ import pytest
 from fraud_ip.errors import UsageError
 from fraud_ip.geo import mmdb
 from fraud_ip.geo.watch import GeoWatch
+from fraud_ip.infra.storage import open_storage
 from fraud_ip.settings import load_settings
-from fraud_ip.storage import open_storage
 from tests.support.mmdb import write_mmdb
 
 NETWORK, CLIENT = "203.0.113.0/24", "203.0.113.7"

@@ -1,6 +1,6 @@
 """Reading a list from text, for tests."""
 
-from fraud_ip.lists.reading import read_list
+from fraud_ip.lists.readers.reading import read_list
 from fraud_ip.lists.spec import Selection
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from fraud_ip.base.values import brief_duration
-from fraud_ip.lists.catalogue import catalogue
-from fraud_ip.lists.loading import load_lists
+from fraud_ip.lists.feeds.catalogue import catalogue
+from fraud_ip.lists.feeds.loading import load_lists
 from fraud_ip.lists.spec import ListSpec
 from fraud_ip.settings import load_settings
 from tests.lists import test_onionoo

@@ -4,9 +4,9 @@ import threading
 import pytest
 
 from fraud_ip.errors import UnavailableError, UsageError
-from fraud_ip.lists.download import UnreachableError, download
+from fraud_ip.lists.feeds.download import UnreachableError, download
 from fraud_ip.lists.spec import ListSpec
-from tests.kafka.self_signed import server_tls
+from tests.infra.kafka.self_signed import server_tls
 from tests.lists.publisher import FIRST, SECOND, Publisher
 
 

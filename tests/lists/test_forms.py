@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from fraud_ip.errors import UsageError
 from fraud_ip.lists import limits
-from fraud_ip.lists.reading import read_entries
+from fraud_ip.lists.readers.reading import read_entries
 from tests.lists.reader import entries, read
 from tests.support.packing import zstd
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from fraud_ip.errors import UsageError
-from fraud_ip.lists.last_good import cache_folder
-from fraud_ip.lists.loading import load_lists
+from fraud_ip.lists.feeds.last_good import cache_folder
+from fraud_ip.lists.feeds.loading import load_lists
 from fraud_ip.lists.spec import ListSpec
 from fraud_ip.settings import load_settings
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from fraud_ip.errors import UsageError
-from fraud_ip.lists.reading import read_list
+from fraud_ip.lists.readers.reading import read_list
 from fraud_ip.lists.spec import Selection
 
 POLICY, WEB = "exit_policy_v6_summary", {"accept": ["80", "443"]}

@@ -10,9 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fraud_ip.errors import UnavailableError, UsageError
-from fraud_ip.lists import download, feeds, pacing
-from fraud_ip.lookup import open_lookup
+from fraud_ip.lists.feeds import download, pacing
+from fraud_ip.lists.feeds import feed as feeds
 from fraud_ip.rules.file import RulesFile
+from fraud_ip.rules.in_force import open_lookup
 from fraud_ip.settings import load_settings
 from tests.lists.publisher import NEW, OLD, SECOND
 

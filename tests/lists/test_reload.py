@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 from fraud_ip.errors import UnavailableError, UsageError
-from fraud_ip.lists import download, limits
-from fraud_ip.lookup import open_lookup
+from fraud_ip.infra.storage import open_storage
+from fraud_ip.lists import limits
+from fraud_ip.lists.feeds import download
+from fraud_ip.rules.in_force import open_lookup
 from fraud_ip.settings import load_settings
-from fraud_ip.storage import open_storage
 from tests.lists.publisher import FIRST, NEW, OLD, SECOND
 
 BAD_VERSIONS = {

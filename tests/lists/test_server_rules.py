@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fraud_ip.errors import UsageError
-from fraud_ip.lists.servers.reading import find_dialects
+from fraud_ip.lists.readers.servers.reading import find_dialects
 from tests.lists.reader import entries, read
 
 A, B, C = "192.0.2.1", "192.0.2.2", "2001:db8::3"

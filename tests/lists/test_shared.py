@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from fraud_ip.errors import UsageError
-from fraud_ip.lists.reading import read_list
-from fraud_ip.lookup import lookup_of
+from fraud_ip.lists.readers.reading import read_list
+from fraud_ip.lookup.memory import lookup_of
 from fraud_ip.settings import load_settings
 
 

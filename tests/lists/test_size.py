@@ -10,8 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fraud_ip.errors import UsageError
-from fraud_ip.lists import items, json_items, limits, table_shape
-from fraud_ip.lists.reading import read_list
+from fraud_ip.lists import limits
+from fraud_ip.lists.readers import items
+from fraud_ip.lists.readers.csv import shape as table_shape
+from fraud_ip.lists.readers.json import items as json_items
+from fraud_ip.lists.readers.reading import read_list
 from fraud_ip.lists.spec import Selection
 from fraud_ip.rules.file import RulesFile
 from fraud_ip.settings import load_settings
@@ -54,7 +57,7 @@ def test_more_of_a_shape_costs_little_more_than_its_bytes(monkeypatch, head, uni
     for module in (items, json_items, table_shape):
         monkeypatch.setattr(module, "BYTES_AT_ONCE", 2**16)
     monkeypatch.setattr(table_shape, "_SAMPLE_CHARACTERS", 2**8)
-    monkeypatch.setattr("fraud_ip.lists.unpacking._CHARACTERS_AT_ONCE", 2**14)
+    monkeypatch.setattr("fraud_ip.lists.readers.unpacking._CHARACTERS_AT_ONCE", 2**14)
     outcome(A)  # whatever is imported on first use
     peaks, most = [], SIZE if head.isascii() else 16 * SIZE  # chardet reads a MiB at a time
     for size in (most // 2, most):
@@ -146,7 +149,7 @@ def test_large_values_nested_without_end_are_refused():
     ids=["entries", "aliases", "bytes"],
 )
 def test_a_rules_file_past_a_limit_is_refused(monkeypatch, tmp_path, lists, cause):
-    monkeypatch.setattr("fraud_ip.rules.yaml_values.MAX_VALUES", 100)
+    monkeypatch.setattr("fraud_ip.rules.language.yaml_values.MAX_VALUES", 100)
     monkeypatch.setattr("fraud_ip.rules.file.MAX_BYTES", 2**20)
     (path := tmp_path / "rules.yaml").write_text(f"block: {{{lists}}}")
     with pytest.raises(UsageError, match=f"limit of {cause}.*files of their own"):

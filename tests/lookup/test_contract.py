@@ -12,8 +12,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from fraud_ip.errors import UsageError
-from fraud_ip.lookup import Verdict, open_lookup
+from fraud_ip.lookup import Verdict
 from fraud_ip.lookup.hbase.store import ListStore
+from fraud_ip.rules.in_force import open_lookup
 from fraud_ip.rules.watch import ListWatch
 
 BLOCKED, ALLOWED, UNLISTED = Verdict.blocked, Verdict.allowed, Verdict.unlisted()

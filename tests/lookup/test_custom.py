@@ -12,8 +12,9 @@ import pyarrow as pa
 import pytest
 
 from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
-from fraud_ip.lookup import Verdict, Verdicts, open_lookup
+from fraud_ip.lookup import Verdict, Verdicts
 from fraud_ip.lookup.custom import CustomLookup
+from fraud_ip.rules.in_force import open_lookup
 from fraud_ip.settings import load_settings
 
 CLIENTS = pa.array(["192.0.2.1", "192.0.2.2"])

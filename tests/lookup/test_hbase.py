@@ -9,10 +9,10 @@ import happybase
 import pytest
 
 from fraud_ip.errors import UnavailableError, UsageError
-from fraud_ip.lists.reading import read_entries
-from fraud_ip.lookup import open_lookup
+from fraud_ip.lists.readers.reading import read_entries
 from fraud_ip.lookup.hbase.gateway import Gateway
 from fraud_ip.lookup.hbase.store import ListStore
+from fraud_ip.rules.in_force import open_lookup
 from fraud_ip.rules.watch import ListWatch
 from fraud_ip.settings import load_settings
 

@@ -6,7 +6,10 @@ import pytest
 
 from fraud_ip.addresses import format_ipv4
 from fraud_ip.addresses.sorted_keys import SortedKeys
-from fraud_ip.lookup import DEMO_LIST_NAME, Verdict, lookup_of, open_lookup
+from fraud_ip.lists.spec import DEMO_LIST_NAME
+from fraud_ip.lookup import Verdict
+from fraud_ip.lookup.memory import lookup_of
+from fraud_ip.rules.in_force import open_lookup
 from fraud_ip.settings import load_settings
 from tests.support.product import ROOT
 

@@ -11,8 +11,8 @@ from trials.count import messages
 
 from fraud_ip.cli.main import fraud_ip
 from producer.cli import command as producer
-from tests.analysis.scans import tool
 from tests.support.product import ROOT, log_line, wait_until
+from tests.support.scans import tool
 
 
 @pytest.mark.parametrize("unit", sorted(ROOT.glob("conf/systemd/*")), ids=lambda unit: unit.stem)

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pytest
 from servers.server import free_port
 
-from fraud_ip.logs.parser import LogParser
-from fraud_ip.logs.proxy_signs import suspicions
-from fraud_ip.rules.parsing import parse_rules
+from fraud_ip.parsing.parser import LogParser
+from fraud_ip.parsing.proxy_signs import suspicions
+from fraud_ip.rules.language.parsing import parse_rules
 from fraud_ip.settings import load_settings
 from tests.support.product import log_line, run
 

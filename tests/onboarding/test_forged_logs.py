@@ -10,17 +10,17 @@ import pytest
 from click.testing import CliRunner
 from servers.server import free_port
 
-from fraud_ip.cli import init
-from fraud_ip.logs.formats.presets import presets
-from fraud_ip.logs.parser import LogParser
+from fraud_ip.cli.onboarding import init
 from fraud_ip.onboarding.checks import check_sample
 from fraud_ip.onboarding.sample import sample_of_file
+from fraud_ip.parsing.formats.presets import presets
+from fraud_ip.parsing.parser import LogParser
 from fraud_ip.settings import load_settings
-from tests.analysis.scans import tool
-from tests.logs.reading import FRAMED, TIME, VISITOR
-from tests.logs.test_forgery import cri, docker
+from tests.parsing.reading import FRAMED, TIME, VISITOR
+from tests.parsing.test_forgery import cri, docker
 from tests.support.pipeline import Spawned
 from tests.support.product import wait_until
+from tests.support.scans import tool
 
 COLUMNS = (
     ' - $remote_user [$time_local] "$request" $status $body_bytes_sent'

@@ -6,11 +6,11 @@ import pyarrow as pa
 import pytest
 import yaml
 
-from fraud_ip.logs.parser import LogParser
 from fraud_ip.onboarding.forms import Found, find_forms, writing
 from fraud_ip.onboarding.forms.attempts import Route
 from fraud_ip.onboarding.forms.outcomes import Failure
-from fraud_ip.rules.parsing import parse_rules
+from fraud_ip.parsing.parser import LogParser
+from fraud_ip.rules.language.parsing import parse_rules
 from tests.rules import benign
 from tests.rules.judged import line, offenders
 from tests.support.product import run

@@ -8,13 +8,13 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pytest
 
-from fraud_ip.logs.formats.presets import presets
-from fraud_ip.logs.parser import LogParser
 from fraud_ip.onboarding.checks import check_sample
 from fraud_ip.onboarding.sample import sample_of_file
+from fraud_ip.parsing.formats.presets import presets
+from fraud_ip.parsing.parser import LogParser
 from fraud_ip.settings import load_settings
-from tests.logs.reading import VISITOR, WHEN
-from tests.logs.samples import HAPROXY
+from tests.parsing.reading import VISITOR, WHEN
+from tests.parsing.samples import HAPROXY
 from tests.support.product import run
 
 NEW_YORK = "America/New_York"

@@ -4,12 +4,12 @@ import subprocess
 
 import pytest
 
-from fraud_ip.kafka.cluster import Cluster
-from fraud_ip.kafka.publisher import Publisher
+from fraud_ip.infra.kafka.cluster import Cluster
+from fraud_ip.infra.kafka.publisher import Publisher
 from producer.positions import Positions
 from producer.shipper import Shipper
 from producer.stopping import Stop
-from tests.kafka.reading import settings_for, values
+from tests.infra.kafka.reading import settings_for, values
 from tests.support.product import PRODUCER
 
 

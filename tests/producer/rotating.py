@@ -6,7 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from tests.analysis.scans import tool
+from tests.support.scans import tool
 
 #: The positions that release 0.1.0 saved after shipping such lines.
 RELEASED = json.loads(Path(__file__).with_name("positions_0_1_0.json").read_text())

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from fraud_ip.kafka.cluster import Cluster
-from fraud_ip.kafka.publisher import Publisher
-from tests.kafka.reading import settings_for, values, wait_for
+from fraud_ip.infra.kafka.cluster import Cluster
+from fraud_ip.infra.kafka.publisher import Publisher
+from tests.infra.kafka.reading import settings_for, values, wait_for
 
 
 def finish(process, text=None):

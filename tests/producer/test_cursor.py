@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fraud_ip.errors import FraudIpError, UsageError
-from fraud_ip.logs.files.stream import LogStream
-from fraud_ip.logs.files.view import FileView, RewrittenError
+from fraud_ip.sources.files.content.stream import LogStream
+from fraud_ip.sources.files.content.view import FileView, RewrittenError
 from producer.cursor import Cursor, locate
 from producer.positions import Positions
 

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fraud_ip.logs.files.stream import LogStream, open_log
-from fraud_ip.logs.files.view import FileView, RewrittenError
+from fraud_ip.sources.files.content.stream import LogStream, open_log
+from fraud_ip.sources.files.content.view import FileView, RewrittenError
 from producer.cursor import Cursor, locate
 from producer.positions import Position, Positions
 from tests.producer.rotating import RELEASED, numbered, text

@@ -2,7 +2,7 @@
 
 import os
 
-from tests.scan.test_last_line import COMBINED, COMMON, CUT
+from tests.sources.files.test_last_line import COMBINED, COMMON, CUT
 
 
 def test_a_cut_line_of_a_live_log_is_sent_only_whole(shipping, tmp_path, caplog):

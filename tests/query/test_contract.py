@@ -7,14 +7,14 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from fraud_ip.analysis.report import write_report
 from fraud_ip.errors import UsageError
+from fraud_ip.jobs.scan import scan_files
 from fraud_ip.query.engine import open_engine
 from fraud_ip.query.rows import rows
-from fraud_ip.scan.scanner import scan_files
-from fraud_ip.warehouse import hql
-from tests.analysis.scans import ENGINES, Scan, line_at
+from fraud_ip.reports.page import write_report
+from fraud_ip.tables import hql
 from tests.support.product import ROOT, flags, log_line
+from tests.support.scans import ENGINES, Scan, line_at
 from tests.support.shop import ATTACKER, LISTED, RULES
 
 START = datetime(2024, 3, 5, 23, 59, tzinfo=timezone.utc)

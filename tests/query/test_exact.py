@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from fraud_ip.cli.query import command
+from fraud_ip.cli.query.query import command
 from fraud_ip.errors import UsageError
 from fraud_ip.query.engine import open_engine
 from fraud_ip.query.exact.aggregates import AGGREGATES

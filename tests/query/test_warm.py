@@ -6,15 +6,15 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
-from fraud_ip.analysis.figures.counted import CountedFigures
-from fraud_ip.analysis.figures.requests import RequestFigures
 from fraud_ip.errors import TooSlowError
+from fraud_ip.infra.storage import LocalStorage
 from fraud_ip.query.conditions import client_in
-from fraud_ip.query.period import ALL_TIME, Period
+from fraud_ip.query.figures.counted import CountedFigures
+from fraud_ip.query.figures.requests import RequestFigures
 from fraud_ip.query.warm import extract, on_duckdb, open_pool
-from fraud_ip.storage import LocalStorage
-from fraud_ip.warehouse.layout import REQUESTS
-from tests.analysis.scans import ENGINES, line_at
+from fraud_ip.tables.layout import REQUESTS
+from fraud_ip.tables.period import ALL_TIME, Period
+from tests.support.scans import ENGINES, line_at
 from tests.support.shop import LISTED
 from tests.support.warehouse import compact, recovered
 

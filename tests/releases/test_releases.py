@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from fraud_ip.analysis.audit import audit
-from fraud_ip.ingest.rebuild import Rebuilt, rebuild
-from fraud_ip.scan.scanner import scan
+from fraud_ip.jobs.scan import scan
+from fraud_ip.jobs.status import read_status
+from fraud_ip.pipeline.rebuild import Rebuilt, rebuild
+from fraud_ip.query.audit import audit
 from fraud_ip.settings import load_settings
-from fraud_ip.stream.status import read_status
-from fraud_ip.warehouse.catalog import open_tables
-from fraud_ip.warehouse.commit import Counts
-from fraud_ip.warehouse.opening import open_writer
-from fraud_ip.warehouse.upkeep import compact_all
+from fraud_ip.tables.catalog import open_tables
+from fraud_ip.tables.log.commit import Counts
+from fraud_ip.tables.log.opening import open_writer
+from fraud_ip.tables.upkeep.schedule import compact_all
 from tests.releases.write import GUESSER, LOG, MESSAGES, PARDONED, RULES, SLOW_GUESSER
 from tests.support.pipeline import Pipeline, identity
 from tests.support.product import MANY_CORES, QUICK_JVM, log_line, rows, run

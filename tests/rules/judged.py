@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta, timezone
 
-from fraud_ip.scan.scanner import scan_files
+from fraud_ip.jobs.scan import scan_files
 from fraud_ip.settings import load_settings
 from tests.support.product import rows
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.analysis.scans import Scan
 from tests.support.product import rows
+from tests.support.scans import Scan
 
 START = '[05/Mar/2024:10:15:00 +0000] "GET /admin HTTP/1.1" 404 5 "-" "'
 CHROME = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 Chrome/140.0 Safari/537.36"

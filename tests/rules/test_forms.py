@@ -5,7 +5,7 @@ import re
 import pytest
 
 from fraud_ip.errors import UsageError
-from fraud_ip.rules.parsing import parse_rules
+from fraud_ip.rules.language.parsing import parse_rules
 from tests.rules import benign
 from tests.rules.judged import line, offenders
 

@@ -5,14 +5,14 @@ import json
 
 import pytest
 
-from fraud_ip.ingest.intake import Intake
-from fraud_ip.lookup import open_lookup
+from fraud_ip.infra.storage import LocalStorage
 from fraud_ip.lookup.hbase.store import ListStore
 from fraud_ip.lookup.interface import canonical_clients
+from fraud_ip.pipeline.intake import Intake
+from fraud_ip.rules.in_force import open_lookup
 from fraud_ip.rules.watch import ListWatch
 from fraud_ip.settings import load_settings
-from fraud_ip.storage import LocalStorage
-from fraud_ip.warehouse.writer import Writer
+from fraud_ip.tables.log.writer import Writer
 
 MONITOR = "192.0.2.1"
 BLOCK = {name: {"entries": [f"203.0.113.{n}"]} for n, name in enumerate("abc")}

@@ -4,8 +4,8 @@ import pytest
 
 from fraud_ip.errors import UsageError
 from fraud_ip.rules.drafts import read_draft
+from fraud_ip.rules.language.parsing import parse_rules
 from fraud_ip.rules.packs import load_pack
-from fraud_ip.rules.parsing import parse_rules
 from fraud_ip.settings import load_settings
 
 NUMBERS = "count: 10, within: 5m"

@@ -6,10 +6,10 @@ import pytest
 from fraud_ip.errors import UsageError
 from fraud_ip.lists.spec import PRIVATE, ListSpec, Selection
 from fraud_ip.rules.file import RulesFile, local_list_files
-from fraud_ip.rules.parsing import parse_rules
+from fraud_ip.rules.filters import Number, Text, all_of
+from fraud_ip.rules.language.parsing import parse_rules
+from fraud_ip.rules.threshold import Repeat, Threshold
 from fraud_ip.settings import load_settings, redact
-from fraud_ip.thresholds.filters import Number, Text, all_of
-from fraud_ip.thresholds.threshold import Repeat, Threshold
 from tests.support.product import ROOT
 
 RULES = """

@@ -6,7 +6,7 @@ from importlib import resources
 import pytest
 import yaml
 
-from fraud_ip.rules.parsing import parse_rules
+from fraud_ip.rules.language.parsing import parse_rules
 from producer.attacks import AttackedShop
 from tests.rules import benign, hostile
 from tests.rules.judged import START, line, offenders

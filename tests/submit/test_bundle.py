@@ -9,8 +9,8 @@ import tarfile
 import pytest
 
 from fraud_ip.errors import UsageError
-from fraud_ip.jvm.session import BUNDLE
-from fraud_ip.kafka import jaas
+from fraud_ip.infra.jvm.session import BUNDLE
+from fraud_ip.infra.kafka.security import jaas
 from fraud_ip.settings import load_settings
 from fraud_ip.submit.bundle import Bundle
 
@@ -19,12 +19,12 @@ import json, pathlib, sys
 sys.path.insert(0, str(pathlib.Path({BUNDLE!r}).absolute()))
 import pyarrow as pa
 import fraud_ip
-from fraud_ip.jvm.kafka_options import kafka_options
+from fraud_ip.infra.jvm.kafka_options import kafka_options
 from fraud_ip.rules.file import RulesFile
-from fraud_ip.lookup.opening import open_lookup
+from fraud_ip.rules.in_force import open_lookup
 from fraud_ip.settings import redact
 from fraud_ip.submit.job_file import JobFile
-from fraud_ip.warehouse import hql
+from fraud_ip.tables import hql
 
 settings = JobFile.read(pathlib.Path({BUNDLE!r})).install()
 lookup, rules = open_lookup(settings), RulesFile(settings).current()

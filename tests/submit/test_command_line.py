@@ -6,7 +6,7 @@ import javaproperties
 import pytest
 
 from fraud_ip.errors import UsageError
-from fraud_ip.jvm.overhead import overhead_options
+from fraud_ip.infra.jvm.overhead import overhead_options
 from fraud_ip.settings import load_settings
 from fraud_ip.submit.bundle import Bundle
 from fraud_ip.submit.command_line import command_line, spark_options

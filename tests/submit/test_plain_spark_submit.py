@@ -5,8 +5,8 @@ from ipaddress import ip_address
 import psutil
 from servers.server import free_port
 
-from fraud_ip.jvm.spark_home import spark_jars_dir
-from fraud_ip.kafka.publisher import Publisher
+from fraud_ip.infra.jvm.install.spark_home import spark_jars_dir
+from fraud_ip.infra.kafka.publisher import Publisher
 from fraud_ip.settings import load_settings
 from tests.support.pipeline import Spawned
 from tests.support.product import JAVA_OPTIONS, ROOT, flags, log_line, rows

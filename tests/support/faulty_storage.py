@@ -2,7 +2,7 @@
 
 import errno
 
-from fraud_ip.storage import Storage
+from fraud_ip.infra.storage import Storage
 
 
 class InjectedFault(OSError):

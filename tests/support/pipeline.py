@@ -15,12 +15,12 @@ import psutil
 from kafka import KafkaAdminClient, KafkaProducer
 from trials.count import messages
 
-from fraud_ip.kafka.cluster import Cluster
+from fraud_ip.infra.kafka.cluster import Cluster
+from fraud_ip.infra.storage import LocalStorage
+from fraud_ip.jobs.progress import Progress
+from fraud_ip.jobs.stream import run_stream
 from fraud_ip.settings import load_settings
-from fraud_ip.storage import LocalStorage
-from fraud_ip.stream.job import run_stream
-from fraud_ip.stream.progress import Progress
-from fraud_ip.warehouse.commit_log import CommitLog
+from fraud_ip.tables.log.commit_log import CommitLog
 from tests.support import product
 from tests.support.product import FRAUD_IP, MANY_CORES, QUICK_JVM, flags, log_line, wait_until
 

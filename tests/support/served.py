@@ -6,7 +6,7 @@ import threading
 
 import httpx
 
-from fraud_ip.analysis.export.selection import Criteria
+from fraud_ip.enforce.export.selection import Criteria
 from fraud_ip.web.server import listen, serving
 from tests.support.product import wait_until
 

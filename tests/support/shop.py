@@ -4,9 +4,9 @@ import json
 from datetime import datetime, timezone
 
 from fraud_ip.cli.main import fraud_ip
-from fraud_ip.scan.scanner import scan_files
-from tests.analysis.scans import Scan, line_at
+from fraud_ip.jobs.scan import scan_files
 from tests.support.product import flags
+from tests.support.scans import Scan, line_at
 
 ATTACKER, SHOPPER, LISTED, PROXY = "203.0.113.7", "198.51.100.1", "192.0.2.66", "10.0.0.2"
 RULES = f"""

@@ -9,9 +9,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 from servers.server import free_port
 
-from tests.analysis.scans import tool
 from tests.support.pipeline import Spawned
 from tests.support.product import ROOT
+from tests.support.scans import tool
 
 HOME = b"""<!doctype html><link rel=icon href=data:,><h1>A shop</h1>
 <form method=post action=/order><input name=item value=tea><button>Order</button></form>"""

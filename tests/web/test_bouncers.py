@@ -9,10 +9,10 @@ from datetime import datetime, timedelta, timezone
 import yaml
 from servers.server import free_port
 
-from tests.analysis.scans import tool
-from tests.analysis.test_export_formats import isolated
+from tests.enforce.export.test_export_formats import isolated
 from tests.support.pipeline import Spawned
 from tests.support.product import FRAUD_IP, ROOT, flags, wait_until
+from tests.support.scans import tool
 from tests.support.served import BOUNCER_TOKEN, TOKEN, TOKENS, Visitor, served
 from tests.support.shop import ATTACKER, LISTED
 

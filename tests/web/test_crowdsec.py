@@ -9,10 +9,10 @@ from datetime import datetime, timezone
 import pyarrow as pa
 import pytest
 
-from fraud_ip.analysis.export.formats import BlockList
-from fraud_ip.decisions.decider import Decider
+from fraud_ip.enforce.bouncers.stream import CYCLE, OVERLAP, DecisionStream
+from fraud_ip.enforce.decisions.decider import Decider
+from fraud_ip.enforce.export.formats import BlockList
 from fraud_ip.errors import UnavailableError
-from fraud_ip.web.edge.stream import CYCLE, OVERLAP, DecisionStream
 from fraud_ip.web.live import Blocked
 from tests.support.product import wait_until
 from tests.support.shop import ATTACKER, LISTED, SHOPPER
@@ -94,7 +94,7 @@ def test_paging_a_doubled_slash_and_usage_metrics(attacked):
 
 
 def test_a_new_connection_is_no_new_bouncer(attacked, monkeypatch):
-    monkeypatch.setattr("fraud_ip.web.edge.stream._Told.has_its_turn", lambda *_: False)
+    monkeypatch.setattr("fraud_ip.enforce.bouncers.stream._Told.has_its_turn", lambda *_: False)
     attacked.headers["Connection"] = "close"
     assert len(attacked.json("/v1/decisions/stream", startup="true")["new"]) == 2
     assert attacked.json("/v1/decisions/stream", startup="false")["new"] == []

@@ -3,7 +3,7 @@
 import codecs
 from datetime import datetime, timezone
 
-from tests.analysis.scans import Scan, line_at
+from tests.support.scans import Scan, line_at
 from tests.support.served import served
 from tests.support.shop import SHOPPER
 

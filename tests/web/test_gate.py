@@ -9,9 +9,9 @@ import httpx
 import pytest
 from servers.server import free_port
 
-from fraud_ip.detect.blocks import CHALLENGE_BYTES, PASS_PATH
 from fraud_ip.errors import UsageError
 from fraud_ip.onboarding import checks
+from fraud_ip.pipeline.detect.blocks import CHALLENGE_BYTES, PASS_PATH
 from fraud_ip.web.gate import proofs
 from fraud_ip.web.gate.page import page
 from tests.support.product import wait_until

@@ -7,10 +7,10 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from fraud_ip.detect.blocks import CHALLENGE_BYTES
-from fraud_ip.scan.scanner import scan_files
-from tests.analysis.scans import tool
+from fraud_ip.jobs.scan import scan_files
+from fraud_ip.pipeline.detect.blocks import CHALLENGE_BYTES
 from tests.support.product import rows, wait_until
+from tests.support.scans import tool
 from tests.support.served import served
 from tests.web.sites import Site
 

@@ -4,8 +4,8 @@ import pytest
 
 from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.web.server import listen
-from tests.analysis.scans import Scan
 from tests.support.product import rows
+from tests.support.scans import Scan
 from tests.support.served import BOUNCER_TOKEN, TOKEN, TOKENS, Visitor, served
 from tests.support.shop import SHOPPER
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from fraud_ip.analysis.export.formats import FORMATS
+from fraud_ip.enforce.export.formats import FORMATS
 from tests.support.product import rows, wait_until
 from tests.support.served import served
 from tests.support.shop import ATTACKER, LISTED, PROXY, RULES, SHOPPER

@@ -4,8 +4,8 @@ import html
 import re
 from datetime import datetime, timezone
 
-from tests.analysis.scans import line_at
 from tests.support.product import wait_until
+from tests.support.scans import line_at
 from tests.support.served import served
 from tests.support.shop import ATTACKER, SHOPPER
 

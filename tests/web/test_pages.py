@@ -9,8 +9,8 @@ from datetime import datetime, timedelta, timezone
 import pytest
 
 from fraud_ip.web.pages import client, requests
-from tests.analysis.scans import Scan, line_at
 from tests.support.mmdb import write_mmdb
+from tests.support.scans import Scan, line_at
 from tests.support.served import served
 from tests.support.shop import ATTACKER, LISTED, RULES, SHOPPER
 

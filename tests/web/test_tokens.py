@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from fraud_ip.cli import demo
+from fraud_ip.cli.onboarding import demo
 from fraud_ip.errors import UsageError
 from fraud_ip.web.tokens import Tokens, printable
 from tests.support.served import TOKEN, TOKENS, Visitor, served

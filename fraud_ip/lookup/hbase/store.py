@@ -10,7 +10,7 @@ from typing import Any
 
 from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.lists.entries import Entries
-from fraud_ip.lists.loading import LoadedList
+from fraud_ip.lists.feeds.loading import LoadedList
 from fraud_ip.lists.spec import Action, Section
 from fraud_ip.lookup.hbase import layout
 from fraud_ip.lookup.hbase.gateway import Address, Gateway

@@ -9,7 +9,7 @@ import pyarrow as pa
 from fraud_ip.onboarding.forms.attempts import Attempt, Route, attempts_in
 from fraud_ip.onboarding.forms.names import can_be_a_form, kind_by_name
 from fraud_ip.onboarding.forms.outcomes import Failure, failure_of, lets_people_in
-from fraud_ip.rules.forms import KINDS
+from fraud_ip.rules.language.forms import KINDS
 
 #: Of each kind. Those that most clients use are kept.
 MOST_FORMS = 10

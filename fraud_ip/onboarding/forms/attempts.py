@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.rules.forms import NEXT_PAGE
-from fraud_ip.rules.parsing import parse_rules
-from fraud_ip.thresholds.fields import Fields
+from fraud_ip.rules.fields import Fields
+from fraud_ip.rules.language.forms import NEXT_PAGE
+from fraud_ip.rules.language.parsing import parse_rules
 
 COLUMNS = ("client", "event_time", "method", "path", "status", "bytes_sent", "user_agent")
 REDIRECTS, REFUSALS = frozenset([302, 303]), frozenset([400, 401, 402, 403, 409, 422, 429])

@@ -6,14 +6,14 @@ from pathlib import Path
 import pyarrow as pa
 
 from fraud_ip.errors import UsageError
-from fraud_ip.logs.parser import LogParser
+from fraud_ip.infra.storage import open_storage
 from fraud_ip.onboarding.forms.attempts import COLUMNS
 from fraud_ip.onboarding.sample import first_lines
-from fraud_ip.query.period import Period
+from fraud_ip.parsing.parser import LogParser
 from fraud_ip.settings import Settings
-from fraud_ip.storage import open_storage
-from fraud_ip.warehouse import layout, stored_rows
-from fraud_ip.warehouse.commit_log import CommitLog
+from fraud_ip.tables import layout, stored_rows
+from fraud_ip.tables.log.commit_log import CommitLog
+from fraud_ip.tables.period import Period
 
 MOST_REQUESTS = 500_000
 _MOST_BYTES, _AT_A_TIME = 256 * 2**20, 50_000

@@ -7,8 +7,8 @@ from typing import Any
 import yaml
 
 from fraud_ip.onboarding.forms import Found
-from fraud_ip.rules.forms import KINDS
-from fraud_ip.rules.yaml_values import Value
+from fraud_ip.rules.language.forms import KINDS
+from fraud_ip.rules.language.yaml_values import Value
 
 _HEADING = "# The site's forms, and how each answers a failure. Correct them freely.\nforms:\n"
 

@@ -12,7 +12,7 @@ from fraud_ip.query.engine import Result, Values
 from fraud_ip.query.exact.statements import translate
 from fraud_ip.query.exact.values import REMEDY, refusal
 from fraud_ip.query.on_duckdb import Database, DuckDbEngine
-from fraud_ip.query.period import ALL_TIME, Period
+from fraud_ip.tables.period import ALL_TIME, Period
 
 #: Spark's settings that change what a query means.
 _MEANING = re.compile(

@@ -25,8 +25,8 @@ from fraud_ip.query.exact.values import (
     refusal,
     wider,
 )
-from fraud_ip.warehouse import layout
-from fraud_ip.warehouse.tables import DEFINITIONS
+from fraud_ip.tables import layout
+from fraud_ip.tables.definitions import DEFINITIONS
 
 _ENDING = ("with_", "order", "limit", "offset")
 _JOINS = r"(|INNER|CROSS|(LEFT|RIGHT|FULL)( OUTER)?|(LEFT )?(SEMI|ANTI))"

@@ -21,10 +21,10 @@ from fraud_ip.query import dialect
 from fraud_ip.query.conditions import NETWORK, PAGE, client_in, prefix_of
 from fraud_ip.query.engine import Values
 from fraud_ip.query.on_duckdb import Database, reader_of
-from fraud_ip.query.period import Period
-from fraud_ip.warehouse import layout
-from fraud_ip.warehouse.listing import Listing
-from fraud_ip.warehouse.snapshot import Snapshot
+from fraud_ip.tables import layout
+from fraud_ip.tables.listing import Listing
+from fraud_ip.tables.period import Period
+from fraud_ip.tables.reader import Snapshot
 
 log = logging.getLogger(__name__)
 

@@ -15,12 +15,12 @@ import duckdb
 
 from fraud_ip.query.engine import Engine
 from fraud_ip.query.on_duckdb import Database, DuckDbEngine
-from fraud_ip.query.period import Period
 from fraud_ip.query.warm.extract import Columns, Extract
 from fraud_ip.query.warm.pool import TABLES, Cancel, Pool
-from fraud_ip.warehouse import layout
-from fraud_ip.warehouse.listing import Listing
-from fraud_ip.warehouse.snapshot import Snapshot
+from fraud_ip.tables import layout
+from fraud_ip.tables.listing import Listing
+from fraud_ip.tables.period import Period
+from fraud_ip.tables.reader import Snapshot
 
 log = logging.getLogger(__name__)
 

@@ -8,18 +8,18 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from fraud_ip.errors import FraudIpError
-from fraud_ip.jvm.session import literal_path, spark_session
+from fraud_ip.infra.jvm.session import literal_path, spark_session
+from fraud_ip.infra.storage import Storage, open_storage
 from fraud_ip.query import dialect
 from fraud_ip.query.engine import Engine, Values
 from fraud_ip.query.on_spark import SparkEngine
-from fraud_ip.query.period import ALL_TIME, Period
 from fraud_ip.query.warm.pool import Cancel, Pool
 from fraud_ip.settings import Settings
-from fraud_ip.storage import Storage, open_storage
-from fraud_ip.warehouse import layout
-from fraud_ip.warehouse.listing import Listing
-from fraud_ip.warehouse.snapshot import Snapshot
-from fraud_ip.warehouse.tables import DEFINITIONS
+from fraud_ip.tables import layout
+from fraud_ip.tables.definitions import DEFINITIONS
+from fraud_ip.tables.listing import Listing
+from fraud_ip.tables.period import ALL_TIME, Period
+from fraud_ip.tables.reader import Snapshot
 
 
 class SparkPool(Pool):

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
 from fraud_ip.errors import TooSlowError, UnavailableError
+from fraud_ip.infra.storage import Storage
 from fraud_ip.query.engine import Engine
-from fraud_ip.query.period import Period
 from fraud_ip.query.warm.extract import Columns
-from fraud_ip.storage import Storage
-from fraud_ip.warehouse import layout
-from fraud_ip.warehouse.listing import Listing
+from fraud_ip.tables import layout
+from fraud_ip.tables.listing import Listing
+from fraud_ip.tables.period import Period
 
 TABLES = (layout.OFFENDERS, layout.REQUESTS)
 _AT_ONCE, _QUEUE_SECONDS = 6, 10

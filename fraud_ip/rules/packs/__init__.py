@@ -12,8 +12,8 @@ from typing import NamedTuple, cast
 import yaml
 
 from fraud_ip.base import quick_yaml
-from fraud_ip.rules.threshold_keys import THRESHOLD_KEYS
-from fraud_ip.rules.yaml_values import Value
+from fraud_ip.rules.language.threshold_keys import THRESHOLD_KEYS
+from fraud_ip.rules.language.yaml_values import Value
 
 PACKS = ("web",)
 _NOTES = ("catches", "fooled_by", "fires", "quiet")

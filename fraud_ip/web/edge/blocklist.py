@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Query, Response
 
-from fraud_ip.analysis.export.formats import FORMATS
+from fraud_ip.enforce.export.formats import FORMATS
 from fraud_ip.errors import UsageError
 from fraud_ip.web.console import TheConsole, check_tables
 

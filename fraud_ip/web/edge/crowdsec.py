@@ -11,12 +11,12 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
 from fraud_ip.base.values import comma_list
-from fraud_ip.decisions.networks import overlap
-from fraud_ip.decisions.overriding import canonical_target
+from fraud_ip.enforce.bouncers.addresses import kind_of
+from fraud_ip.enforce.bouncers.bans import ORIGIN, Ban, bans_in, bans_of
+from fraud_ip.enforce.decisions.networks import overlap
+from fraud_ip.enforce.decisions.overriding import canonical_target
 from fraud_ip.errors import UsageError
 from fraud_ip.web.console import Console, TheConsole, check_tables
-from fraud_ip.web.edge.addresses import kind_of
-from fraud_ip.web.edge.bans import ORIGIN, Ban, bans_in, bans_of
 from fraud_ip.web.live import Blocked
 
 router = APIRouter()

@@ -11,8 +11,8 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.decisions.decider import Decision
-from fraud_ip.thresholds.filters import Text
+from fraud_ip.enforce.decisions.decider import Decision
+from fraud_ip.rules.filters import Text
 from fraud_ip.web.console import Console
 from fraud_ip.web.live import Current
 

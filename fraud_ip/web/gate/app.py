@@ -13,8 +13,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from fraud_ip.base.standing_warning import StandingWarning
-from fraud_ip.detect.blocks import PASS_PATH
+from fraud_ip.base.ongoing_warning import OngoingWarning
+from fraud_ip.pipeline.detect.blocks import PASS_PATH
 from fraud_ip.web.console import Console
 from fraud_ip.web.edge.verdicts import Verdicts
 from fraud_ip.web.gate.page import HEADERS, page
@@ -37,7 +37,7 @@ class _Gate:
         settings = console.settings
         self._verdicts, self._proofs = Verdicts(console), Proofs(key, settings.gate_pass)
         self._proxies = [ip_network(each, strict=False) for each in settings.trusted_proxies]
-        self._asked, self._stranger, self._nameless = 0, StandingWarning(), StandingWarning()
+        self._asked, self._stranger, self._nameless = 0, OngoingWarning(), OngoingWarning()
 
     async def auth(self, request: Request) -> Response:
         client, header = self._visitor(request), request.headers.get

@@ -8,7 +8,7 @@ import hashlib
 from importlib import resources
 from string import Template
 
-from fraud_ip.detect.blocks import CHALLENGE_BYTES, PASS_PATH
+from fraud_ip.pipeline.detect.blocks import CHALLENGE_BYTES, PASS_PATH
 from fraud_ip.web.gate.proofs import BITS, PARTS
 
 _HTML, _SCRIPT = (

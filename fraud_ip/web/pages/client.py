@@ -7,17 +7,17 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, Field
 
-from fraud_ip.analysis.explain import explain_from, offences_of, requests_to_explain
-from fraud_ip.analysis.figures.rankings import TOP
-from fraud_ip.analysis.figures.requests import RequestFigures
-from fraud_ip.analysis.figures.timeline import Timeline, newest, span
-from fraud_ip.analysis.figures.traffic import narrowed
-from fraud_ip.decisions.decider import Decider
-from fraud_ip.decisions.networks import decisions
-from fraud_ip.decisions.overriding import canonical_target
+from fraud_ip.enforce.decisions.decider import Decider
+from fraud_ip.enforce.decisions.networks import decisions
+from fraud_ip.enforce.decisions.overriding import canonical_target
 from fraud_ip.query.conditions import Where, client_in
 from fraud_ip.query.engine import Engine
-from fraud_ip.warehouse import layout
+from fraud_ip.query.figures.rankings import TOP
+from fraud_ip.query.figures.requests import RequestFigures
+from fraud_ip.query.figures.timeline import Timeline, newest, span
+from fraud_ip.query.figures.traffic import narrowed
+from fraud_ip.reports.explain import explain_from, offences_of, requests_to_explain
+from fraud_ip.tables import layout
 from fraud_ip.web import models
 from fraud_ip.web.console import TheConsole, check_tables
 from fraud_ip.web.models import Decision, Time

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import BaseModel, Field
 
-from fraud_ip.decisions.overriding import canonical_target
+from fraud_ip.enforce.decisions.overriding import canonical_target
 from fraud_ip.errors import UsageError
 from fraud_ip.query.conditions import EVERY_ROW, Where, client_in
 

@@ -6,8 +6,8 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from fraud_ip.base.values import brief_duration
-from fraud_ip.stream.status import read_status
-from fraud_ip.warehouse import coverage
+from fraud_ip.jobs.status import read_status
+from fraud_ip.tables import coverage
 from fraud_ip.web.console import TheConsole
 
 router = APIRouter()

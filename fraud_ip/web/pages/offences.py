@@ -2,11 +2,11 @@
 
 from pydantic import BaseModel
 
-from fraud_ip.analysis.standing import offence_states
-from fraud_ip.decisions.decider import OFFENCE_COLUMNS, Decider
+from fraud_ip.enforce.decisions.decider import OFFENCE_COLUMNS, Decider
 from fraud_ip.query.conditions import EVERY_ROW, Where
 from fraud_ip.query.engine import Engine
-from fraud_ip.warehouse import layout
+from fraud_ip.reports.offence_states import offence_states
+from fraud_ip.tables import layout
 from fraud_ip.web.models import Offence, Time
 from fraud_ip.web.scope import Scope
 

@@ -6,13 +6,13 @@ from fastapi import APIRouter, Depends, Form, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, ConfigDict, Field
 
-from fraud_ip.analysis import touched
 from fraud_ip.base import values
-from fraud_ip.decisions import overriding
-from fraud_ip.decisions.decider import CHALLENGE
-from fraud_ip.decisions.networks import decisions
+from fraud_ip.enforce import touched
+from fraud_ip.enforce.decisions import overriding
+from fraud_ip.enforce.decisions.decider import CHALLENGE
+from fraud_ip.enforce.decisions.networks import decisions
 from fraud_ip.errors import UnavailableError, UsageError
-from fraud_ip.warehouse.overrides import EVERYONE, Override
+from fraud_ip.tables.overrides import EVERYONE, Override
 from fraud_ip.web.console import Console, TheConsole
 from fraud_ip.web.guard import check_form
 from fraud_ip.web.models import Decision, Time

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from fraud_ip.analysis.figures.rankings import TOP
-from fraud_ip.analysis.figures.timeline import Timeline
-from fraud_ip.decisions.networks import decisions
+from fraud_ip.enforce.decisions.networks import decisions
+from fraud_ip.query.figures.rankings import TOP
+from fraud_ip.query.figures.timeline import Timeline
 from fraud_ip.web.console import TheConsole
 from fraud_ip.web.models import Decision, Offence, Scoped, echo
 from fraud_ip.web.pages.health import Health, status

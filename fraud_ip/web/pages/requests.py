@@ -11,9 +11,9 @@ from fraud_ip.base.cells import write_csv
 from fraud_ip.errors import UsageError
 from fraud_ip.query.conditions import EVERY_ROW, Where
 from fraud_ip.query.engine import Engine
-from fraud_ip.query.period import Period
 from fraud_ip.query.rows import rows
-from fraud_ip.warehouse import layout
+from fraud_ip.tables import layout
+from fraud_ip.tables.period import Period
 from fraud_ip.web import models
 from fraud_ip.web.console import TheConsole
 from fraud_ip.web.pages.filters import Filters, given_filters

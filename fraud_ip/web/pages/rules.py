@@ -7,13 +7,13 @@ import pyarrow.compute as pc
 from fastapi import APIRouter, Depends, Form, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from fraud_ip.analysis.backtest import lacking
-from fraud_ip.analysis.backtest.queried import replay_queried
 from fraud_ip.errors import TooSlowError, UsageError
 from fraud_ip.lookup.memory import list_info
+from fraud_ip.query.backtest import lacking
+from fraud_ip.query.backtest.queried import replay_queried
 from fraud_ip.query.conditions import EVERY_ROW, Where
 from fraud_ip.rules.drafts import EXAMPLE, description_of, draft_of, read_draft
-from fraud_ip.warehouse import layout
+from fraud_ip.tables import layout
 from fraud_ip.web.console import Console, TheConsole
 from fraud_ip.web.guard import check_form
 from fraud_ip.web.models import Offence, Scoped, Time, echo

@@ -1,1 +1,0 @@
-"""Questions put to the stored tables: the audit, hunts, reports and exports."""

@@ -1,0 +1,1 @@
+"""The commands that override decisions, or export them."""

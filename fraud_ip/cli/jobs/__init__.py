@@ -1,0 +1,1 @@
+"""The commands that run, stop or tend the writer, and `serve`."""

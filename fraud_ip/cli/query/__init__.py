@@ -1,0 +1,1 @@
+"""The commands that ask the tables or the lists."""

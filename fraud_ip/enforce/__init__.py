@@ -1,0 +1,1 @@
+"""Who is blocked or challenged, and how servers, bouncers and people hear of it."""

@@ -1,0 +1,70 @@
+"""The block list, with the reason and the end of each entry."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timezone
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fraud_ip.enforce.export.formats import BlockList, render
+from fraud_ip.enforce.export.selection import Selected
+from fraud_ip.lists.overlay import NONE, Overlay
+
+
+@dataclass(frozen=True)
+class Blocked:
+    """The block list, with the fields of `Decision` for each of its entries."""
+
+    listed: BlockList
+    entries: pa.Table
+    _files: dict[str, tuple[bytes, str]] = field(default_factory=dict, init=False, compare=False)
+
+    @classmethod
+    def of(cls, selected: Selected) -> "Blocked":
+        listed, decider = selected.blocked, selected.decider
+        names = pa.array(
+            [*listed.ipv4, *listed.ipv6, *listed.others, *listed.challenged], pa.string()
+        )
+        is_network = pc.match_substring(names, "/")
+        networks = names.filter(is_network)
+        firsts = pc.replace_substring_regex(networks, "/.*", "")
+        wide = decider.decide(firsts, by_block_lists=False).set_column(0, "client", networks)
+        return cls(
+            listed, pa.concat_tables([decider.decide(names.filter(pc.invert(is_network))), wide])
+        )
+
+    @cached_property
+    def without_challenges(self) -> "Blocked":
+        if not self.listed.challenged:
+            return self
+        is_challenged = pc.is_in(self.entries["client"], pa.array(self.listed.challenged))
+        return Blocked(
+            replace(self.listed, challenged=[]), self.entries.filter(pc.invert(is_challenged))
+        )
+
+    def file(self, file_format: str) -> tuple[bytes, str]:
+        """What `export` would write, and its ETag."""
+        if file_format not in self._files:
+            data = render(self.listed, file_format).encode()
+            self._files[file_format] = data, f'"{hashlib.sha256(data).hexdigest()[:32]}"'
+        return self._files[file_format]
+
+    def covering(self, clients: pa.StringArray) -> pa.StringArray:
+        """For each client, the network on the list that holds it, or else itself."""
+        networks, overlay = self._networks
+        found = overlay.find(clients)
+        return pc.coalesce(networks.take(pa.array(found, mask=found == NONE)), clients)
+
+    def unexpired(self) -> "Blocked":
+        is_over = pc.less_equal(self.entries["until"], datetime.now(timezone.utc)).fill_null(False)
+        if not (over := set(self.entries["client"].filter(is_over).to_pylist())):
+            return self
+        return Blocked(self.listed.without(over), self.entries.filter(pc.invert(is_over)))
+
+    @cached_property
+    def _networks(self) -> tuple[pa.StringArray, Overlay]:
+        names = self.entries["client"].combine_chunks()
+        networks = names.filter(pc.match_substring(names, "/"))
+        return networks, Overlay(networks.to_pylist())

@@ -1,0 +1,1 @@
+"""The outside world: Spark's JVM, Kafka, file systems, and the runners of tasks."""

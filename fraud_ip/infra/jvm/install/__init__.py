@@ -1,0 +1,1 @@
+"""Finding Java and Spark, and fetching the pinned jars."""

@@ -1,0 +1,1 @@
+"""`stream` and `scan`. Each gives the loop a source and a runner."""

@@ -1,0 +1,93 @@
+"""How the job is doing, for its log, its lease (and so `fraud-ip status`) and its metrics."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from fraud_ip.lookup import ListInfo
+from fraud_ip.settings import redact
+from fraud_ip.tables.log.commit import Commit, Counts, State
+
+log = logging.getLogger(__name__)
+_RARE_COUNTS = ("offenders", "unreadable_requests", "unreadable_times")
+
+
+class Progress:
+    """Written by the job's thread. Other threads only read it."""
+
+    def __init__(self) -> None:
+        self.this_run = Counts()
+        self.totals = Counts()
+        self.started = time.time()
+        self.gaps = 0
+        #: When this run last recorded a gap, or 0.
+        self.last_gap = 0.0
+        self.lag: int | None = None
+        self.last_batch: dict[str, float] | None = None
+        #: When the job last got through an interval, with or without records.
+        self.last_success = time.time()
+        self.lists: Sequence[ListInfo] = ()
+        self.rules_warning: str | None = None
+        self.proxy_warning: str | None = None
+        #: When records from Kafka were last committed, by any run. With none, this run's start.
+        self.last_intake = time.time()
+        self.fault: str | None = None
+        self.faults = 0
+        self.on_batch: Callable[[float], None] = lambda seconds: None
+
+    def committed(self, commit: Commit, lag: int, seconds: float) -> None:
+        counts = commit.counts
+        self.this_run += counts
+        self.last_batch = {
+            "id": commit.number,
+            "time": commit.time,
+            "records": counts.records,
+            "seconds": round(seconds, 3),
+        }
+        self.on_batch(seconds)
+        log.info(
+            "batch %d: records=%d fraud=%d rejected=%d%s lag=%d duration=%.3fs",
+            commit.number,
+            counts.records,
+            counts.fraud,
+            counts.rejected,
+            "".join(f" {name}={n}" for name in _RARE_COUNTS if (n := getattr(counts, name))),
+            lag,
+            seconds,
+        )
+
+    def observed(
+        self, state: State, lag: int, lists: Sequence[ListInfo], rules_warning: str | None
+    ) -> None:
+        self.totals, self.gaps, self.lag = state.totals, len(state.gaps), lag
+        self.lists, self.rules_warning = lists, rules_warning
+        self.last_intake = state.last_intake or self.last_intake
+
+    def succeeded(self) -> None:
+        self.fault, self.last_success = None, time.time()
+
+    def failed(self, error: Exception) -> None:
+        self.fault = redact(str(error))
+        self.faults += 1
+
+    def status(self) -> dict[str, Any]:
+        """The part of the lease that `fraud-ip status` reads."""
+        lists = [
+            {
+                "name": info.name,
+                "action": info.action,
+                "entries": info.entries,
+                "updated": info.updated.timestamp(),
+                "warning": info.warning and redact(info.warning),
+            }
+            for info in self.lists
+        ]
+        return {
+            "lag": self.lag,
+            "last_batch": self.last_batch,
+            "fault": self.fault,
+            "lists": lists,
+            "rules_warning": self.rules_warning and redact(self.rules_warning),
+            "proxy_warning": self.proxy_warning,
+        }

@@ -1,0 +1,1 @@
+"""From a list's bytes to its entries. `reading` chooses the reader."""

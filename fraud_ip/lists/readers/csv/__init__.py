@@ -1,0 +1,1 @@
+"""Lists in CSV and other tables of text."""

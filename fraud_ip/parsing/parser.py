@@ -1,0 +1,141 @@
+"""Messages to rows: every field of every line, in one pass."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fraud_ip.base.arrays import Integers, Spans, as_mask, replace_rows, take_rows
+from fraud_ip.parsing import forgery
+from fraud_ip.parsing.fields import Format, gathered, read_fields, trimmed
+from fraud_ip.parsing.formats import formats_of
+from fraud_ip.parsing.proxies import TrustedProxies
+from fraud_ip.parsing.requests import REQUEST_SCHEMA, request_columns, with_open_quotes
+from fraud_ip.parsing.text import utf8
+from fraud_ip.parsing.text.patterns import Columns, matches
+from fraud_ip.parsing.times import as_timestamps, parse_times
+from fraud_ip.settings import Settings
+
+MAX_LINE_BYTES = 1 << 20
+HEADER_LINE = "header line"
+
+RECORD_SCHEMA = pa.schema(
+    [
+        ("record", pa.string()),
+        ("record_bytes", pa.binary()),
+        ("client", pa.string()),
+        ("event_time", pa.timestamp("us", "UTC")),
+        ("error", pa.string()),
+        *REQUEST_SCHEMA,
+        #: Whether a visitor could have chosen the client, so that the line must block nobody.
+        pa.field("is_forgeable", pa.bool_(), nullable=False),
+    ]
+)
+
+
+class LogParser:
+    """Reads batches of log lines. It keeps no state, so threads can share one."""
+
+    def __init__(
+        self,
+        log_format: str = "auto",
+        trusted_proxies: Sequence[str] = (),
+        topic_formats: Mapping[str, str] | None = None,
+        timezone: str = "UTC",
+    ) -> None:
+        self.proxies, self._timezone = TrustedProxies(trusted_proxies), timezone
+        self._format, self._topic_formats = log_format, dict(topic_formats or {})
+        for context in ("", *self._topic_formats):  # a bad one is refused now
+            self._formats(context)
+
+    @classmethod
+    def of(cls, settings: Settings) -> "LogParser":
+        return cls(
+            settings.log_format,
+            settings.trusted_proxies,
+            settings.topic_formats,
+            settings.log_timezone,
+        )
+
+    def read(
+        self, messages: pa.BinaryArray, contexts: pa.DictionaryArray | None = None
+    ) -> pa.RecordBatch:
+        """One row of `RECORD_SCHEMA` for each message, whatever its bytes.
+
+        A message's context is its topic, or the W3C `#Fields` line above it in its file, or empty.
+        Messages should be in their log's order, since a line can make the next one forgeable.
+        """
+        if isinstance(messages, pa.ChunkedArray):
+            messages = messages.combine_chunks()
+        messages, count = messages.cast(pa.binary()), len(messages)
+        records, damaged = utf8.decode(messages)
+        record_bytes = replace_rows(pa.nulls(count, pa.binary()), damaged, messages.take(damaged))
+
+        fields, absent = self._fields(records, contexts), pa.nulls(count, pa.string())
+        peers, forwarded = fields.pop("client", absent), fields.pop("forwarded", None)
+        clients = self.proxies.real_clients(peers, forwarded)
+        is_utc = as_mask(fields.pop("is_utc").is_valid()) if "is_utc" in fields else None
+        header, doubts = fields.pop("header", None), fields.pop("forgeable", absent)
+        times = parse_times(fields.pop("time", absent), header, self._timezone, is_utc)
+        errors = absent
+        if clients.null_count:
+            rejected = np.flatnonzero(as_mask(clients.is_null()))
+            errors = replace_rows(absent, rejected, _errors(messages, rejected, damaged))
+        columns = [records, record_bytes, clients, as_timestamps(times), errors]
+        columns += request_columns(fields, count).values()
+        columns.append(pc.and_(doubts.is_valid(), clients.is_valid()))
+        return pa.record_batch(columns, schema=RECORD_SCHEMA)
+
+    def forwarded_for(
+        self, messages: pa.BinaryArray, contexts: pa.DictionaryArray | None = None
+    ) -> pa.StringArray:
+        """The last address in each line's forwarded header, be its sender trusted or not."""
+        header = self.fields(messages, contexts).get(
+            "forwarded", pa.nulls(len(messages), pa.string())
+        )
+        return TrustedProxies(()).nearest_untrusted(header.fill_null("-"))
+
+    def fields(
+        self, messages: pa.BinaryArray, contexts: pa.DictionaryArray | None = None
+    ) -> Columns:
+        """The fields as they are written (see `logs.fields`), to tell how a log is laid out."""
+        return self._fields(utf8.decode(messages.cast(pa.binary()))[0], contexts)
+
+    def _formats(self, context: str) -> Sequence[Format]:
+        if context in self._topic_formats:
+            return formats_of(self._topic_formats[context], key=f"log.format.{context}")
+        return formats_of(self._format, header=context if context.startswith("#") else None)
+
+    def _fields(self, lines: pa.StringArray, contexts: pa.DictionaryArray | None) -> Columns:
+        if Spans.of(lines).lengths.max(initial=0) > MAX_LINE_BYTES:
+            lines, _ = utf8.decode(pc.binary_slice(lines.view(pa.binary()), 0, MAX_LINE_BYTES))
+        if contexts is None:
+            return self._read("", lines)
+        numbers, parts = contexts.indices.to_numpy(), []
+        for number in np.flatnonzero(np.bincount(numbers)):
+            rows = np.flatnonzero(numbers == number)
+            context = contexts.dictionary[number].as_py()
+            parts.append((rows, self._read(context, take_rows(lines, rows))))
+        return gathered(parts, len(lines))
+
+    def _read(self, context: str, lines: pa.StringArray) -> Columns:
+        fields = with_open_quotes(read_fields(self._formats(context), lines), lines)
+        fields = forgery.with_spills(fields, lines)
+        return forgery.with_other_headers(fields, self.proxies)
+
+
+def _errors(messages: pa.BinaryArray, rows: Integers, damaged: Integers) -> pa.StringArray:
+    """Why each of the rows has no client. The first reason that applies is given."""
+    rejected = messages.take(rows)
+    is_damaged = np.isin(rows, damaged)
+    text = trimmed(pc.if_else(is_damaged, None, rejected).view(pa.string()))
+    reasons = {
+        "null message": as_mask(rejected.is_null()),
+        "overlong message": Spans.of(rejected).lengths > MAX_LINE_BYTES,
+        "not UTF-8": is_damaged,
+        "empty message": Spans.of(text).lengths == 0,
+        HEADER_LINE: matches(r"#[A-Za-z][\w-]*:", text),
+        "unreadable line": np.ones(len(rows), np.bool_),
+    }
+    return pa.array(list(reasons)).take(np.argmax(list(reasons.values()), axis=0))

@@ -1,0 +1,1 @@
+"""Cutting, matching and decoding whole arrays of text."""

@@ -1,0 +1,73 @@
+"""Whether lines seem to come from proxies: those that are being stored, or the newest stored."""
+
+import itertools
+import time
+from collections.abc import Iterable, Sequence
+
+import pyarrow as pa
+
+from fraud_ip.base.ongoing_warning import OngoingWarning
+from fraud_ip.infra.storage import Storage
+from fraud_ip.parsing.parser import LogParser
+from fraud_ip.parsing.proxy_signs import SAMPLE_LINES, suspicions
+from fraud_ip.pipeline.staging import Staged
+from fraud_ip.tables import layout, stored_rows
+from fraud_ip.tables.layout import RAW
+from fraud_ip.tables.log.commit_log import CommitLog
+
+_PAUSE_SECONDS = 3600
+_COLUMNS = ("record", "record_bytes", "source")
+_MOST_DAYS, _MOST_FILES, _MOST_BYTES = 2, 20, 4 * 2**20
+
+
+class ProxyCheck:
+    """Warns of the first lines of a run, and of those of each later hour."""
+
+    def __init__(self, parser: LogParser) -> None:
+        self._parser = parser
+        self._sample: list[pa.Table] = []
+        self._judged = 0
+        self._due = time.monotonic()
+        self.warning = OngoingWarning()
+
+    def look_at(self, storage: Storage, staged: Staged) -> None:
+        if time.monotonic() < self._due:
+            return
+        files = (p for p, label in staged.items() if label.partition and label.partition[0] == RAW)
+        _fill(self._sample, storage, files)
+        count, is_full = sum(map(len, self._sample)), _is_full(self._sample)
+        if count > 2 * self._judged or is_full:  # so a slow trickle is read few times
+            self._judged, found = count, _warning(self._parser, self._sample)
+            self.warning.set(None)
+            self.warning.set(found)
+            if found or is_full:
+                self._sample, self._judged, self._due = [], 0, time.monotonic() + _PAUSE_SECONDS
+
+
+def stored_warning(parser: LogParser, storage: Storage) -> str | None:
+    """Why the clients of the newest hours look like proxies, if they do."""
+    state = CommitLog(storage).newest_state()
+    days = sorted(day for day, rows in state.rows.get(RAW, {}).items() if rows)[-_MOST_DAYS:]
+    hours = layout.partitions(storage, RAW, days.__contains__)[::-1]
+    files = (path for hour in hours for path in stored_rows.files_of(storage, state, hour)[::-1])
+    sample: list[pa.Table] = []
+    _fill(sample, storage, files)
+    return _warning(parser, sample) if sample else None
+
+
+def _fill(sample: list[pa.Table], storage: Storage, files: Iterable[str]) -> None:
+    for part in stored_rows.read(storage, RAW, itertools.islice(files, _MOST_FILES), _COLUMNS):
+        sample.append(part[:SAMPLE_LINES])
+        if _is_full(sample):
+            break
+
+
+def _is_full(sample: Sequence[pa.Table]) -> bool:
+    return sum(map(len, sample)) >= SAMPLE_LINES or sum(p.nbytes for p in sample) >= _MOST_BYTES
+
+
+def _warning(parser: LogParser, sample: Sequence[pa.Table]) -> str | None:
+    rows = pa.concat_tables(sample).combine_chunks()
+    lines = stored_rows.messages(rows).combine_chunks()
+    found = suspicions(parser, lines, rows["source"].chunk(0).dictionary_encode())
+    return "; ".join(map(str, found)) or None

@@ -1,0 +1,142 @@
+"""Detected rows as Parquet files, each with a label that tells the driver what it holds."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fraud_ip.base.arrays import columns_of
+from fraud_ip.infra.storage import Storage
+from fraud_ip.parsing.parser import HEADER_LINE
+from fraud_ip.pipeline.detect.detector import Detection, Detector
+from fraud_ip.rules.engine import shards
+from fraud_ip.rules.engine.events import Events, Summary
+from fraud_ip.rules.engine.steps import Report, Step
+from fraud_ip.rules.state import pieces
+from fraud_ip.rules.state.pieces import Piece
+from fraud_ip.tables import layout, parquet
+from fraud_ip.tables.filing import HOUR, microseconds
+from fraud_ip.tables.layout import FRAUD, OFFENDERS, RAW, REQUESTS, Partition
+from fraud_ip.tables.log.commit import Counts
+
+
+@dataclass(frozen=True)
+class Label:
+    """A file has a partition's rows, a copy of them to alert on, or pieces for the thresholds."""
+
+    role: Literal["rows", "alerts", "events", "windows"]
+    rows: int
+    partition: Partition | None = None
+    #: For raw rows, by the names in `Counts`: how many could not be read, and one of each kind.
+    flaws: Mapping[str, int] = field(default_factory=dict)
+    samples: Mapping[str, str] = field(default_factory=dict)
+    #: For events, and for windows.
+    summary: Summary | None = None
+    report: Report | None = None
+
+
+Files = Iterator[tuple[Label, pa.Buffer]]
+#: Files in a staging folder, by path.
+Staged = Mapping[str, Label]
+#: What is done with a shard's pieces.
+Round = Callable[[Step, int, Iterable[Piece]], Files]
+
+
+def encode(detections: Iterable[Detection], alerting: bool) -> Files:
+    for detection in detections:
+        yield from encode_table(RAW, detection.raw, alerting=False)
+        yield from encode_table(FRAUD, detection.fraud, alerting)
+        yield from encode_table(REQUESTS, detection.requests, alerting=False)
+        if detection.events:
+            yield _encode_events(detection.events)
+        del detection  # or it would be held while the next one is made
+
+
+def encode_answers(step: Step, shard: int, given: Iterable[Piece]) -> Files:
+    yield Label("events", 0), pieces.encode(shards.answers(step, shard, given))
+
+
+def encode_shard(
+    detector: Detector, alerting: bool, step: Step, shard: int, given: Iterable[Piece]
+) -> Files:
+    advanced = shards.advance(step, shard, given)
+    offenders = detector.protected.watched(advanced.offenders)
+    offenders = offenders.sort_by([("event_time", "ascending"), ("client", "ascending")])
+    added = {
+        "batch_id": np.full(len(offenders), detector.batch_id),
+        "hour": microseconds(offenders["event_time"]) // HOUR,
+    }
+    yield from encode_table(OFFENDERS, pa.table(columns_of(offenders) | added), alerting)
+    for report, data in advanced.files:
+        yield Label("windows", 0, report=report), data
+
+
+def encode_table(table: str, rows: pa.Table, alerting: bool) -> Files:
+    """A file for each `hour` among a table's rows."""
+    for partition, own in _by_hour(table, rows):
+        label = Label("rows", len(own), partition, *(_flaws(own) if table == RAW else ()))
+        data = parquet.encode([parquet.rows_of(table, own)])
+        yield label, data
+        if alerting:
+            yield replace(label, role="alerts"), data
+
+
+def write(storage: Storage, folder: str, files: Files) -> Staged:
+    """Stage files that were encoded in this process."""
+    staged = {}
+    for label, data in files:
+        storage.write(path := f"{folder}/{layout.tag()}", data.to_pybytes())
+        staged[path] = label
+    return staged
+
+
+def counts_of(staged: Staged) -> Counts:
+    rows: Counter[str] = Counter()
+    flaws: Counter[str] = Counter()
+    for label in staged.values():
+        if label.role == "rows" and label.partition:
+            rows[label.partition.table] += label.rows
+            flaws.update(label.flaws)
+    return Counts(rows[RAW], rows[FRAUD], offenders=rows[OFFENDERS], **flaws)
+
+
+def _encode_events(events: Events) -> tuple[Label, pa.Buffer]:
+    label = Label("events", sum(events.summary["counted"]), summary=events.summary)
+    return label, pieces.encode(events.packed)
+
+
+def _by_hour(table: str, rows: pa.Table) -> Iterator[tuple[Partition, pa.Table]]:
+    if not len(rows):
+        return
+    wanted = {*parquet.schema(table).names, "is_half_read"}
+    hours = rows["hour"].to_numpy()
+    rows = rows.select([name for name in rows.column_names if name in wanted])
+    if (hours[1:] < hours[:-1]).any():
+        order = np.argsort(hours, kind="stable")
+        rows, hours = rows.take(order), hours[order]
+    starts = [0, *np.flatnonzero(hours[1:] != hours[:-1]) + 1]
+    for start, end in zip(starts, [*starts[1:], len(hours)], strict=True):
+        yield Partition.at(table, int(hours[start]) * 3600), rows.slice(start, end - start)
+
+
+def _flaws(raw: pa.Table) -> tuple[dict[str, int], dict[str, str]]:
+    has_client = raw["client"].is_valid()
+    kinds = {
+        "rejected": pc.invert(has_client),
+        "unreadable_requests": pc.and_(has_client, raw["is_half_read"]),
+        "unreadable_times": pc.and_(has_client, raw["event_time"].is_null()),
+    }
+    counts = {kind: count for kind, rows in kinds.items() if (count := pc.sum(rows).as_py())}
+    if "rejected" in counts:  # a header is no sign of a wrong format
+        kinds["rejected"] = pc.not_equal(raw["error"], HEADER_LINE)
+    firsts = {kind: pc.index(kinds[kind], True).as_py() for kind in counts}
+    return counts, {kind: _sample(raw, row) for kind, row in firsts.items() if row >= 0}
+
+
+def _sample(raw: pa.Table, row: int) -> str:
+    error = raw["error"][row].as_py()
+    return repr((raw["record"][row].as_py() or "")[:200]) + (f" ({error})" if error else "")

@@ -1,0 +1,70 @@
+"""Checks the tables against the commit log, and against Kafka. It changes nothing."""
+
+from dataclasses import dataclass
+
+from fraud_ip.errors import FraudIpError, UnavailableError
+from fraud_ip.infra.storage import Storage, open_storage
+from fraud_ip.query.audit import files, rows
+from fraud_ip.query.audit.reader import open_reader
+from fraud_ip.query.audit.tallies import take_tallies
+from fraud_ip.settings import Settings
+from fraud_ip.tables import coverage
+from fraud_ip.tables.layout import RAW, TABLES
+from fraud_ip.tables.log.commit_log import CommitLog
+from fraud_ip.tables.period import ALL_TIME, Period
+
+_TRIES = 3
+
+
+@dataclass(frozen=True)
+class Audit:
+    """`damage` is empty if all is well. `notes` say what was checked and what could not be."""
+
+    damage: list[str]
+    notes: list[str]
+
+
+def audit(settings: Settings, period: Period = ALL_TIME) -> Audit:
+    """Audit the newest commit, in the hours that overlap a period. A job may go on meanwhile."""
+    storage = open_storage(settings.output_path, settings.spark)
+    log = CommitLog(storage)
+    for _ in range(_TRIES):
+        snapshot = files.take_snapshot(storage, period)
+        try:
+            result = _audit(settings, storage, snapshot)
+            if not result.damage or not files.has_removed_files(log, snapshot.commit):
+                return result
+            finding = result.damage[0]
+        except UnavailableError as error:  # Spark refuses a file that went before it was listed
+            if not files.has_removed_files(log, snapshot.commit):
+                raise
+            finding = str(error)
+    raise FraudIpError(
+        f"the job may have moved files during each try, so this is not certain: {finding};"
+        " stop the job, and audit again"
+    )
+
+
+def _audit(settings: Settings, storage: Storage, snapshot: files.Snapshot) -> Audit:
+    state = snapshot.commit.state
+    damage = [*snapshot.damage, *files.check_counts(snapshot)]
+    notes = [*snapshot.notes, *(f"recorded gap: {gap}" for gap in state.gaps)]
+    if settings.requests_enabled and (runs := coverage.lacking(settings, storage, state)):
+        notes.append(coverage.describe(runs))
+    reader = open_reader(settings, storage)
+    tallies = take_tallies(reader, snapshot)
+    damage += rows.check(reader, snapshot, tallies)
+    if state.topics and settings.get("broker.list"):
+        from fraud_ip.query.audit import against_kafka  # it needs Spark
+
+        against_kafka.check(settings, storage, snapshot, tallies[RAW], damage, notes)
+    elif state.topics:
+        notes.append("not compared with Kafka, since broker.list is not set")
+    if snapshot.period != ALL_TIME:
+        read = (
+            f"{sum(t.rows for t in tallies[table].of_files)} rows in {table}" for table in TABLES
+        )
+        notes.append(f"read only the hours of the period: {', '.join(read)}")
+    stored = (f"{sum(days.values())} rows in {table}" for table, days in state.rows.items())
+    notes.append(f"commit {snapshot.commit.number} calls for {', '.join(stored) or 'no rows'}")
+    return Audit(damage, notes)

@@ -1,0 +1,133 @@
+"""The tables' files as of one commit, and what a listing alone can tell about them."""
+
+import posixpath
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from fraud_ip.errors import FraudIpError
+from fraud_ip.infra.storage import Storage
+from fraud_ip.tables import coverage, layout
+from fraud_ip.tables.layout import Partition
+from fraud_ip.tables.log.commit import REMOVING, Commit, Move
+from fraud_ip.tables.log.commit_log import CommitLog
+from fraud_ip.tables.log.lease import current_holder
+from fraud_ip.tables.period import ALL_TIME, Period
+
+_PUBLISH_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class TableFile:
+    partition: Partition
+    path: str
+    #: By its name; None if the name is not one of ours.
+    rows: int | None
+
+
+@dataclass
+class Snapshot:
+    """It has the whole days that overlap a period, since the commit log counts rows by day."""
+
+    commit: Commit
+    period: Period
+    #: The hours for which `requests` is known to lack rows.
+    uncovered: set[int]
+    files: list[TableFile] = field(default_factory=list)
+    damage: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def files_to_read(self, table: str) -> list[TableFile]:
+        own = (file for file in self.files if file.partition.table == table)
+        return [file for file in own if self.period.overlaps(file.partition)]
+
+
+def take_snapshot(storage: Storage, period: Period = ALL_TIME) -> Snapshot:
+    """The files of the newest commit, as they will be once it is published."""
+    log = CommitLog(storage)
+    commit = log.newest()
+    if commit is None:
+        raise FraudIpError(f"{storage.url()} has no commit log; is output.path right?")
+    snapshot = Snapshot(commit, period, coverage.uncovered_hours(storage, commit.state))
+    unpublished = _unpublished(storage, commit)
+    if unpublished:
+        snapshot.notes.append(f"commit {commit.number} waits for the next writer to publish it")
+    paths = dict(_listed(storage, commit, period)) | dict(_targets(unpublished, period))
+    staged = {move.target: move.source for move in unpublished}
+    newest = log.numbers()[-1]
+    deleted = set(commit.deletes)
+    for path, partition in sorted(paths.items()):
+        name = posixpath.basename(path)
+        is_later = commit.number < (layout.commit_of(name) or 0) <= newest
+        is_deleted = path in deleted or posixpath.dirname(path) in deleted
+        if not is_later and not is_deleted and path.startswith(commit.state.folder(partition)):
+            snapshot.files.append(
+                TableFile(partition, staged.get(path, path), layout.rows_in(name))
+            )
+    snapshot.damage += _missing(log, commit, set(paths), period)
+    return snapshot
+
+
+def has_removed_files(log: CommitLog, since: Commit) -> bool:
+    """Whether upkeep may have changed files after a commit."""
+    later = [number for number in log.numbers() if number > since.number]
+    try:
+        was_pruned = bool(later) and later[0] > since.number + 1
+        return was_pruned or any(log.read(number).kind in REMOVING for number in later)
+    except FileNotFoundError:
+        return True
+
+
+def check_counts(snapshot: Snapshot) -> Iterator[str]:
+    """Compare the rows that the files' names promise with the commit log's, day by day."""
+    found: Counter[tuple[str, str]] = Counter()
+    for file in snapshot.files:
+        found[file.partition.table, file.partition.dt] += file.rows or 0
+        if file.rows is None:
+            yield f"stray file: no commit wrote {file.path}"
+    rows = snapshot.commit.state.rows
+    wanted = Counter({(table, dt): n for table, days in rows.items() for dt, n in days.items()})
+    for table, dt in sorted({*found, *wanted}):
+        have, want = found[table, dt], wanted[table, dt]
+        if have != want and snapshot.period.overlaps_day(dt):
+            kind = "missing rows" if have < want else "extra rows"
+            yield f"{kind}: {table}/dt={dt} has files for {have} rows, but {want} were committed"
+
+
+def _listed(storage: Storage, commit: Commit, period: Period) -> Iterator[tuple[str, Partition]]:
+    for table in layout.TABLES:
+        for partition in layout.partitions(storage, table, period.overlaps_day):
+            folder = commit.state.folder(partition)
+            for entry in layout.data_files(storage, folder):
+                yield f"{folder}/{entry.name}", partition
+
+
+def _targets(moves: Iterable[Move], period: Period) -> Iterator[tuple[str, Partition]]:
+    for move in moves:
+        if (partition := layout.partition_of(move.target)) and period.overlaps_day(partition.dt):
+            yield move.target, partition
+
+
+def _unpublished(storage: Storage, commit: Commit) -> list[Move]:
+    """The commit's moves that are still to be made, after giving a live writer time for them."""
+    deadline = time.monotonic() + _PUBLISH_SECONDS
+    while moves := [move for move in commit.moves if storage.stat(move.source)]:
+        holder = current_holder(storage)
+        if not (holder and holder.is_alive(time.time())) or time.monotonic() > deadline:
+            break
+        time.sleep(0.2)
+    return moves
+
+
+def _missing(log: CommitLog, newest: Commit, present: set[str], period: Period) -> Iterator[str]:
+    """Name the missing files, as far back as the log goes and no upkeep has intervened."""
+    commit = newest
+    while commit.kind not in REMOVING:
+        for path, _ in _targets(commit.moves, period):
+            if path not in present:
+                yield f"missing file: {path} of commit {commit.number}"
+        try:
+            commit = log.read(commit.number - 1)
+        except FileNotFoundError:
+            return

@@ -1,0 +1,63 @@
+"""The query behind a timeline. The engine counts, so at most some thousand rows arrive."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
+
+from fraud_ip.query.conditions import EVERY_ROW, Where
+from fraud_ip.query.engine import Engine
+from fraud_ip.query.figures import timeline
+from fraud_ip.query.figures.timeline import HOUR, MINUTE, Count, Timeline
+from fraud_ip.tables import layout
+from fraud_ip.tables.period import Period
+
+_MOST_COUNTS = 11_000
+_SECONDS = "unix_micros(`time`) DIV 1000000"
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """Some rows of `iprecords` or `requests`. `is_offending` is SQL on such a row."""
+
+    engine: Engine
+    table: str
+    where: Where = EVERY_ROW
+    is_offending: str = "false"
+
+    def over_time(self, period: Period) -> tuple[list[Count], Timeline | None]:
+        return over_time(period, self._counts)
+
+    def _counts(self, period: Period, step: int) -> list[Count]:
+        error = "error" if self.table == layout.RAW else "CAST(NULL AS STRING)"
+        sql = f"""SELECT min(`second`) AS `first`, max(`second`) AS `last`, error,
+          count(*) AS records, count(CASE WHEN is_fraud THEN 1 END) AS fraud,
+          count(CASE WHEN is_offending AND NOT is_fraud THEN 1 END) AS offending
+        FROM (
+          SELECT {_SECONDS} AS `second`, {error} AS error, is_fraud,
+            {self.is_offending} AS is_offending
+          FROM {self.engine.source(self.table, period)} WHERE {self.where.sql}
+        ) AS chosen GROUP BY `second` DIV {step}, error"""
+        rows = self.engine.table(sql, period, self.where.values)
+        return [Count(**row) for row in rows.to_pylist()]
+
+
+def over_time(
+    period: Period, count: Callable[[Period, int], list[Count]]
+) -> tuple[list[Count], Timeline | None]:
+    """The counts of all rows and their chart, for which a second look may be needed."""
+    length = period.until - period.since if period.since and period.until else timedelta.max
+    grain = next((s for s in (1, MINUTE) if length.total_seconds() <= s * _MOST_COUNTS), HOUR)
+    if not (counts := count(period, grain)):
+        return [], None
+    charted = timeline.without_strays(counts)
+    if (step := timeline.step_for(*timeline.span(charted))) < grain:
+        charted = count(narrowed(period, charted), step) or charted
+    return counts, Timeline.of(charted, step)
+
+
+def narrowed(period: Period, counts: Sequence[Count]) -> Period:
+    """The part of the period that some counts span."""
+    first, last = timeline.span(counts)
+    return period.within(
+        Period(*(datetime.fromtimestamp(s, timezone.utc) for s in (first, last + 1)))
+    )

@@ -1,0 +1,1 @@
+"""The answers that show today's decision beside the stored rows."""

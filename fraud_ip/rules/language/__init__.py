@@ -1,0 +1,1 @@
+"""The rules file's YAML, a module for each of its parts."""

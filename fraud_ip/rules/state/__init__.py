@@ -1,0 +1,1 @@
+"""What the rules remember between batches, and how that is stored."""

@@ -1,0 +1,1 @@
+"""Telling a shorter copy of a scanned file, by comparing its lines with the stored rows."""

@@ -1,0 +1,124 @@
+"""Compares a file with the stored lines in this process, a table file at a time."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fraud_ip.parsing.parser import LogParser
+from fraud_ip.sources.files.content import holes
+from fraud_ip.sources.files.content.runs import Content, split_lines
+from fraud_ip.sources.files.copies.first_lines import FirstLine
+from fraud_ip.sources.files.copies.stored_lines import FIRST_LINES, StoredLines
+from fraud_ip.sources.files.lines import NO_HOUR, own_hours
+from fraud_ip.tables import stored_rows
+from fraud_ip.tables.filing import HOUR
+from fraud_ip.tables.layout import RAW
+from fraud_ip.tables.log.writer import Committer
+
+
+@dataclass(frozen=True)
+class _Index:
+    """What one table file holds of scanned files: by source, the line numbers and first lines."""
+
+    spans: dict[str, range]
+    first_lines: list[FirstLine]
+
+
+class LocalLines(StoredLines[Content]):
+    def __init__(self, writer: Committer, parser: LogParser) -> None:
+        super().__init__(writer, parser)
+        self._indexes: dict[str, _Index] = {}  # a table file never changes
+
+    def compare(self, source_id: str, content: Content) -> int | None:
+        first, unknown = 1, 0
+        expired = self._writer.state.expired.get(RAW, 0)
+        for run, *_ in content.runs():
+            lines = split_lines(run)
+            hours = own_hours(self._parser, lines, self._writer.clock())
+            missing = np.ones(len(lines), bool)
+            for numbers, stored in self._search(source_id, first, hours, missing):
+                cut = 0 if run.endswith(b"\n") else first + len(lines) - 1
+                unsure = _unsure_lines(lines.take(numbers - first), stored, numbers == cut)
+                if unsure is None:
+                    return None
+                unknown += unsure
+                missing[numbers - first] = False
+            if (missing & ((hours + 1) * 3600 > expired)).any():
+                return None  # it would be in its hour
+            first, unknown = first + len(lines), unknown + int(missing.sum())
+        return unknown
+
+    def _first_lines(self, paths: Iterable[str]) -> Iterator[FirstLine]:
+        return (line for path in paths for line in self._index(path).first_lines)
+
+    def _search(
+        self, source_id: str, first: int, hours: NDArray[np.int64], missing: NDArray[np.bool_]
+    ) -> Iterator[tuple[NDArray[np.int64], pa.BinaryArray]]:
+        """Numbers and texts of a source's lines from `first` on, while any is `missing`."""
+        end = first + len(hours)
+        number = pc.field("source_offset")
+        is_wanted = (pc.field("source_id") == source_id) & (number >= first) & (number < end)
+        scanned_in: set[int] = set()  # a line without a time is filed under the time of its scan
+        searched = set()
+
+        def files() -> Iterator[str]:
+            yield from self._files_of(set(np.unique(hours).tolist()) - {NO_HOUR})
+            yield from self._files_of(set(scanned_in))
+            yield from self._newest_files()
+
+        for path in files():
+            span = self._index(path).spans.get(source_id)
+            if span and span.start < end and first < span.stop and path not in searched:
+                searched.add(path)
+                for part in self._parts(path):
+                    rows = part.filter(is_wanted)
+                    times = pc.unique(rows["received_at"]).cast(pa.int64()).to_pylist()
+                    scanned_in.update(time // HOUR for time in times)
+                    yield rows["source_offset"].to_numpy(), _texts(rows)
+            if not missing.any():
+                return
+
+    def _index(self, path: str) -> _Index:
+        if path not in self._indexes:
+            index = _Index({}, [])
+            for part in self._parts(path):
+                ends = [("source_offset", "min"), ("source_offset", "max")]
+                for row in part.group_by("source_id").aggregate(ends).to_pylist():
+                    if (source_id := row["source_id"]) in self._writer.state.files:
+                        span = range(row["source_offset_min"], row["source_offset_max"] + 1)
+                        was = index.spans.get(source_id, span)
+                        index.spans[source_id] = range(
+                            min(was.start, span.start), max(was.stop, span.stop)
+                        )
+                rows = part.filter(pc.field("source_offset") <= FIRST_LINES)
+                texts = map(holes.removed, _texts(rows).to_pylist())
+                origins = rows["source_id"].to_pylist(), rows["source_offset"].to_pylist()
+                index.first_lines.extend(map(FirstLine, *origins, texts))
+            self._indexes[path] = index
+        return self._indexes[path]
+
+    def _parts(self, path: str) -> Iterator[pa.Table]:
+        return stored_rows.read(self._writer.storage, RAW, [path])
+
+
+def _texts(rows: pa.Table) -> pa.BinaryArray:
+    return stored_rows.messages(rows).fill_null(b"").combine_chunks()
+
+
+def _unsure_lines(
+    lines: pa.BinaryArray, stored: pa.BinaryArray, is_cut: NDArray[np.bool_]
+) -> int | None:
+    """None if the lines differ; else how many were stored half written, and may be the same."""
+    unsure = 0
+    for row in np.flatnonzero(pc.not_equal(lines, stored).to_numpy(zero_copy_only=False)):
+        line, was = lines[row].as_py(), holes.removed(stored[row].as_py())
+        if line == was or (is_cut[row] and was.startswith(line)):
+            continue
+        if not (was and line.startswith(was)):
+            return None
+        unsure += 1
+    return unsure

@@ -1,0 +1,108 @@
+"""Compares a file's lines with those that `iprecords` holds of a scanned file.
+
+A position's CRC covers all that was read, and so says nothing about a shorter file. The rows do.
+They are looked for in the hours that the file's own lines would be filed under.
+"""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Generic, TypeVar
+
+import pyarrow as pa
+
+from fraud_ip.parsing.parser import LogParser
+from fraud_ip.sources.files.content import holes
+from fraud_ip.sources.files.content.runs import split_lines
+from fraud_ip.sources.files.copies.first_lines import FirstLine, FirstLines
+from fraud_ip.sources.files.lines import NO_HOUR, own_hours
+from fraud_ip.tables import layout, stored_rows
+from fraud_ip.tables.layout import RAW, Partition
+from fraud_ip.tables.log.writer import Committer
+
+C = TypeVar("C")
+
+#: Enough to get past a header, which has no time to tell its partition.
+FIRST_LINES = 16
+#: How many of the newest files are searched for rows whose hour is unknown.
+_MOST_GUESSED_FILES = 200
+_MOST_NOTED = 4096
+
+
+class StoredLines(ABC, Generic[C]):
+    """For files whose content is a `C`. It must be told of each source that gains lines."""
+
+    def __init__(self, writer: Committer, parser: LogParser) -> None:
+        self._writer, self._parser = writer, parser
+        #: By hour, and under NO_HOUR those that are searched if the hour is unknown.
+        self._firsts: dict[int, FirstLines] = defaultdict(FirstLines)
+        self._read_hours: set[int] = set()
+        self._noted: list[FirstLine] = []
+
+    @abstractmethod
+    def compare(self, source_id: str, content: C) -> int | None:
+        """None if a line differs from the source's; else how many could not be compared."""
+
+    @abstractmethod
+    def _first_lines(self, paths: Iterable[str]) -> Iterable[FirstLine]:
+        """The rows of these table files whose number is FIRST_LINES or less, without holes."""
+
+    def note(self, source_id: str, counted: int, head: bytes) -> None:
+        """A file that starts so adds its lines after those counted. No hour is read twice."""
+        numbered = enumerate(_lines_in(head).to_pylist(), 1)
+        self._noted += [FirstLine(source_id, n, text) for n, text in numbered if n > counted]
+        if len(self._noted) > _MOST_NOTED:
+            self._file_noted()
+
+    def sources_starting_like(self, head: bytes) -> set[str]:
+        """The sources that have one of these first lines, under the same number."""
+        self._file_noted()
+        lines = _lines_in(head)
+        cut = 0 if head.endswith(b"\n") or head.count(b"\n") >= FIRST_LINES else len(lines)
+        hours = set(own_hours(self._parser, lines, self._writer.clock()).tolist()) - {NO_HOUR}
+        return {
+            source_id
+            for firsts in map(self._firsts_in, hours or {NO_HOUR})
+            for number, text in enumerate(lines.to_pylist(), 1)
+            for source_id in firsts.sources(number, text, is_cut=number == cut)
+        }
+
+    def _firsts_in(self, hour: int) -> FirstLines:
+        if hour not in self._read_hours:
+            paths = self._newest_files() if hour == NO_HOUR else self._files_of({hour})
+            for line in self._first_lines(paths):
+                self._firsts[hour].add(line)
+            self._read_hours.add(hour)
+        return self._firsts[hour]
+
+    def _file_noted(self) -> None:
+        if not self._noted:
+            return
+        now, texts = (
+            self._writer.clock(),
+            pa.array((each.text for each in self._noted), pa.binary()),
+        )
+        for line, hour in zip(
+            self._noted, own_hours(self._parser, texts, now).tolist(), strict=True
+        ):
+            self._firsts[int(now // 3600) if hour == NO_HOUR else hour].add(line)
+            self._firsts[NO_HOUR].add(line)
+        self._noted = []
+
+    def _files_of(self, hours: set[int]) -> Iterator[str]:
+        return self._files(Partition.at(RAW, hour * 3600) for hour in sorted(hours))
+
+    def _newest_files(self) -> Iterator[str]:
+        compacting = map(Partition.parse, self._writer.state.replacements)
+        partitions = {*layout.partitions(self._writer.storage, RAW), *compacting}
+        newest = sorted((each for each in partitions if each.table == RAW), reverse=True)
+        return itertools.islice(self._files(newest), _MOST_GUESSED_FILES)
+
+    def _files(self, partitions: Iterable[Partition]) -> Iterator[str]:
+        for partition in partitions:
+            yield from stored_rows.files_of(self._writer.storage, self._writer.state, partition)
+
+
+def _lines_in(head: bytes) -> pa.BinaryArray:
+    return split_lines(holes.removed(head))[:FIRST_LINES]

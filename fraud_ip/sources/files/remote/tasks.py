@@ -1,0 +1,186 @@
+"""What the Python workers do with the pieces of files."""
+
+import contextlib
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from fraud_ip.base import compression
+from fraud_ip.errors import FraudIpError
+from fraud_ip.parsing.headers import last_header
+from fraud_ip.parsing.parser import LogParser
+from fraud_ip.pipeline.tasks import ShippedBatch, freeze_heap
+from fraud_ip.sources.files.content.last_line import Ending
+from fraud_ip.sources.files.content.runs import (
+    Completed,
+    Extent,
+    Run,
+    completed_line,
+    count_lines,
+    extents,
+    read_runs,
+    split_lines,
+)
+from fraud_ip.sources.files.content.stream import DamagedLogError
+from fraud_ip.sources.files.identity import HEAD_BYTES, Fingerprint
+from fraud_ip.sources.files.lines import Lines, own_hours
+from fraud_ip.sources.files.remote.pieces import Piece, StoredBytes, changed, numbered_chunks
+
+#: What is read to find a place to cut a file. The first piece must hold the file's whole head.
+WINDOW_BYTES = 4 * HEAD_BYTES
+ANSWERS_SCHEMA = "number int, answer binary"
+LINES_SCHEMA = "source_offset bigint, line binary, hour bigint, is_cut boolean"
+
+
+class Survey(NamedTuple):
+    """What a piece holds, as if it were a whole file."""
+
+    start: Fingerprint
+    is_plain: bool
+    lines: int
+    #: Up to the end of its last line; and its size, with a hole or a cut line that may follow.
+    extent: Extent
+    size: int
+    header: str | None
+    #: Why no more could be read.
+    error: FraudIpError | None
+    #: Whether its last line may be cut short; and how that ends, if it is left for a later scan.
+    is_cut: bool = False
+    left: Ending | None = None
+
+
+class Part(NamedTuple):
+    """A surveyed piece, in its place in the file."""
+
+    piece: Piece
+    survey: Survey
+    #: The lines, the extent and the last W3C header of the pieces before it.
+    lines_before: int
+    before: Extent
+    header: str
+
+    def runs(self, stored: StoredBytes) -> Iterator[tuple[Run, int, str]]:
+        """The lines that were surveyed, with the number of the first and the header above it."""
+        number, header, reached = self.lines_before + 1, self.header, Extent()
+        with contextlib.suppress(FraudIpError):  # the survey has met it too, or the extent tells
+            for run in read_runs(self.piece.open(stored), self.piece.url, self.piece.quiet):
+                yield run, number, header
+                number, header = number + count_lines(run.data), last_header(run.data) or header
+                reached = run.extent
+        if reached != self.survey.extent:
+            raise changed(self.piece.url)
+
+
+def find_cut(piece: Piece, stored: StoredBytes) -> int | None:
+    """Where in a window the file can be cut. In its first one: 0, unless it is packed."""
+    window = b"".join(iter(lambda: stored.read(WINDOW_BYTES), b""))
+    if piece.start == 0:
+        return None if compression.format_of(window) else 0
+    end = window.rfind(b"\n") + 1
+    return piece.start + end if end > 2 * HEAD_BYTES and b"\0" not in window else None
+
+
+def survey(piece: Piece, stored: StoredBytes) -> Survey:
+    found = Survey(Fingerprint(0, b""), False, 0, Extent(), 0, None, None)
+    try:
+        file = piece.open(stored)
+        head = b"" if piece.start else file.first_bytes(HEAD_BYTES)
+    except FraudIpError as error:
+        return found._replace(error=error)
+    left: list[Ending] = []
+    try:
+        for data, extent, _, is_cut in read_runs(file, piece.url, piece.quiet, leave=left.append):
+            lines, header = found.lines + count_lines(data), last_header(data) or found.header
+            found = found._replace(lines=lines, extent=extent, header=header, is_cut=is_cut)
+    except FraudIpError as error:
+        found = found._replace(error=error)
+    start, found = Fingerprint(file.hole, head), found._replace(left=next(iter(left), None))
+    return found._replace(start=start, is_plain=file.is_plain, size=file.content_bytes_read)
+
+
+def measure(piece: Piece, stored: StoredBytes, before: Extent, sizes: list[int]) -> list[Extent]:
+    return extents(piece.open(stored), sizes, before)
+
+
+def completed(piece: Piece, stored: StoredBytes, size: int) -> Completed | None:
+    with contextlib.suppress(DamagedLogError):  # the survey has met it too
+        return completed_line(piece.open(stored), piece.url, piece.quiet, size)
+    return None
+
+
+@dataclass(frozen=True)
+class AskingTask:
+    """The function for `mapInArrow` that gives the driver a small answer for each piece."""
+
+    function: Callable[..., object]
+    #: Each a piece, and what else the function takes.
+    questions: Sequence[tuple[Any, ...]]
+
+    def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for number, chunks in numbered_chunks(batches):
+            piece, *more = self.questions[number]
+            try:
+                answer = self.function(piece, StoredBytes(piece.url, chunks), *more)
+            except FraudIpError as error:
+                answer = error
+            numbers = pa.array([number], pa.int32())
+            yield pa.record_batch({"number": numbers, "answer": [pickle.dumps(answer)]})
+        freeze_heap()
+
+
+@dataclass(frozen=True)
+class LinesTask:
+    """The function for `mapInArrow` that gives a file's lines, to be compared with stored ones."""
+
+    parts: Sequence[Part]
+    parser: LogParser
+    now: float
+
+    def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for number, chunks in numbered_chunks(batches):
+            part = self.parts[number]
+            for (data, *_), first, _ in part.runs(StoredBytes(part.piece.url, chunks)):
+                lines = split_lines(data)
+                is_cut = np.zeros(len(lines), bool)
+                is_cut[-1] = not data.endswith(b"\n")
+                yield pa.record_batch(
+                    {
+                        "source_offset": np.arange(len(lines)) + first,
+                        "line": lines,
+                        "hour": own_hours(self.parser, lines, self.now),
+                        "is_cut": is_cut,
+                    }
+                )
+
+
+class NewLines(NamedTuple):
+    """The lines of a part whose number is above `counted`."""
+
+    part: Part
+    source_id: str
+    name: str
+    counted: int
+    modified: float
+
+
+@dataclass(frozen=True)
+class StagingTask:
+    """The function for `mapInArrow` that detects and encodes."""
+
+    work: Sequence[NewLines]
+    batch: ShippedBatch
+    received_at: int
+
+    def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        return self.batch.stage(self._messages(batches))
+
+    def _messages(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for number, chunks in numbered_chunks(batches):
+            part, source_id, name, counted, modified = self.work[number]
+            for run, first, header in part.runs(StoredBytes(part.piece.url, chunks)):
+                lines = Lines(source_id, name, run.data, first, header, modified, run.is_cut)
+                yield from lines.messages(self.received_at, counted)

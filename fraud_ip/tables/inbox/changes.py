@@ -1,0 +1,150 @@
+"""The changes that the inbox carries. Each is checked against the tables as the writer finds them.
+
+A change's files are staged by its sender. `extra` is what else its commit has to do.
+"""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from fraud_ip.errors import FraudIpError
+from fraud_ip.tables import coverage, layout, parquet, stored_rows
+from fraud_ip.tables.layout import OVERRIDES, RAW, REQUESTS, Partition
+from fraud_ip.tables.log import layered
+from fraud_ip.tables.log.commit import Counts, FilePosition, Move, State
+from fraud_ip.tables.log.writer import StagedFile, Writer, with_rows
+from fraud_ip.tables.overrides import Override
+
+OVERTAKEN = "another scan has added lines meanwhile; scan again"
+
+
+class RefusedError(FraudIpError):
+    """A change is left out whole."""
+
+
+class ConflictError(RefusedError):
+    """The tables are no longer those that it was made for, so it can be made again."""
+
+
+class Extra(NamedTuple):
+    moves: Sequence[Move] = ()
+    deletes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class ScannedLines:
+    """New lines of a file. Its sender has judged them, with windows of its own."""
+
+    #: The `scan_digest` of the state that it follows.
+    basis: str
+    positions: Mapping[str, FilePosition]
+    files: Sequence[StagedFile]
+    counts: Counts
+    windows: str | None
+    moves: Sequence[Move]
+    deletes: Sequence[str]
+    versions: Mapping[str, str]
+    #: The hours in which it adds raw rows that `requests` may lack.
+    uncovered: Sequence[int]
+
+    def commit(self, writer: Writer, extra: Extra) -> None:
+        state = writer.state
+        if scan_digest(state) != self.basis:
+            raise ConflictError(OVERTAKEN)
+        files = layered.updated(state.files, self.positions)
+        state = replace(state, files=files, scan_windows=self.windows)
+        writer.add_rows(
+            "scan",
+            coverage.with_coverage(writer.storage, state, self.uncovered),
+            self.files,
+            self.counts,
+            moves=[*self.moves, *extra.moves],
+            deletes=[*self.deletes, *extra.deletes],
+            versions=self.versions,
+        )
+
+
+class RebuiltHour(NamedTuple):
+    #: Of `requests`, and the files there that are replaced.
+    partition: Partition
+    replaced: Sequence[str]
+    #: The raw rows that it was derived from.
+    lines: int
+
+
+@dataclass(frozen=True)
+class RebuiltHours:
+    """Hours of `requests`, derived again. Rows that were added to them since then stay."""
+
+    hours: Sequence[RebuiltHour]
+    files: Sequence[StagedFile]
+
+    def commit(self, writer: Writer, extra: Extra) -> None:
+        storage, state, number = writer.storage, writer.state, writer.next_number
+        filled = {file.partition for file in self.files}
+        covered, emptied = [], []
+        for partition, replaced, lines in self.hours:
+            present = set(stored_rows.files_of(storage, state, partition))
+            if state.folder(partition) != partition.home or not present.issuperset(replaced):
+                raise ConflictError(f"{partition.home} was compacted or expired meanwhile")
+            newer = present.difference(replaced)
+            raw = stored_rows.files_of(storage, state, partition._replace(table=RAW))
+            if newer or layout.rows_in_all(raw) == lines:  # else the job writes no requests
+                covered.append(partition.hour)
+            if replaced and not newer and partition not in filled:
+                emptied.append(partition)
+        changes = [(hour.partition, -layout.rows_in_all(hour.replaced)) for hour in self.hours]
+        changes += [(file.partition, file.rows) for file in self.files]
+        state = coverage.with_coverage(storage, state, gained=covered)
+        names = (f"{f.partition.home}/{layout.file_name(number, f.rows)}" for f in self.files)
+        writer.commit(
+            "rebuild",
+            replace(state, rows=with_rows(state.rows, changes)),
+            moves=[*map(Move, (file.path for file in self.files), names), *extra.moves],
+            deletes=[*(path for hour in self.hours for path in hour.replaced), *extra.deletes],
+            placed=filled,
+            dropped=emptied,
+        )
+
+
+Change = Override | ScannedLines | RebuiltHours
+
+
+def commit_change(writer: Writer, change: Change, extra: Extra) -> None:
+    if not isinstance(change, Override):
+        change.commit(writer, extra)
+        return
+    row = change.row(writer.clock(), writer.next_number)
+    file = StagedFile(f"{writer.new_staging()}/row", Partition.at(OVERRIDES, change.event_time), 1)
+    writer.storage.write(file.path, parquet.encode([row]).to_pybytes())
+    writer.add_rows("override", writer.state, [file], Counts(), **extra._asdict())
+
+
+def scan_digest(state: State) -> str:
+    """Changes with every commit of a scan. Before they were counted, it was of every position."""
+    if state.scans:
+        return str(state.scans)
+    positions = sorted((source, at.size, at.crc) for source, at in state.files.items())
+    return hashlib.sha256(ascii((positions, state.scan_windows)).encode()).hexdigest()
+
+
+def is_sound(change: Change, folder: str) -> bool:
+    """Whether it moves only files of its own folder, and touches only what its kind may."""
+    if isinstance(change, Override):
+        return (change.action == "undo") == bool(change.undoes)
+    sources = [file.path for file in change.files]
+    others: Sequence[str]
+    if isinstance(change, ScannedLines):
+        sources += [move.source for move in change.moves]
+        others = [*change.deletes, *(move.target for move in change.moves)]
+        places: tuple[str, ...] = (f"{layout.SCAN_STATE}/", f"{layout.OUTBOX}/")
+    else:
+        others, places = [path for hour in change.hours for path in hour.replaced], (REQUESTS,)
+    homes = [file.partition.home for file in change.files]
+    return (
+        all(source.startswith(f"{folder}/") for source in sources)
+        and all(path.startswith(places) for path in others)
+        and all(file.partition.table in layout.TABLES for file in change.files)
+        and not any(".." in path for path in (*sources, *others, *homes))
+    )

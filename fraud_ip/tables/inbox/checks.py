@@ -1,0 +1,100 @@
+"""Whether a change's values are those of a real sender.
+
+A wrong one that got into a commit would stop every later writer, or every reader of the table.
+"""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from ipaddress import ip_network
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+import pyarrow as pa
+
+from fraud_ip.addresses.clients import canonical
+from fraud_ip.tables import layout
+from fraud_ip.tables.inbox.changes import Change, RebuiltHours, ScannedLines
+from fraud_ip.tables.layout import OUTBOX, OVERRIDES, REQUESTS, SCAN_STATE, Partition
+from fraud_ip.tables.overrides import EVERYONE, WIDEST, Override
+
+_FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_297_199  # the years 1 to 9999
+_NAME = r"[ -.0-~]{1,200}"  # not only ours, since a scan deletes any stray file among its windows
+_WINDOWS = re.compile(f"{SCAN_STATE}/{_NAME}", re.ASCII)
+_ALERTS = re.compile(rf"{OUTBOX}/\d{{1,19}}-[a-z]{{1,20}}/dt=[\d-]{{10}}/hr=\d\d/{_NAME}", re.ASCII)
+_hints = functools.cache(get_type_hints)
+
+
+def check(change: Change) -> None:
+    """Raises ValueError."""
+    _check_type(change, type(change), "the change")
+    if isinstance(change, Override):
+        _check_override(change)
+        return
+    sources = [file.path for file in change.files]
+    for file in change.files:
+        _expect(file.rows >= 0 and _is_hour(file.partition), "files")
+    tables = {file.partition.table for file in change.files}
+    if isinstance(change, RebuiltHours):
+        hours = [hour.partition for hour in change.hours]
+        _expect(all(map(_is_hour, hours)) and len(set(hours)) == len(hours), "hours")
+        _expect(tables | {hour.table for hour in hours} <= {REQUESTS}, "table")
+    else:
+        _expect(OVERRIDES not in tables, "table")
+        _check_scan(change)
+        sources += [move.source for move in change.moves]
+    _expect(len(set(sources)) == len(sources), "files")
+
+
+def _check_override(change: Override) -> None:
+    for name, value in vars(change).items():
+        _expect(not isinstance(value, int | float) or 0 <= value <= _LAST_SECOND, name)
+    _expect(change.path is None or change.client == EVERYONE, "path")
+    if change.client == EVERYONE:
+        _expect(change.action in ("challenge", "undo"), "client")
+    elif "/" in change.client:
+        network = ip_network(change.client)
+        is_narrow = network.prefixlen >= WIDEST["block"][network.version]
+        is_plain = re.fullmatch(r"[\da-f.:]+/\d+", change.client)
+        _expect(is_plain and (is_narrow or change.action != "block"), "client")
+    else:
+        _expect(canonical(pa.array([change.client]))[0].as_py() == change.client, "client")
+
+
+def _check_scan(change: ScannedLines) -> None:
+    targets = [move.target for move in change.moves if not _ALERTS.fullmatch(move.target)]
+    windows = [] if change.windows is None else [change.windows]
+    _expect(all(map(_WINDOWS.fullmatch, (*targets, *change.deletes, *windows))), "path")
+    _expect(all(_FIRST_SECOND <= hour * 3600 <= _LAST_SECOND for hour in change.uncovered), "hours")
+
+
+def _is_hour(partition: Partition) -> bool:
+    return partition.table in layout.TABLES and (
+        Partition.at(partition.table, partition.end - 1) == partition
+    )
+
+
+def _check_type(value: Any, hint: Any, name: str) -> None:
+    kind, parts = get_origin(hint) or hint, get_args(hint)
+    if kind in (Union, UnionType):  # something, or None
+        if value is not None:
+            _check_type(value, parts[0], name)
+    elif kind is Literal:
+        _expect(value in parts, name)
+    elif kind in (Sequence, Mapping):
+        _expect(isinstance(value, dict if kind is Mapping else list), name)
+        for item in value.values() if kind is Mapping else value:
+            _check_type(item, parts[-1], name)
+    elif dataclasses.is_dataclass(kind) or issubclass(kind, tuple):
+        for field, own in _hints(kind).items():
+            _check_type(getattr(value, field), own, field)
+    elif kind in (int, float):
+        _expect(type(value) in (int, kind) and abs(value) < 2**63, name)
+    else:
+        _expect(type(value) is kind, name)
+
+
+def _expect(holds: object, name: str) -> None:
+    if not holds:
+        raise ValueError(f"bad value for {name}")
