@@ -1,17 +1,27 @@
 """Reads a log as lines from a saved position, and knows the position that it has reached."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from fraud_ip.sources.files.content import holes
 from fraud_ip.sources.files.content.last_line import FEWEST_FIELDS, Ending, ending_of
 from fraud_ip.sources.files.content.stream import LogStream
 from fraud_ip.sources.files.content.view import FileView
-from fraud_ip.sources.files.identity import HEAD_BYTES, Fingerprint, LogFile
+from fraud_ip.sources.files.identity import (
+    DIGEST_LENGTH,
+    HEAD_BYTES,
+    Bookmark,
+    Extent,
+    Fingerprint,
+    Known,
+    LogFile,
+    Match,
+)
+from fraud_ip.tables.log.commit import FilePosition
 
-from .positions import Position, Positions, digest
-from .recognition import saved_positions, start_digests, window_before
+from .positions import Position, Positions, digest, start_digests
+from .upgrade import upgrade
 
 _CHUNK = 1024 * 1024
 
@@ -32,13 +42,15 @@ class Cursor:
         self._recent = b""  # the last bytes read
         self._open_line = b""
         self._sent_unended: str | None = None
-        self._read = self._offset = self._lines = 0
+        self._read = self._whole = Extent()  # of all that was read, and of its whole lines
+        self._lines = 0
         self.id: int | None = None
 
-    def resume(self, position: Position, head: bytes, tail: bytes) -> None:
-        """Go on from a position, at which the stream stands."""
-        self._head, self._tail, self._recent = head, tail, tail
-        self._read = self._offset = position.offset
+    def resume(self, position: Position, head: bytes) -> None:
+        """Go on from a position that the stream has, and which is still at its start."""
+        self._head = head[: position.offset]
+        self._tail = self._recent = self._stream.bytes_before(position.offset, HEAD_BYTES)
+        self._read = self._whole = Extent(position.offset, position.crc or 0)
         self._lines, self._sent_unended, self.id = position.lines, position.unended, position.id
 
     def whole_lines(self) -> list[Line] | None:
@@ -50,9 +62,9 @@ class Cursor:
         self._head += chunk[: HEAD_BYTES - len(self._head)]
         if end:
             self._tail = (self._recent + chunk[max(end - HEAD_BYTES, 0) : end])[-HEAD_BYTES:]
-            self._offset = self._read + end
+            self._read = self._whole = self._read.after(memoryview(chunk)[:end])
         self._recent = (self._recent + chunk[-HEAD_BYTES:])[-HEAD_BYTES:]
-        self._read += len(chunk)
+        self._read = self._read.after(memoryview(chunk)[end:])
 
         whole = holes.removed(self._open_line + chunk[:end]).split(b"\n")[:-1] if end else []
         rest = chunk[end:] if end else self._open_line + chunk
@@ -84,9 +96,12 @@ class Cursor:
 
     def position(self) -> Position:
         """The position after all lines given so far."""
-        start = start_digests(Fingerprint(self._stream.hole, self._head), self._offset)
-        tail = digest(self._tail)
-        return Position(*start, tail, self._offset, self._lines, self._sent_unended, self.id)
+        size, crc = self._whole.size, self._whole.crc
+        start = start_digests(Fingerprint(self._stream.hole, self._head), size)
+        return Position(*start, "", size, self._lines, self._sent_unended, self.id, crc)
+
+    def bookmark(self) -> Bookmark:
+        return Bookmark(self._whole, self._tail)
 
     def _digest(self, line: bytes) -> str:
         return digest(line[: self._keep - 1])
@@ -99,19 +114,33 @@ class Place:
     cursor: Cursor
     #: It starts like a known log and ends before that log's position, as an earlier copy does.
     is_earlier_copy: bool
+    #: The positions of the logs that start as it does.
+    alike: Sequence[Position]
 
 
 def locate(
-    file: io.FileIO, name: str, positions: Positions, longest: int, later_holes: Iterable[int] = ()
+    file: io.FileIO,
+    name: str,
+    positions: Positions,
+    longest: int,
+    later_holes: Iterable[int] = (),
+    bookmark: Bookmark | None = None,
 ) -> Place:
     """A cursor at the furthest saved position that fits the file's content, or at its start."""
-    log, is_earlier_copy = LogFile(FileView(file), name), False
-    for position in saved_positions(log, positions, later_holes):
-        stream = log.from_start()
-        tail = window_before(stream, position.offset)
-        if digest(tail) == position.tail:
-            cursor = Cursor(stream, longest)
-            cursor.resume(position, log.start.head[: position.offset], tail)
-            return Place(cursor, is_earlier_copy)
-        is_earlier_copy |= len(tail) < min(position.offset, HEAD_BYTES) and not stream.read(1)
-    return Place(Cursor(log.from_start(), longest), is_earlier_copy)
+    log = LogFile(FileView(file), name, bookmark)
+    upgrade(log, positions, later_holes)
+    start = log.start
+    saved = {start.source_id(str(each.id)): each for each in positions.starting_like(start)}
+    known = Known({key: _as_known(each) for key, each in saved.items()})
+    match, cursor = Match(log, known, longer_than=-1), Cursor(log.from_start(), longest)
+    if match.continued:
+        cursor.resume(saved[match.continued.id], start.head)
+    # It may be too short to compare, but no other generation has this hole and first line.
+    is_short = start.hole and len(start.head) < HEAD_BYTES
+    longer = known.among(saved, start.hole, match.size) if is_short else match.longer
+    return Place(cursor, bool(longer), [saved[key] for key in {*match.alike, *longer}])
+
+
+def _as_known(position: Position) -> FilePosition:
+    crc = -1 if position.crc is None else position.crc  # of version 1, and not this log's
+    return FilePosition("", position.lines, position.offset, position.head[:DIGEST_LENGTH], crc)

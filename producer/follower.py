@@ -12,17 +12,17 @@ import os
 import re
 import stat
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from fraud_ip.base import compression
 from fraud_ip.errors import UnavailableError, UsageError
 from fraud_ip.sources.files.content.stream import DamagedLogError, LogStream, open_file
 from fraud_ip.sources.files.content.view import FileView, RewrittenError
-from fraud_ip.sources.files.identity import LogFile
+from fraud_ip.sources.files.identity import Bookmark
 
+from .cursor import Cursor, Place
 from .positions import Positions
-from .recognition import saved_positions
 from .shipper import RETRY_SECONDS, Shipper
 from .stopping import Stop
 
@@ -75,6 +75,7 @@ class Follower:
         self._held: dict[_Identity, io.FileIO] = {}
         self._done: set[tuple[object, ...]] = set()
         self._seen: set[tuple[object, ...]] = set()
+        self._bookmarks: dict[_Identity, Bookmark] = {}
         self._warned: set[str] = set()
         #: The files of the present look, oldest first.
         self._generations: list[io.FileIO] = []
@@ -99,6 +100,8 @@ class Follower:
             rotated += [opened.enter_context(file) for file in self._open_siblings()]
             rotated.sort(key=lambda file: _status(file).st_mtime_ns)
             self._generations = [*rotated, live] if live else rotated
+            in_view = {_identity(_status(file)) for file in self._generations}
+            self._bookmarks = {k: mark for k, mark in self._bookmarks.items() if k in in_view}
             complete = [self._visit(file, self._ship_rotated) for file in rotated]
         if live:
             self._visit(live, self._ship_live)
@@ -163,25 +166,32 @@ class Follower:
         return True
 
     def _ship_live(self, file: io.FileIO) -> None:
-        name = str(self._path)
-        self._shipper.ship_whole_lines(self._shipper.locate(file, name).cursor, name)
+        self._ship(file, self._locate(file, str(self._path)).cursor, str(self._path))
 
     def _ship_rotated(self, file: io.FileIO) -> None:
-        name = str(file.name)
+        name, is_settled = str(file.name), self._is_settled(file)
         was_live = name == str(self._path)
         # Under any other name, such as access.log.old, it must prove that it is our log.
         is_ours = was_live or is_rotated_name(self._path, Path(name).name)
-        if not is_ours and not saved_positions(LogFile(FileView(file), name), self._positions):
+        place = self._locate(file, name, self._holes_after(file) if is_ours else ())
+        if not (is_ours or place.alike):
             return
-        is_settled = self._is_settled(file)
-        place = self._shipper.locate(file, name, self._holes_after(file))
         if place.is_earlier_copy and not was_live:
             if is_settled:  # until then, it may be half copied
                 self._warn(f"skipped {name}: it seems a shorter copy of a log that was shipped")
             return
-        self._shipper.ship_whole_lines(place.cursor, name)
+        self._ship(file, place.cursor, name)
         if is_settled:
             self._shipper.ship_unended_line(place.cursor, name)
+
+    def _locate(self, file: io.FileIO, name: str, later_holes: Iterable[int] = ()) -> Place:
+        bookmark = self._bookmarks.get(_identity(_status(file)))
+        return self._shipper.locate(file, name, later_holes, bookmark)
+
+    def _ship(self, file: io.FileIO, cursor: Cursor, name: str) -> None:
+        self._bookmarks[identity := _identity(_status(file))] = cursor.bookmark()
+        self._shipper.ship_whole_lines(cursor, name)
+        self._bookmarks[identity] = cursor.bookmark()
 
     def _holes_after(self, file: io.FileIO) -> Iterator[int]:
         for later in self._generations[self._generations.index(file) + 1 :]:

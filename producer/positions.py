@@ -1,6 +1,8 @@
 """How far each log has been acknowledged by Kafka.
 
-A position holds the digests of a log's fingerprint and of the 4 KiB before the offset, and no text.
+A position holds digests and a CRC of the log, as `fraud_ip.sources.files.identity` knows it by, and
+no text. Version 1 had a digest of the 4 KiB before the offset in place of the CRC. `upgrade.py`
+replaces such a position when its log is next seen.
 
 The file is an SQLite database, so a kill cannot tear it and several producers can share it. Its
 `user_version` is the format's version. Losing it repeats lines, and never drops one.
@@ -16,32 +18,33 @@ from pathlib import Path
 from typing import Any
 
 from fraud_ip.errors import FraudIpError, UsageError
-from fraud_ip.sources.files import identity as log_file
+from fraud_ip.sources.files import identity
+from fraud_ip.sources.files.identity import Fingerprint
 
-VERSION = 1
+VERSION = 2
 DIGEST_LENGTH = 32
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS positions (
-    destination TEXT NOT NULL, first_line TEXT NOT NULL, head TEXT NOT NULL, tail TEXT NOT NULL,
-    offset INTEGER NOT NULL, lines INTEGER NOT NULL, unended TEXT,
-    id INTEGER PRIMARY KEY AUTOINCREMENT
-);
-CREATE INDEX IF NOT EXISTS by_first_line ON positions (destination, first_line);
-CREATE TABLE IF NOT EXISTS followed (
-    destination TEXT NOT NULL, path BLOB NOT NULL, since INTEGER NOT NULL,
-    PRIMARY KEY (destination, path)
-);
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
-_COLUMNS = "first_line, head, tail, offset, lines, unended, id"
+#: What leads to each version from the one before.
+_STEPS = (
+    """CREATE TABLE positions (
+        destination TEXT NOT NULL, first_line TEXT NOT NULL, head TEXT NOT NULL, tail TEXT NOT NULL,
+        offset INTEGER NOT NULL, lines INTEGER NOT NULL, unended TEXT,
+        id INTEGER PRIMARY KEY AUTOINCREMENT
+    );
+    CREATE INDEX by_first_line ON positions (destination, first_line);
+    CREATE TABLE followed (
+        destination TEXT NOT NULL, path BLOB NOT NULL, since INTEGER NOT NULL,
+        PRIMARY KEY (destination, path)
+    )""",
+    "ALTER TABLE positions ADD COLUMN crc INTEGER",
+)
+_COLUMNS = "first_line, head, tail, offset, lines, unended, id, crc"
 
 
 @dataclass(frozen=True)
 class Position:
     first_line: str
     head: str
+    #: Only in version 1.
     tail: str
     #: The bytes and the number of the whole lines that are done.
     offset: int
@@ -49,10 +52,17 @@ class Position:
     #: The digest of one more line, if it was sent although it had no newline.
     unended: str | None
     id: int | None
+    crc: int | None = None
 
 
 def digest(data: bytes) -> str:
-    return log_file.digest(data)[:DIGEST_LENGTH]
+    return identity.digest(data, DIGEST_LENGTH)
+
+
+def start_digests(start: Fingerprint, offset: int) -> tuple[str, str]:
+    """The `first_line` and `head` of a position."""
+    line = start.head.partition(b"\n")[0].removesuffix(b"\r")
+    return start.up_to(len(line), DIGEST_LENGTH), start.up_to(offset, DIGEST_LENGTH)
 
 
 class Positions:
@@ -69,9 +79,12 @@ class Positions:
             ) from None
         with self._explained():
             self._database = sqlite3.connect(self._file, timeout=30, isolation_level=None)
+            self._database.execute("BEGIN IMMEDIATE")  # another producer may be starting too
             (version,) = self._database.execute("PRAGMA user_version").fetchone()
-            if version == 0:
-                self._database.executescript(_SCHEMA)
+            for number, step in enumerate(_STEPS[version:], version + 1):
+                for statement in (*step.split(";"), f"PRAGMA user_version = {number}"):
+                    self._database.execute(statement)
+            self._database.execute("COMMIT")
         if version > VERSION:
             self.close()
             raise FraudIpError(
@@ -82,18 +95,18 @@ class Positions:
     def close(self) -> None:
         self._database.close()
 
-    def starting_with(self, first_line: str) -> list[Position]:
-        """The positions of logs with this first line, the furthest first."""
+    def starting_like(self, start: Fingerprint) -> list[Position]:
+        """The positions of logs with the same hole and first line, the furthest first."""
         rows = self._run(
             f"SELECT {_COLUMNS} FROM positions WHERE destination = ? AND first_line = ?"
             " ORDER BY offset DESC, unended IS NULL",
-            first_line,
+            start_digests(start, 0)[0],
         )
         return [Position(*row) for row in rows]
 
     def save(self, position: Position) -> Position:
         """Replace the position with this id, or add one. Returns it with its id."""
-        sql = f"REPLACE INTO positions (destination, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+        sql = f"REPLACE INTO positions (destination, {_COLUMNS}) VALUES (?{', ?' * 8})"
         with self._explained():
             done = self._database.execute(sql, (self._destination, *dataclasses.astuple(position)))
         return dataclasses.replace(position, id=done.lastrowid)

@@ -18,11 +18,10 @@ from fraud_ip.infra.kafka.publisher import Publisher, RecordTooLargeError
 from fraud_ip.sources.files.content.last_line import quiet_seconds
 from fraud_ip.sources.files.content.stream import DamagedLogError, LogStream, open_file
 from fraud_ip.sources.files.content.view import FileView, RewrittenError
-from fraud_ip.sources.files.identity import LogFile
+from fraud_ip.sources.files.identity import Bookmark
 
 from .cursor import Cursor, Line, Place, locate
 from .positions import Positions
-from .recognition import saved_positions
 from .sources import Pipe, StoppedError
 from .stopping import Stop
 
@@ -83,11 +82,18 @@ class Shipper:
         """Drop a file's position, so that it is shipped from its start."""
         if not is_pipe(name):
             with open_file(name) as file, contextlib.suppress(DamagedLogError, RewrittenError):
-                for position in saved_positions(LogFile(FileView(file), name), self._positions):
+                for position in self.locate(file, name).alike:
                     self._positions.forget(position)
 
-    def locate(self, file: io.FileIO, name: str, later_holes: Iterable[int] = ()) -> Place:
-        return locate(file, name, self._positions, self._publisher.largest_record, later_holes)
+    def locate(
+        self,
+        file: io.FileIO,
+        name: str,
+        later_holes: Iterable[int] = (),
+        bookmark: Bookmark | None = None,
+    ) -> Place:
+        longest = self._publisher.largest_record
+        return locate(file, name, self._positions, longest, later_holes, bookmark)
 
     def ship_whole_lines(self, cursor: Cursor, name: str) -> None:
         """Send the lines that have their newline, up to the end or a request to stop."""

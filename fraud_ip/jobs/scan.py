@@ -1,34 +1,28 @@
-"""Scans files. Those of this machine are read on all its cores, a few blocks for each commit."""
+"""`scan`: the loop over files, on this machine's cores or, for those on HDFS, on Spark."""
 
 import contextlib
 import itertools
-import math
-import os
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from fraud_ip.enforce.notifications.notifier import notifying
-from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
+from fraud_ip.errors import UsageError
+from fraud_ip.infra.runners import Runner
+from fraud_ip.infra.runners.threads import THREADS, ThreadRunner
 from fraud_ip.pipeline.intake import Intake
-from fraud_ip.pipeline.judging import Workers
-from fraud_ip.pipeline.staging import Label, Staged
+from fraud_ip.pipeline.judging import Judge
+from fraud_ip.pipeline.loop import Chores, Loop
 from fraud_ip.settings import Settings
-from fraud_ip.sources.files.blocks import Block, new_blocks
+from fraud_ip.sources import Source
 from fraud_ip.sources.files.content.stream import DamagedLogError, open_log
-from fraud_ip.sources.files.copies.local_lines import LocalLines
 from fraud_ip.sources.files.inputs import Input, RemoteFile, find_inputs
-from fraud_ip.sources.files.session import FILES_TO_COME, Session, stopped_in
-from fraud_ip.tables.inbox.sender import InboxWriter, open_committer
+from fraud_ip.sources.files.local import LocalFiles
+from fraud_ip.sources.files.scan import FILES_TO_COME, Scan
+from fraud_ip.tables.inbox.receiver import InboxReader
+from fraud_ip.tables.inbox.sender import open_committer
 from fraud_ip.tables.log.commit import Counts
 from fraud_ip.tables.log.writer import Writer
-
-_THREADS = min(os.cpu_count() or 1, 8)
-_BLOCKS_A_COMMIT = 16 * _THREADS
-#: The job takes no records while it publishes a scan's files, so it gets few at a time.
-_FILES_A_CHANGE, _SHARE_OF_A_BLOCK = 100, 0.25
 
 
 def scan_files(settings: Settings, files: Sequence[str | Path]) -> Counts:
@@ -55,89 +49,52 @@ def scan(
     with (
         contextlib.closing(Intake(settings)) as intake,
         open_committer(settings, "scan", stop) as writer,
-        _alerting(settings, intake, writer) as send_alerts,
-        ThreadPoolExecutor(_THREADS, "scan") as threads,
+        contextlib.ExitStack() as stack,
     ):
-        if isinstance(writer, InboxWriter) or writer.state.scan_windows:  # so that it can resume
-            intake.keep_windows_apart()
-        session = Session(intake, writer, stop, progress, send_alerts, left_line)
-        left, remote = len(files), None
-        for _, run in itertools.groupby(files, type):
-            own = list(run)
-            left -= len(own)
-            if paths := [file for file in own if isinstance(file, Path)]:
-                _LocalScanner(session, threads).scan(paths, more_follow=left > 0)
-                continue
-            from fraud_ip.sources.files.remote.scanner import (
-                RemoteScanner,  # only now is Spark needed
-            )
-
-            remote = remote or RemoteScanner(settings, session)
-            remote.scan([file for file in own if isinstance(file, RemoteFile)], left > 0)
-        session.finish(remote.workers() if remote else Workers(_THREADS, threads.map))
-    return session.counts
+        chores = Chores()  # beside the job, they are the job's
+        if isinstance(writer, Writer):
+            stack.enter_context(notifying(settings, writer.storage, lambda: intake.lookup))
+            chores = _WritersChores(settings, writer)
+        own = Scan(writer, intake.parser, stop, progress, left_line)
+        is_apart = own.is_beside_the_job or bool(writer.state.scan_windows)  # so that it can resume
+        loop = Loop(intake, Judge(settings, is_apart), writer)
+        for source, runner in _sources(settings, own, files):
+            loop.run(source, runner, chores)
+        if own.failures:
+            stored = [f"All else was scanned: {loop.counts}"] * bool(loop.counts.records)
+            raise type(own.failures[0])("\n".join([*map(str, own.failures), *stored]))
+    return loop.counts
 
 
-@contextlib.contextmanager
-def _alerting(
-    settings: Settings, intake: Intake, writer: Writer | InboxWriter
-) -> Iterator[Callable[[], None]]:
-    """Gives what sends the alerts of the commits so far. Beside the job, the job sends them."""
-    if isinstance(writer, InboxWriter):
-        yield lambda: None
-        return
-    with notifying(settings, writer.storage, lambda: intake.lookup):
-        if settings.output_topic is None:
-            yield lambda: None
-            return
-        from fraud_ip.pipeline.alerts import Alerts  # only now is Spark needed
+def _sources(
+    settings: Settings, scan: Scan, files: Sequence[Input]
+) -> Iterator[tuple[Source, Runner]]:
+    """For each run of files that lie in one kind of place."""
+    runs, storage = [list(run) for _, run in itertools.groupby(files, type)], scan.writer.storage
+    for run in runs:
+        behind = [FILES_TO_COME] * (run is not runs[-1])
+        if remote := [file for file in run if isinstance(file, RemoteFile)]:
+            from fraud_ip.infra.jvm.session import spark_session  # only now is Spark needed
+            from fraud_ip.infra.runners.spark import SparkRunner
+            from fraud_ip.sources.files.remote.reading import PieceReader
+            from fraud_ip.sources.files.remote.source import RemoteFiles
 
-        yield Alerts(settings, settings.output_topic, writer).send
-
-
-class _LocalScanner:
-    def __init__(self, session: Session, threads: ThreadPoolExecutor) -> None:
-        self._session, self._threads = session, threads
-        self._stored = LocalLines(session.writer, session.intake.parser)
-
-    def scan(self, paths: Sequence[Path], more_follow: bool) -> None:
-        for number, path in enumerate(paths, 1):
-            self._scan(path, [FILES_TO_COME] * (more_follow or number < len(paths)))
-            self._session.send_alerts()
-
-    def _scan(self, path: Path, behind: Sequence[tuple[str, int]]) -> None:
-        session = self._session
-        is_sent = session.is_beside_the_job
-        share, most_files = (_SHARE_OF_A_BLOCK, _FILES_A_CHANGE) if is_sent else (1, math.inf)
-        blocks = _until_damage(new_blocks(path, session, self._stored, share), session.failures)
-        following = next(blocks, None)
-        while following and not session.stop.is_set():
-            batch = session.begin()
-            running: deque[Future[Staged]] = deque()
-            staged: dict[str, Label] = {}
-            for block in itertools.chain([following], itertools.islice(blocks, _BLOCKS_A_COMMIT)):
-                running.append(self._threads.submit(session.stage, batch, block.lines))
-                if len(running) > _THREADS:
-                    staged |= running.popleft().result()
-                session.progress(path, block.progress)
-                if session.stop.is_set() or len(staged) >= most_files:
-                    break
-            for future in running:
-                staged |= future.result()
-            following, source_id = next(blocks, None), block.lines.source_id
-            unread = [*behind, (source_id, 0)] if following else behind
-            workers = Workers(_THREADS, self._threads.map)
-            session.commit(batch, staged, {source_id: block.position}, unread, workers)
-            session.known.note(source_id, block.position)
-        if following:
-            raise stopped_in(path)
+            runner = SparkRunner(spark_session(settings), storage)
+            yield RemoteFiles(scan, PieceReader(settings, runner), remote, behind), runner
+        else:
+            paths = [file for file in run if isinstance(file, Path)]
+            yield LocalFiles(scan, paths, behind), ThreadRunner(storage, THREADS)
 
 
-def _until_damage(blocks: Iterator[Block], damage: list[FraudIpError]) -> Iterator[Block]:
-    """The readable blocks. Damage is noted, and reported when the scan ends."""
-    try:
-        yield from blocks
-    except UnavailableError:  # no fault of the file's
-        raise
-    except FraudIpError as error:
-        damage.append(error)
+class _WritersChores(Chores):
+    def __init__(self, settings: Settings, writer: Writer) -> None:
+        self._inbox, self._alerts = InboxReader(writer), None
+        if settings.output_topic:
+            from fraud_ip.pipeline.alerts import Alerts  # only now is Spark needed
+
+            self._alerts = Alerts(settings, settings.output_topic, writer)
+
+    def after_batch(self) -> None:
+        self._inbox.commit_overrides()  # a pardon should not wait for a long scan
+        if self._alerts:
+            self._alerts.send()

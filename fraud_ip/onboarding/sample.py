@@ -21,8 +21,9 @@ from fraud_ip.parsing.proxy_signs import SAMPLE_LINES, Suspicion, suspicions
 from fraud_ip.settings import Settings
 from fraud_ip.sources.files.content.runs import split_lines
 from fraud_ip.sources.files.content.stream import open_log
-from fraud_ip.tables import layout, stored_rows
-from fraud_ip.tables.reader import snapshot_of
+from fraud_ip.tables import layout
+from fraud_ip.tables.reader import TableRows, exact_lines
+from fraud_ip.tables.snapshot import snapshot_of
 
 _MOST_BYTES = 16 * 2**20
 _NOBODYS_ZONE = "Etc/GMT+12"
@@ -127,10 +128,10 @@ def sample_of_tables(settings: Settings, storage: Storage) -> Sample | None:
     paths = sorted(newest.paths(layout.RAW), key=lambda path: -layout.rows_in_all([path]))
     place = ("source_id", "source_partition", "source_offset")
     names = ("record", "record_bytes", "source", "received_at", *place)
-    for part in stored_rows.read(storage, layout.RAW, paths, names):
+    for part in TableRows(storage, layout.RAW, paths, names):
         (rows,) = part[:SAMPLE_LINES].combine_chunks().to_batches()
         rows = rows.sort_by([(name, "ascending") for name in place])
-        sample = _read(settings, stored_rows.messages(rows), rows["source"].dictionary_encode())
+        sample = _read(settings, exact_lines(rows), rows["source"].dictionary_encode())
         came = pc.max(rows["received_at"]).as_py().timestamp()
         off = hours_off(pc.max(sample.rows["event_time"]), came)
         return replace(sample, hours_off=off) if len(sample.rows) else None

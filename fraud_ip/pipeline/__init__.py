@@ -1,1 +1,1 @@
-"""From detected rows to a commit: `staging` runs in the workers, the rest on the driver."""
+"""From a source's batch to a commit. Start at `loop.py`."""

@@ -8,9 +8,10 @@ alerts rather than losing them. Spark's Kafka sink does the sending, with no Pyt
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from fraud_ip.infra.jvm.file_session import read_parquet
 from fraud_ip.infra.jvm.gateway import transient_errors
 from fraud_ip.infra.jvm.kafka_options import kafka_options
-from fraud_ip.infra.jvm.session import literal_path, load_kafka_connectors, spark_session
+from fraud_ip.infra.jvm.session import load_kafka_connectors, spark_session
 from fraud_ip.infra.kafka.cluster import Cluster
 from fraud_ip.settings import Settings
 from fraud_ip.tables import layout
@@ -46,7 +47,7 @@ class Alerts:
         spark = spark_session(self._settings)
         load_kafka_connectors(spark)
         schema = f"{DEFINITIONS[table].sql_schema()}, dt STRING, hr STRING"
-        rows = spark.read.schema(schema).parquet(literal_path(self._storage.url(outbox)))
+        rows = read_parquet(spark, schema, [self._storage.url(outbox)])
         messages = _messages(table, rows).write.format("kafka").mode("append")
         messages.options(**kafka_options(self._settings), topic=self._topic).save()
 

@@ -6,13 +6,15 @@ of the previous index stay as well, so that the previous commit is whole too.
 
 import functools
 import itertools
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
+from fraud_ip.infra.runners import FileTask, Runner
 from fraud_ip.infra.storage import Storage
 from fraud_ip.pipeline import staging
-from fraud_ip.pipeline.detect.detector import Detector, Reference
-from fraud_ip.pipeline.staging import Round, Staged
+from fraud_ip.pipeline.sharding import Shard, Shards
+from fraud_ip.pipeline.staging import BatchContext, Label, Staged
 from fraud_ip.rules.engine import steps
 from fraud_ip.rules.engine.clocks import SourcePartition
 from fraud_ip.rules.engine.pardons import Pardons
@@ -22,37 +24,23 @@ from fraud_ip.rules.state.index import RunFile, WindowState
 from fraud_ip.rules.state.pieces import Piece
 from fraud_ip.rules.state.upgrade import read_state
 from fraud_ip.rules.threshold import Threshold
+from fraud_ip.settings import Settings
+from fraud_ip.sources import Source
 from fraud_ip.tables import layout
 from fraud_ip.tables.log.commit import Move, State
 from fraud_ip.tables.log.writer import Committer
 from fraud_ip.tables.overrides import read_overrides
 
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+    from fraud_ip.infra.runners.spark import SparkRunner
+
 #: So much of a state stays in memory, still compressed, from one batch to the next.
 CACHED_BYTES = 256 * 2**20
-
-
-@dataclass(frozen=True)
-class Batch:
-    """What the workers need to know: how to judge the messages, and where to stage the files."""
-
-    detector: Detector
-    known: Reference
-    folder: str
-    alerting: bool
-    #: Whether the logs are being followed, so that the next seconds will be read too.
-    is_live: bool = False
-
-
-@dataclass(frozen=True)
-class Workers:
-    """Where shards are advanced: by `map` in this process, or `elsewhere`, from the files at some
-    paths, if the step has more than `most_rows` of work or the state is too large to be cached.
-    """
-
-    cores: float = 1
-    map: Callable[[Callable[[int], Staged], range], Iterable[Staged]] = map
-    elsewhere: Callable[[Batch, Step, Round, Sequence[str]], Staged] | None = None
-    most_rows: int = 0
+#: On a cluster, a step with more work goes to the executors.
+_DRIVER_ROWS = 500_000
+_PIECES_AT_A_TIME = "32"
 
 
 @dataclass(frozen=True)
@@ -68,8 +56,8 @@ class Judgement:
 class Judge:
     """`is_apart` has it use the scans' own windows, and leave the job's alone."""
 
-    def __init__(self, is_apart: bool = False) -> None:
-        self._is_apart = is_apart
+    def __init__(self, settings: Settings, is_apart: bool = False) -> None:
+        self._settings, self._is_apart = settings, is_apart
         self._folder = layout.SCAN_STATE if is_apart else layout.STATE
         #: The newest state by its index's path, which spares reading it, and its files by name.
         self._states: dict[str | None, WindowState] = {}
@@ -77,18 +65,18 @@ class Judge:
         #: The pardons, and the rows that `overrides` had when they were read.
         self._pardons: tuple[Pardons | None, Mapping[str, int]] = None, {}
 
-    def index(self, state: State) -> str | None:
+    def _index(self, state: State) -> str | None:
         """The path of the windows that are in force."""
         return state.scan_windows if self._is_apart else state.windows
 
     def with_index(self, state: State, path: str | None) -> State:
         return replace(state, scan_windows=path) if self._is_apart else replace(state, windows=path)
 
-    def stored_files(self, storage: Storage) -> list[str]:
+    def _stored_files(self, storage: Storage) -> list[str]:
         return [self._path(entry.name) for entry in storage.list(self._folder)]
 
     def is_due(self, writer: Committer, rules: Sequence[Threshold], live_at: int | None) -> bool:
-        if not any(rule.waits for rule in rules) or not (index := self.index(writer.state)):
+        if not any(rule.waits for rule in rules) or not (index := self._index(writer.state)):
             return False
         if (state := self._states.get(index)) is None:
             state, upgraded = _read(writer.storage, index)
@@ -98,13 +86,17 @@ class Judge:
     def judge(
         self,
         writer: Committer,
-        batch: Batch,
+        runner: Runner,
+        batch: BatchContext,
         staged: Staged,
+        source: Source,
         behind: Collection[SourcePartition],
-        is_scan: bool,
-        workers: Workers,
     ) -> Judgement:
-        storage, former = writer.storage, self.index(writer.state)
+        storage, former, is_scan = writer.storage, self._index(writer.state), source.kind == "scan"
+        if not batch.detector.thresholds:
+            if is_scan or not former:  # a scan leaves the windows of rules that it lacks
+                return Judgement(former)
+            return Judgement(None, deletes=self._stored_files(storage))
         name = f"{writer.next_number}-{layout.tag()}"
         inputs = [path for path, label in staged.items() if label.role == "events" and label.rows]
         if (before := self._states.get(former)) is None:
@@ -118,18 +110,17 @@ class Judge:
             [label.summary for label in staged.values() if label.summary],
             behind,
             name=name,
-            cores=workers.cores,
+            cores=runner.cores,
             is_scan=is_scan,
             topic_ids=writer.state.topics,
             pardons=self._newest_pardons(writer),
-            live_at=batch.detector.now if batch.is_live else None,
+            live_at=batch.detector.now if source.is_live else None,
         )
-        run = self._rounds(storage, batch, step, workers)
+        run = self._rounds(storage, runner, batch.folder, step)
         if step.has_questions:
-            inputs += run(staging.encode_answers, inputs)
-        advance = functools.partial(staging.encode_shard, batch.detector, batch.alerting)
+            inputs += run(functools.partial(staging.encode_answers, step), inputs)
+        advance = functools.partial(staging.encode_shard, batch.detector, batch.alerting, step)
         written = run(advance, inputs)
-
         sources = {f"{name}-{n}.parquet": path for n, path in enumerate(written)}
         reports = {file: r for file, path in sources.items() if (r := written[path].report)}
         state = steps.settle(step, reports)
@@ -143,7 +134,7 @@ class Judge:
             self._path(name),
             written,
             [*moves, Move(index, self._path(name))],
-            [path for path in self.stored_files(storage) if path not in kept],
+            [path for path in self._stored_files(storage) if path not in kept],
         )
 
     def _newest_pardons(self, writer: Committer) -> Pardons | None:
@@ -152,34 +143,42 @@ class Judge:
         return self._pardons[0]
 
     def _rounds(
-        self, storage: Storage, batch: Batch, step: Step, workers: Workers
-    ) -> Callable[[Round, Sequence[str]], Staged]:
-        """What runs a round of the step on some input files. This process reads each only once."""
+        self, storage: Storage, runner: Runner, folder: str, step: Step
+    ) -> Callable[[FileTask[Shard, Label], Sequence[str]], Staged]:
+        """What runs a task on each shard of some input files. This process reads each only once."""
         sizes = itertools.accumulate(file.size for file in step.state.files)
         names = {f.name for f, n in zip(step.state.files, sizes, strict=True) if n <= CACHED_BYTES}
         fits = len(names) == len(step.state.files)
         self._cached = {name: held for name, held in self._cached.items() if name in names}
         files = [file for run in step.runs for file in run.files]
         read = functools.cache(lambda path: pieces.decode(storage.read(path)))
+        most = self._settings.thresholds_driver_rows
+        # A local Spark has only the driver's cores, which threads use with no shuffle.
+        if (runner.is_local and not most) or (fits and step.work <= (most or _DRIVER_ROWS)):
+            runner = runner.threads
 
-        def run(round_: Round, inputs: Sequence[str]) -> Staged:
-            if not step.shards:
-                return {}
-            if workers.elsewhere and (step.work > workers.most_rows or not fits):
-                paths = [*inputs, *(self._path(file.name) for file in files)]
-                return workers.elsewhere(batch, step, round_, paths)
-            fresh = [piece for path in inputs for piece in read(path)]
+        def held(inputs: Sequence[str], shard: int) -> Iterator[Piece]:
+            slots = pieces.slots_of(shard, step.shards)
+            own = (f for f in files if pieces.overlap(range(f.first_slot, f.end_slot), slots))
+            stored = (p for file in own for p in self._pieces(storage, file, file.name in names))
+            return itertools.chain([piece for path in inputs for piece in read(path)], stored)
 
-            def on_shard(shard: int) -> Staged:
-                slots = pieces.slots_of(shard, step.shards)
-                own = (f for f in files if pieces.overlap(range(f.first_slot, f.end_slot), slots))
-                held = (p for file in own for p in self._pieces(storage, file, file.name in names))
-                return staging.write(storage, batch.folder, round_(step, shard, [*fresh, *held]))
-
-            parts = workers.map(on_shard, range(step.shards))
-            return {path: label for part in parts for path, label in part.items()}
+        def run(task: FileTask[Shard, Label], inputs: Sequence[str]) -> Staged:
+            rows = functools.partial(
+                self._rows, storage, [*inputs, *(self._path(f.name) for f in files)]
+            )
+            shards = Shards(step.shards, functools.partial(held, inputs), rows)
+            return runner.stage(task, shards, folder) if step.shards else {}
 
         return run
+
+    def _rows(self, storage: Storage, paths: Sequence[str], runner: "SparkRunner") -> "DataFrame":
+        from fraud_ip.infra.jvm.file_session import read_parquet  # only now is Spark needed
+        from fraud_ip.infra.jvm.session import ARROW_ROWS
+
+        at_a_time = self._settings.spark.get(ARROW_ROWS, _PIECES_AT_A_TIME)
+        session = runner.session({ARROW_ROWS: at_a_time})
+        return read_parquet(session, pieces.SQL_SCHEMA, map(storage.url, paths))
 
     def _pieces(self, storage: Storage, file: RunFile, keep: bool) -> list[Piece]:
         if (found := self._cached.get(file.name)) is None:

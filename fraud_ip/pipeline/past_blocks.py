@@ -3,19 +3,19 @@
 import contextlib
 import time
 from collections.abc import Sequence
+from datetime import datetime, timezone
 
-import pyarrow as pa
-
-from fraud_ip.base.retry import retrying
 from fraud_ip.infra.storage import Storage
 from fraud_ip.pipeline.detect.blocks import MEMORY, OFFENCE_COLUMNS, Blocks
 from fraud_ip.rules.threshold import WEEK, Threshold
-from fraud_ip.tables import layout, parquet, stored_rows
+from fraud_ip.tables import parquet
 from fraud_ip.tables.layout import OFFENDERS, OVERRIDES
 from fraud_ip.tables.log.commit import State
-from fraud_ip.tables.log.commit_log import CommitLog
+from fraud_ip.tables.log.feed import CommitFeed
 from fraud_ip.tables.log.writer import Committer
 from fraud_ip.tables.overrides import read_history, with_undone_at
+from fraud_ip.tables.period import Period
+from fraud_ip.tables.reader import added_by, read_whole
 
 NO_BLOCKS = Blocks(with_undone_at(parquet.schema(OVERRIDES).empty_table()))
 
@@ -23,15 +23,8 @@ NO_BLOCKS = Blocks(with_undone_at(parquet.schema(OVERRIDES).empty_table()))
 def read_blocks(storage: Storage, since: float, rules: Sequence[Threshold]) -> Blocks:
     """For the lines that arrived from `since` on. The rules say how long an offence can last."""
     longest = max(WEEK, *(max(r.expires, r.repeat.longest if r.repeat else 0) for r in rules))
-    oldest = since - MEMORY / 1e6 - longest
-
-    def read() -> pa.Table:
-        state = CommitLog(storage).newest_state()
-        hours = (hour for hour in layout.partitions(storage, OFFENDERS) if hour.end > oldest)
-        paths = [path for hour in hours for path in stored_rows.files_of(storage, state, hour)]
-        return stored_rows.table(storage, OFFENDERS, paths, OFFENCE_COLUMNS)
-
-    offences = retrying(FileNotFoundError, tries=3)(read)  # compaction may replace a file
+    oldest = datetime.fromtimestamp(max(since - MEMORY / 1e6 - longest, 0), timezone.utc)
+    offences = read_whole(storage, OFFENDERS, Period(oldest), OFFENCE_COLUMNS)
     return Blocks(with_undone_at(read_history(storage))).with_offences(offences, int(since * 1e6))
 
 
@@ -57,7 +50,7 @@ def _followed(writer: Committer, blocks: Blocks, state: State, number: int) -> B
     if writer.state.rows.get(OVERRIDES) != state.rows.get(OVERRIDES):
         blocks = Blocks(with_undone_at(read_history(storage)), blocks)
     if writer.state.totals.offenders != state.totals.offenders:
-        for commit in map(CommitLog(storage).read, range(number, writer.next_number)):
-            if rows := stored_rows.added_by(storage, commit, OFFENDERS, OFFENCE_COLUMNS):
+        for commit in CommitFeed(storage).since(number, writer.next_number):
+            if rows := added_by(storage, commit, OFFENDERS, OFFENCE_COLUMNS):
                 blocks = blocks.with_offences(rows, time.time_ns() // 1000)
     return blocks

@@ -1,8 +1,8 @@
 """Whether lines seem to come from proxies: those that are being stored, or the newest stored."""
 
-import itertools
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from datetime import datetime
 
 import pyarrow as pa
 
@@ -11,9 +11,10 @@ from fraud_ip.infra.storage import Storage
 from fraud_ip.parsing.parser import LogParser
 from fraud_ip.parsing.proxy_signs import SAMPLE_LINES, suspicions
 from fraud_ip.pipeline.staging import Staged
-from fraud_ip.tables import layout, stored_rows
 from fraud_ip.tables.layout import RAW
 from fraud_ip.tables.log.commit_log import CommitLog
+from fraud_ip.tables.period import Period
+from fraud_ip.tables.reader import TableRows, committed, exact_lines
 
 _PAUSE_SECONDS = 3600
 _COLUMNS = ("record", "record_bytes", "source")
@@ -33,7 +34,7 @@ class ProxyCheck:
     def look_at(self, storage: Storage, staged: Staged) -> None:
         if time.monotonic() < self._due:
             return
-        files = (p for p, label in staged.items() if label.partition and label.partition[0] == RAW)
+        files = [p for p, label in staged.items() if label.partition and label.partition[0] == RAW]
         _fill(self._sample, storage, files)
         count, is_full = sum(map(len, self._sample)), _is_full(self._sample)
         if count > 2 * self._judged or is_full:  # so a slow trickle is read few times
@@ -46,17 +47,16 @@ class ProxyCheck:
 
 def stored_warning(parser: LogParser, storage: Storage) -> str | None:
     """Why the clients of the newest hours look like proxies, if they do."""
-    state = CommitLog(storage).newest_state()
-    days = sorted(day for day, rows in state.rows.get(RAW, {}).items() if rows)[-_MOST_DAYS:]
-    hours = layout.partitions(storage, RAW, days.__contains__)[::-1]
-    files = (path for hour in hours for path in stored_rows.files_of(storage, state, hour)[::-1])
+    rows = CommitLog(storage).newest_state().rows.get(RAW, {})
     sample: list[pa.Table] = []
-    _fill(sample, storage, files)
+    if days := sorted(day for day, count in rows.items() if count)[-_MOST_DAYS:]:
+        period = Period(datetime.fromisoformat(f"{days[0]}T00:00+00:00"))
+        _fill(sample, storage, committed(storage, RAW, period).newest_first().paths)
     return _warning(parser, sample) if sample else None
 
 
-def _fill(sample: list[pa.Table], storage: Storage, files: Iterable[str]) -> None:
-    for part in stored_rows.read(storage, RAW, itertools.islice(files, _MOST_FILES), _COLUMNS):
+def _fill(sample: list[pa.Table], storage: Storage, files: Sequence[str]) -> None:
+    for part in TableRows(storage, RAW, files[:_MOST_FILES], _COLUMNS):
         sample.append(part[:SAMPLE_LINES])
         if _is_full(sample):
             break
@@ -68,6 +68,6 @@ def _is_full(sample: Sequence[pa.Table]) -> bool:
 
 def _warning(parser: LogParser, sample: Sequence[pa.Table]) -> str | None:
     rows = pa.concat_tables(sample).combine_chunks()
-    lines = stored_rows.messages(rows).combine_chunks()
+    lines = exact_lines(rows).combine_chunks()
     found = suspicions(parser, lines, rows["source"].chunk(0).dictionary_encode())
     return "; ".join(map(str, found)) or None

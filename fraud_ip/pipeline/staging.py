@@ -1,24 +1,24 @@
 """Detected rows as Parquet files, each with a label that tells the driver what it holds."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraud_ip.base.arrays import columns_of
-from fraud_ip.infra.storage import Storage
+from fraud_ip.infra.runners import Batches, Runner, Shared
 from fraud_ip.parsing.parser import HEADER_LINE
-from fraud_ip.pipeline.detect.detector import Detection, Detector
+from fraud_ip.pipeline.detect.detector import Detector, Reference
+from fraud_ip.pipeline.sharding import Shard
 from fraud_ip.rules.engine import shards
 from fraud_ip.rules.engine.events import Events, Summary
 from fraud_ip.rules.engine.steps import Report, Step
 from fraud_ip.rules.state import pieces
-from fraud_ip.rules.state.pieces import Piece
-from fraud_ip.tables import layout, parquet
+from fraud_ip.tables import parquet
 from fraud_ip.tables.filing import HOUR, microseconds
 from fraud_ip.tables.layout import FRAUD, OFFENDERS, RAW, REQUESTS, Partition
 from fraud_ip.tables.log.commit import Counts
@@ -42,28 +42,51 @@ class Label:
 Files = Iterator[tuple[Label, pa.Buffer]]
 #: Files in a staging folder, by path.
 Staged = Mapping[str, Label]
-#: What is done with a shard's pieces.
-Round = Callable[[Step, int, Iterable[Piece]], Files]
 
 
-def encode(detections: Iterable[Detection], alerting: bool) -> Files:
-    for detection in detections:
-        yield from encode_table(RAW, detection.raw, alerting=False)
-        yield from encode_table(FRAUD, detection.fraud, alerting)
-        yield from encode_table(REQUESTS, detection.requests, alerting=False)
-        if detection.events:
-            yield _encode_events(detection.events)
-        del detection  # or it would be held while the next one is made
+@dataclass(frozen=True)
+class BatchContext:
+    """How to judge one batch's messages, and where to stage its files."""
+
+    detector: Detector
+    known: Reference
+    folder: str
+    alerting: bool
 
 
-def encode_answers(step: Step, shard: int, given: Iterable[Piece]) -> Files:
-    yield Label("events", 0), pieces.encode(shards.answers(step, shard, given))
+@dataclass(frozen=True)
+class Staging:
+    """The task that makes files of messages."""
+
+    detector: Detector
+    #: The parts of a `Reference`.
+    known: Sequence[Shared[Any]]
+    alerting: bool
+
+    @classmethod
+    def of(cls, context: BatchContext, runner: Runner) -> "Staging":
+        versions = {"lookup": context.known.lookup.version()}
+        parts = context.known._asdict().items()
+        known = [runner.share(name, part, versions.get(name, "")) for name, part in parts]
+        return cls(context.detector, known, context.alerting)
+
+    def __call__(self, messages: Batches) -> Files:
+        known = Reference(*(part.value for part in self.known))
+        for detection in self.detector.run(known, messages):
+            yield from encode_table(RAW, detection.raw, alerting=False)
+            yield from encode_table(FRAUD, detection.fraud, self.alerting)
+            yield from encode_table(REQUESTS, detection.requests, alerting=False)
+            if detection.events:
+                yield _encode_events(detection.events)
+            del detection  # or it would be held while the next one is made
 
 
-def encode_shard(
-    detector: Detector, alerting: bool, step: Step, shard: int, given: Iterable[Piece]
-) -> Files:
-    advanced = shards.advance(step, shard, given)
+def encode_answers(step: Step, shard: Shard) -> Files:
+    yield Label("events", 0), pieces.encode(shards.answers(step, *shard))
+
+
+def encode_shard(detector: Detector, alerting: bool, step: Step, shard: Shard) -> Files:
+    advanced = shards.advance(step, *shard)
     offenders = detector.protected.watched(advanced.offenders)
     offenders = offenders.sort_by([("event_time", "ascending"), ("client", "ascending")])
     added = {
@@ -83,15 +106,6 @@ def encode_table(table: str, rows: pa.Table, alerting: bool) -> Files:
         yield label, data
         if alerting:
             yield replace(label, role="alerts"), data
-
-
-def write(storage: Storage, folder: str, files: Files) -> Staged:
-    """Stage files that were encoded in this process."""
-    staged = {}
-    for label, data in files:
-        storage.write(path := f"{folder}/{layout.tag()}", data.to_pybytes())
-        staged[path] = label
-    return staged
 
 
 def counts_of(staged: Staged) -> Counts:

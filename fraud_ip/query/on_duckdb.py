@@ -19,7 +19,7 @@ from fraud_ip.query.engine import SIFTED, Engine, Result, Sieve, Values
 from fraud_ip.tables import layout
 from fraud_ip.tables.definitions import DEFINITIONS
 from fraud_ip.tables.period import ALL_TIME, Period
-from fraud_ip.tables.reader import Snapshot, take_snapshot
+from fraud_ip.tables.snapshot import Snapshot, take_snapshot
 
 T = TypeVar("T")
 
@@ -133,7 +133,7 @@ class DuckDbEngine(Engine):
         return dialect.translate(sql)
 
     def _snapshot(self, tables: Sequence[str], period: Period) -> Snapshot:
-        return take_snapshot(self._database.storage, tables, period.overlaps)
+        return take_snapshot(self._database.storage, tables, period)
 
     def _has_lost_files(self, snapshot: Snapshot) -> bool:
         return snapshot.has_lost_files(self._database.storage)

@@ -6,11 +6,10 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.base.retry import retrying
 from fraud_ip.infra.storage import Storage
-from fraud_ip.tables import parquet, stored_rows
+from fraud_ip.tables import parquet
 from fraud_ip.tables.layout import OVERRIDES
-from fraud_ip.tables.reader import take_snapshot
+from fraud_ip.tables.reader import read_whole
 
 Action = Literal["pardon", "block", "challenge", "undo"]
 #: The client of a challenge for everyone.
@@ -66,9 +65,4 @@ def _identities(rows: pa.Table, time: str) -> pa.StringArray:
 
 def read_history(storage: Storage) -> pa.Table:
     """Every row that is published, oldest first."""
-
-    def read() -> pa.Table:
-        paths = take_snapshot(storage, [OVERRIDES]).paths(OVERRIDES)
-        return stored_rows.table(storage, OVERRIDES, paths).sort_by("batch_id")
-
-    return retrying(FileNotFoundError, tries=3)(read)  # compaction may replace a file
+    return read_whole(storage, OVERRIDES).sort_by("batch_id")

@@ -1,88 +1,111 @@
-"""The tables' files as of one commit, listed without Spark while a writer goes on."""
+"""The committed rows of a table, for a period and some columns, in this process or on Spark.
 
-import posixpath
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+tests/tables/test_reader.py is the contract, which the query engines pass too.
+"""
 
-from fraud_ip.errors import UnavailableError
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fraud_ip.base.retry import retrying
+from fraud_ip.infra.runners import Batches, Partitions, Splits
 from fraud_ip.infra.storage import Storage
-from fraud_ip.tables import layout
+from fraud_ip.tables import layout, parquet
+from fraud_ip.tables.definitions import DEFINITIONS
 from fraud_ip.tables.layout import Partition
-from fraud_ip.tables.log.commit import REMOVING, Commit, State
-from fraud_ip.tables.log.commit_log import CommitLog
+from fraud_ip.tables.log.commit import ADDING, Commit, State
+from fraud_ip.tables.period import ALL_TIME, Period
+from fraud_ip.tables.snapshot import take_snapshot
 
-_TRIES = 20
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
 
-
-@dataclass(frozen=True)
-class Snapshot:
-    files: Mapping[Partition, Sequence[str]]
-
-    def paths(self, table: str) -> list[str]:
-        return [path for hour, paths in self.files.items() if hour.table == table for path in paths]
-
-    def has_lost_files(self, storage: Storage) -> bool:
-        return not all(storage.stat(path) for paths in self.files.values() for path in paths)
+    from fraud_ip.infra.runners.spark import SparkRunner
 
 
-def take_snapshot(
-    storage: Storage,
-    tables: Collection[str],
-    is_wanted: Callable[[Partition], bool] = lambda partition: True,
-) -> Snapshot:
-    """Each row of the wanted partitions once."""
+@dataclass
+class TableRows(Splits[Batches]):
+    """The rows of some files of a table. A file that upkeep has replaced is FileNotFoundError."""
 
-    def hours() -> Iterable[Partition]:
-        return filter(is_wanted, (p for table in tables for p in layout.partitions(storage, table)))
+    storage: Storage
+    table: str
+    paths: Sequence[str]
+    #: None is all of them.
+    columns: Sequence[str] | None = None
 
-    return snapshot_of(storage, hours)
+    doing = "reading the tables"
 
+    def __iter__(self) -> Iterator[pa.Table]:
+        """In parts of a bounded size."""
+        schema = parquet.schema(self.table)
+        for path in self.paths:
+            try:
+                yield from parquet.decode_in_parts(self.storage.read(path), schema, self.columns)
+            except parquet.DamagedFileError as error:
+                raise parquet.DamagedFileError(f"{self.storage.url(path)}: {error}") from error
 
-def snapshot_of(
-    storage: Storage, hours: Callable[[], Iterable[Partition]], *, whole: bool = False
-) -> Snapshot:
-    """Of a batch that is half published it has the files that Hive sees, or with `whole` none."""
-    log = CommitLog(storage)
-    for _ in range(_TRIES):
-        commit = log.newest() or Commit(-1, "start", 0, State())
-        is_atomic = whole or commit.kind in ("rebuild", "expiry")
-        is_hidden = is_atomic and _is_unpublished(storage, commit)
-        hidden = {move.target for move in commit.moves} if is_hidden else set(commit.deletes)
-        folders = {hour: commit.state.folder(hour) for hour in hours()}
-        files = {
-            hour: [path for path in _files(storage, folder, commit.number) if path not in hidden]
-            for hour, folder in folders.items()
-        }
-        was_published = is_hidden and not _is_unpublished(storage, commit)
-        if not was_published and not _was_changed(log, commit.number, set(folders.values())):
-            return Snapshot(files)
-    raise UnavailableError(f"files in {storage.url()} were replaced during each of {_TRIES} tries")
+    def whole(self) -> pa.Table:
+        """For few rows or few columns."""
+        none = parquet.schema(self.table).empty_table()
+        return pa.concat_tables([none.select(self.columns or none.column_names), *self])
 
+    def newest_first(self) -> "TableRows":
+        return replace(self, paths=self.paths[::-1])
 
-def _files(storage: Storage, folder: str, newest: int) -> Iterable[str]:
-    for entry in layout.data_files(storage, folder):
-        is_later = layout.rows_in(entry.name) and (layout.commit_of(entry.name) or 0) > newest >= 0
-        if not is_later:
-            yield f"{folder}/{entry.name}"
+    def frame(self, spark: "SparkSession", **options: str) -> "DataFrame":
+        from fraud_ip.infra.jvm.file_session import read_parquet  # only now is Spark needed
 
+        schema, urls = DEFINITIONS[self.table].sql_schema(), map(self.storage.url, self.paths)
+        rows = read_parquet(spark, schema, urls, **options)
+        return rows.select(*self.columns) if self.columns else rows
 
-def _is_unpublished(storage: Storage, commit: Commit) -> bool:
-    moves = [move for move in commit.moves if layout.partition_of(move.target)]
-    return bool(moves and storage.stat(moves[-1].source))  # they are made in order
+    def read(self) -> Iterable[Batches]:
+        return [(batch for part in self for batch in part.to_batches())]
+
+    def on_spark(self, runner: "SparkRunner") -> Partitions[Batches]:
+        return Partitions(self.frame(runner.session({})), lambda batches: [batches])
 
 
-def first_unpublished(storage: Storage, newest: Commit | None) -> int:
-    """The number of the first commit that the tables may lack some of."""
-    return newest.number + (not _is_unpublished(storage, newest)) if newest else 0
+def committed(
+    storage: Storage, table: str, period: Period = ALL_TIME, columns: Sequence[str] | None = None
+) -> TableRows:
+    """In the hours that overlap the period, the oldest hour first. A writer may go on meanwhile."""
+    paths = take_snapshot(storage, [table], period).paths(table)
+    return TableRows(storage, table, [p for p in paths if layout.rows_in_all([p])], columns)
 
 
-def _was_changed(log: CommitLog, number: int, folders: set[str]) -> bool:
-    """Whether a later commit may have replaced files in these folders."""
-    try:
-        for later in map(log.read, range(number + 1, max(log.numbers(), default=-1) + 1)):
-            paths = [*later.deletes, *(move.target for move in later.moves)]
-            if later.kind in REMOVING and not folders.isdisjoint(map(posixpath.dirname, paths)):
-                return True
-    except FileNotFoundError:  # pruned
-        return True
-    return False
+def read_whole(
+    storage: Storage, table: str, period: Period = ALL_TIME, columns: Sequence[str] | None = None
+) -> pa.Table:
+    """The same at once, and again if upkeep replaces a file under it."""
+    again = retrying(FileNotFoundError, tries=3)
+    return again(lambda: committed(storage, table, period, columns).whole())
+
+
+def added_by(
+    storage: Storage, commit: Commit, table: str, columns: Sequence[str] | None = None
+) -> pa.Table:
+    """The rows that a commit of the feed added to a table, published or not."""
+    parts = [TableRows(storage, table, (), columns).whole()]
+    for move in commit.moves if commit.kind in ADDING else ():
+        if (partition := layout.partition_of(move.target)) and partition.table == table:
+            try:
+                parts += TableRows(storage, table, [move.source], columns)
+            except FileNotFoundError:
+                parts += TableRows(storage, table, [move.target], columns)
+    return pa.concat_tables(parts)
+
+
+def files_of(storage: Storage, state: State, partition: Partition) -> list[str]:
+    """For a writer, which knows the newest state: the files that commits have put in an hour."""
+    folder = state.folder(partition)
+    files = layout.data_files(storage, folder)
+    return [f"{folder}/{file.name}" for file in files if layout.rows_in(file.name)]
+
+
+def exact_lines(raw: pa.Table | pa.RecordBatch) -> pa.Array:
+    """The bytes of some rows of `iprecords`."""
+    return pc.coalesce(raw["record_bytes"], raw["record"].cast(pa.binary()))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from fraud_ip.base.ongoing_warning import OngoingWarning
 from fraud_ip.enforce.decisions.decider import Decider
-from fraud_ip.enforce.export.blocked import Blocked as Blocked
+from fraud_ip.enforce.export.blocked import Blocked
 from fraud_ip.enforce.export.live import LiveSelection
 from fraud_ip.enforce.export.selection import Criteria
 from fraud_ip.errors import FraudIpError

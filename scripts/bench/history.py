@@ -19,8 +19,8 @@ from fraud_ip.tables import layout
 from fraud_ip.tables.layout import RAW, REQUESTS, Partition
 from fraud_ip.tables.log.commit import Counts, TopicPosition
 from fraud_ip.tables.log.commit_log import CommitLog
-from fraud_ip.tables.log.opening import open_writer
 from fraud_ip.tables.log.writer import StagedFile
+from fraud_ip.tables.opening import open_writer
 
 _USUAL, _TIMES = 200, 10
 #: About half of the files are under 4 KiB, which are known by their lines and not by a digest.

@@ -14,8 +14,8 @@ from fraud_ip.jobs.status import read_status
 from fraud_ip.pipeline import rebuild as rebuilding
 from fraud_ip.pipeline.rebuild import Rebuilt
 from fraud_ip.query.audit import files
-from fraud_ip.tables.log import opening
-from fraud_ip.tables.log.opening import open_writer
+from fraud_ip.tables import opening
+from fraud_ip.tables.opening import open_writer
 from fraud_ip.tables.upkeep import retention
 from fraud_ip.tables.upkeep.schedule import open_compactor
 from tests.support.faulty_storage import FaultyStorage, InjectedFault
@@ -99,7 +99,7 @@ def test_a_corrected_format_or_proxy_list_changes_requests_and_nothing_else(site
 
 def test_a_crash_at_any_point_leaves_each_hour_as_it_was_or_rebuilt(site, monkeypatch):
     monkeypatch.setattr(rebuilding, "_FILES_A_COMMIT", 2)
-    monkeypatch.setattr(rebuilding, "_THREADS", 1)
+    monkeypatch.setattr(rebuilding, "THREADS", 1)
     monkeypatch.setattr(opening, "Lease", lambda *arguments: threading.Lock())
     fill(site, (10, 11))
     before = requests(site)

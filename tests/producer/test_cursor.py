@@ -84,8 +84,8 @@ def test_a_file_rewritten_during_a_read_is_not_read_from_its_middle(tmp_path):
 
 def test_a_newer_positions_file_is_refused(tmp_path):
     with contextlib.closing(sqlite3.connect(tmp_path / "positions.db")) as database:
-        database.execute("PRAGMA user_version = 2")
-    with pytest.raises(FraudIpError, match=r"format version 2.*upgrade"):
+        database.execute("PRAGMA user_version = 3")
+    with pytest.raises(FraudIpError, match=r"format version 3.*upgrade"):
         Positions(tmp_path, "d")
 
 

@@ -15,8 +15,7 @@ from fraud_ip.jobs.scan import scan
 from fraud_ip.query.audit import audit
 from fraud_ip.settings import load_settings
 from fraud_ip.sources.kafka.positions import CUT_OFF
-from fraud_ip.tables import parquet
-from fraud_ip.tables.log import opening
+from fraud_ip.tables import opening, parquet
 from fraud_ip.tables.log.commit import Gap
 from fraud_ip.tables.period import ALL_TIME, Period
 from tests.support.faulty_storage import FaultyStorage

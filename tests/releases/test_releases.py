@@ -15,7 +15,7 @@ from fraud_ip.query.audit import audit
 from fraud_ip.settings import load_settings
 from fraud_ip.tables.catalog import open_tables
 from fraud_ip.tables.log.commit import Counts
-from fraud_ip.tables.log.opening import open_writer
+from fraud_ip.tables.opening import open_writer
 from fraud_ip.tables.upkeep.schedule import compact_all
 from tests.releases.write import GUESSER, LOG, MESSAGES, PARDONED, RULES, SLOW_GUESSER
 from tests.support.pipeline import Pipeline, identity

@@ -11,7 +11,7 @@ from fraud_ip.jobs.scan import scan
 from fraud_ip.query.engine import open_engine
 from fraud_ip.settings import load_settings
 from fraud_ip.tables.catalog import open_tables
-from fraud_ip.tables.log.opening import open_writer
+from fraud_ip.tables.opening import open_writer
 from tests.support.product import QUICK_JVM, flags, log_line
 
 #: For a fixture that is to run on each engine.

@@ -1,72 +1,93 @@
-"""A reader without Spark sees each committed row once, whatever the writer is in the middle of."""
+"""Every way to read a table gives the committed rows of a period, each once."""
 
-import itertools
+from datetime import datetime, timezone
 
 import pytest
 
-from fraud_ip.query import on_duckdb
-from fraud_ip.query.on_duckdb import DuckDbEngine
-from fraud_ip.tables.inbox.changes import Extra, RebuiltHour, RebuiltHours
-from fraud_ip.tables.layout import RAW, REQUESTS
-from fraud_ip.tables.log.writer import StagedFile
-from fraud_ip.tables.reader import take_snapshot
-from tests.support.faulty_storage import FaultyStorage
-from tests.support.warehouse import add_batch, compact, offsets_in, position, recovered
+from fraud_ip.infra.runners.threads import ThreadRunner
+from fraud_ip.query.on_duckdb import Database, DuckDbEngine
+from fraud_ip.settings import load_settings
+from fraud_ip.tables import reader
+from fraud_ip.tables.layout import RAW
+from fraud_ip.tables.listing import Listing
+from fraud_ip.tables.period import ALL_TIME, Period
+from fraud_ip.tables.reader import TableRows, committed, read_whole
+from tests.support.product import MANY_CORES, QUICK_JVM
+from tests.support.warehouse import HOUR, add_batch, begin_compaction, compact, recovered, stage
+
+COLUMNS = ["source_offset"]
 
 
-def seen(storage, disk):
-    return offsets_in(disk, take_snapshot(storage, [REQUESTS]).paths(REQUESTS), REQUESTS)
+def offsets(batches):
+    return [n for batch in batches for n in batch["source_offset"].to_pylist()]
 
 
-def add(writer):
-    add_batch(writer, tables=(RAW, REQUESTS))
+def whole(disk):
+    return lambda period: offsets([read_whole(disk, RAW, period, COLUMNS)])
 
 
-def rebuild(writer):
-    ((hour, paths),) = take_snapshot(writer.storage, [REQUESTS]).files.items()
-    folder, files = writer.new_staging(), []
-    for number, path in enumerate(paths):
-        writer.storage.write(f"{folder}/{number}", writer.storage.read(path))
-        files.append(StagedFile(f"{folder}/{number}", hour, 2))
-    RebuiltHours([RebuiltHour(hour, paths, position(writer))], files).commit(writer, Extra())
+def on_threads(disk):
+    return lambda period: ThreadRunner(disk).collect(offsets, committed(disk, RAW, period, COLUMNS))
 
 
-def test_at_every_step_of_a_writer(disk):
-    looks = []
-    watched = FaultyStorage(disk, hook=lambda *_: looks.append(seen(disk, disk)))
-    writer = recovered(watched)
-    add(writer), add(writer), rebuild(writer)
-    compact(writer, between=lambda step: step in (1, 2) and add(writer))
-    assert looks == sorted(looks, key=len)
-    assert {tuple(look) for look in looks} == {tuple(range(n)) for n in (0, 2, 4, 6, 8)}
+def on_spark(disk):
+    from fraud_ip.infra.jvm.session import spark_session
+    from fraud_ip.infra.runners.spark import SparkRunner
 
-
-@pytest.mark.parametrize("work", [rebuild, compact])
-def test_with_a_writer_at_work_between_any_two_steps_of_the_reader(tmp_path, disk, work):
-    for point in itertools.count(1):
-        disk = type(disk)(tmp_path / str(point))
-        writer = recovered(disk)
-        add(writer), add(writer)
-        reader = FaultyStorage(disk)
-        reader.hook = lambda *_, r=reader, w=writer, p=point: r.points == p and work(w)
-        paths = take_snapshot(reader, [REQUESTS]).paths(REQUESTS)
-        assert sum(int(path.split("-")[-1][:-8]) for path in paths) == 4
-        if reader.points < point:
-            break
-    assert point > 10
-
-
-def test_a_query_whose_files_are_compacted_under_it_is_run_again(disk, monkeypatch):
-    writer, taken = recovered(disk), []
-    add(writer), add(writer)
-
-    def then_compact(*arguments):
-        taken.append(take_snapshot(*arguments))
-        compact(writer)
-        return taken[-1]
-
-    monkeypatch.setattr(on_duckdb, "take_snapshot", then_compact)
-    found = DuckDbEngine(on_duckdb.Database(str(disk.root), "db")).table(
-        "SELECT source_offset FROM requests ORDER BY 1"
+    runner = SparkRunner(spark_session(load_settings(None, QUICK_JVM | MANY_CORES)), disk)
+    return lambda period: runner.collect(
+        lambda batches: [n for b in batches for n in b["source_offset"].to_pylist()],
+        committed(disk, RAW, period, COLUMNS),
     )
-    assert (found[0].to_pylist(), len(taken)) == ([0, 1, 2, 3], 2)
+
+
+def on_duckdb(disk):
+    engine = DuckDbEngine(Database(str(disk.root), "db"))
+    return lambda period: offsets([engine.table("SELECT source_offset FROM iprecords", period)])
+
+
+def following(disk):
+    listing = Listing(disk, [RAW])
+    return lambda period: offsets(TableRows(disk, RAW, listing.snapshot([RAW], period).paths(RAW)))
+
+
+def hours(first, end):
+    return Period(*(datetime.fromtimestamp(HOUR + n * 3600, timezone.utc) for n in (first, end)))
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [whole, on_threads, on_duckdb, following, pytest.param(on_spark, marks=pytest.mark.slow)],
+)
+def test_through_batches_a_staged_batch_and_compaction(disk, kind):
+    def seen():
+        return [sorted(read(period)) for period in (ALL_TIME, hours(0, 1), hours(1, 30))]
+
+    writer, read = recovered(disk), kind(disk)
+    assert seen() == [[], [], []]
+    add_batch(writer, hours=(0, 20)), add_batch(writer, hours=(0, 20))
+    commit = stage(writer, hours=(0, 20))
+    assert seen() == [[0, 1, 2, 3], [0, 2], [1, 3]]
+    commit(), begin_compaction(writer), add_batch(writer, hours=(0, 20))
+    assert seen() == (expected := [list(range(8)), [0, 2, 4, 6], [1, 3, 5, 7]])
+    compact(writer)
+    assert seen() == expected
+
+
+def test_only_the_named_columns_of_our_own_files_are_read_and_in_either_order(disk):
+    add_batch(recovered(disk), hours=(0, 20))
+    disk.write("iprecords/dt=2024-03-05/hr=10/stray", b"no Parquet")
+    rows = committed(disk, RAW, columns=COLUMNS)
+    assert rows.whole().to_pydict() == {"source_offset": [0, 1]}
+    assert offsets(rows.newest_first()) == [1, 0]
+
+
+def test_a_whole_table_is_read_again_if_it_is_compacted_meanwhile(disk, monkeypatch):
+    def then_compact(*arguments):
+        found = committed(*arguments)
+        compact(writer)
+        return found
+
+    add_batch(writer := recovered(disk)), add_batch(writer)
+    monkeypatch.setattr(reader, "committed", then_compact)
+    assert offsets([read_whole(disk, RAW)]) == [0, 1, 2, 3]

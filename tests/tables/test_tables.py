@@ -13,7 +13,7 @@ from fraud_ip.tables.catalog import open_tables
 from fraud_ip.tables.definitions import DEFINITIONS
 from fraud_ip.tables.layout import FRAUD, RAW
 from fraud_ip.tables.log.commit import Counts
-from fraud_ip.tables.log.opening import open_writer
+from fraud_ip.tables.opening import open_writer
 from fraud_ip.tables.upkeep.schedule import compact_all
 from tests.support.product import log_line, rows
 from tests.support.scans import Scan

@@ -11,9 +11,9 @@ import pytest
 
 from fraud_ip.enforce.bouncers.stream import CYCLE, OVERLAP, DecisionStream
 from fraud_ip.enforce.decisions.decider import Decider
+from fraud_ip.enforce.export.blocked import Blocked
 from fraud_ip.enforce.export.formats import BlockList
 from fraud_ip.errors import UnavailableError
-from fraud_ip.web.live import Blocked
 from tests.support.product import wait_until
 from tests.support.shop import ATTACKER, LISTED, SHOPPER
 

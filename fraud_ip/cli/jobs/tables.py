@@ -1,6 +1,5 @@
 """`fraud-ip tables`."""
 
-import contextlib
 import time
 from datetime import datetime
 
@@ -63,17 +62,20 @@ def ddl(settings: Settings) -> None:
 @with_settings
 def compact(settings: Settings) -> None:
     """Merge the small files of each hour that has ended. It waits out compaction.grace twice."""
-    from fraud_ip.tables.log.opening import open_writer
+    from fraud_ip.tables.opening import open_writer
     from fraud_ip.tables.upkeep.schedule import compact_all
 
     stop = stop_on_signals()
-    with open_writer(settings, "tables compact", stop) as writer, contextlib.ExitStack() as stack:
+    with open_writer(settings, "tables compact", stop) as writer:
         merger = None
         if local_path(settings.output_path) is None:
             from fraud_ip.infra.jvm.session import spark_session
-            from fraud_ip.tables.upkeep.merge_on_spark import open_spark_merger
+            from fraud_ip.infra.runners.spark import SparkRunner
+            from fraud_ip.tables.upkeep.merging import Merger
 
-            merger = stack.enter_context(open_spark_merger(spark_session(settings), writer.storage))
+            runner = SparkRunner(spark := spark_session(settings), writer.storage)
+            cores = spark.sparkContext.defaultParallelism
+            merger = Merger(writer.storage, runner, cores, settings.spark)
         count = compact_all(writer, settings.compaction_grace, stop, merger)
     click.echo(f"compacted {count} partitions")
 
@@ -88,7 +90,7 @@ def expire(settings: Settings, yes: bool, output_format: str) -> None:
     An offence stays while it is in force.
     """
     from fraud_ip.tables.log.commit_log import CommitLog
-    from fraud_ip.tables.log.opening import open_writer
+    from fraud_ip.tables.opening import open_writer
     from fraud_ip.tables.upkeep import retention
 
     keep, now = retention_of(settings), time.time()

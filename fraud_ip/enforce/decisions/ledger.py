@@ -19,13 +19,14 @@ from fraud_ip.lists.spec import DEMO_LIST_NAME
 from fraud_ip.lookup import Lookup
 from fraud_ip.query.engine import Engine, open_engine
 from fraud_ip.settings import Settings
-from fraud_ip.tables import hql, inbox, layout, parquet, stored_rows
+from fraud_ip.tables import hql, inbox, layout, parquet
 from fraud_ip.tables.layout import FRAUD, OFFENDERS, OVERRIDES
 from fraud_ip.tables.log.commit import Commit
 from fraud_ip.tables.log.commit_log import CommitLog
+from fraud_ip.tables.log.feed import CommitFeed
 from fraud_ip.tables.overrides import Override, read_history, with_undone_at, without_undone
 from fraud_ip.tables.period import ALL_TIME, Period, filed_times, timestamp
-from fraud_ip.tables.reader import first_unpublished
+from fraud_ip.tables.reader import added_by
 
 _UNCOMMITTED = 2**62  # as a batch_id, it comes after every commit
 _HITS = pa.schema({"client": pa.string(), "hits": pa.int64(), "real_hits": pa.int64()})
@@ -57,7 +58,7 @@ class Ledger:
     ) -> None:
         self._settings, self._hits_in = settings, hits_in
         self._storage = open_storage(settings.output_path, settings.spark)
-        self._log = CommitLog(self._storage)
+        self._feed = CommitFeed(self._storage)
         self._waiting = self._read_inbox()  # first: it leaves the inbox after its commit
         self.engine = engine or open_engine(settings)
         self._load()
@@ -85,13 +86,12 @@ class Ledger:
         After an error, make a new ledger.
         """
         before, self._waiting = self._waiting, self._read_inbox()
-        newest = max(self._log.numbers(), default=-1)
-        if newest < self._next - 1:
+        if (end := self._feed.next_number()) < self._next:
             raise UnavailableError(
                 f"the commit log of {self._storage.url()} has gone, or gone back"
             )
         try:
-            return self._follow(newest) or self._waiting != before
+            return self._follow(end) or self._waiting != before
         except FileNotFoundError:  # this process was too far behind
             self.engine = open_engine(self._settings)
             self._load()
@@ -99,8 +99,8 @@ class Ledger:
 
     def _load(self) -> None:
         """Query the commits that the engine sees whole, and follow from there."""
-        newest = self._log.newest()
-        self._next = first_unpublished(self._storage, newest)
+        newest = self._feed.log.newest()
+        self._next = self._feed.first_unpublished(newest)
         if newest and self.engine.has_catalog:
             self._next = newest.number
         self._overrides = read_history(self._storage)
@@ -121,21 +121,21 @@ class Ledger:
                 self._period,
             ).cast(_HITS)
         #: The query has counted the rows below one batch_id, in the commits up to about another.
-        self._counted, self._queried = self._next, max(self._log.numbers(), default=-1)
+        self._counted, self._queried = self._next, self._feed.next_number() - 1
         if newest:
             self._check_tables(newest)
             try:
-                self._follow(newest.number)
+                self._follow(newest.number + 1)
             except FileNotFoundError as error:
-                if max(self._log.numbers(), default=-1) <= newest.number:
+                if self._feed.next_number() <= newest.number + 1:
                     raise UnavailableError(f"{error.filename} has gone; restore it") from None
                 self._load()  # upkeep has replaced the file since
 
-    def _follow(self, newest: int) -> bool:
+    def _follow(self, end: int) -> bool:
         has_news = False
-        for commit in map(self._log.read, range(self._next, newest + 1)):
-            offences = stored_rows.added_by(self._storage, commit, OFFENDERS, OFFENCE_COLUMNS)
-            overrides = stored_rows.added_by(self._storage, commit, OVERRIDES)
+        for commit in self._feed.since(self._next, end):
+            offences = added_by(self._storage, commit, OFFENDERS, OFFENCE_COLUMNS)
+            overrides = added_by(self._storage, commit, OVERRIDES)
             has_news |= self._count_hits(commit) or bool(len(offences) or len(overrides))
             if len(offences):
                 self._offences = pa.concat_tables([self._offences, offences])
@@ -147,7 +147,7 @@ class Ledger:
     def _count_hits(self, commit: Commit) -> bool:
         if not (self._hits_in and commit.counts.fraud):
             return False
-        rows = stored_rows.added_by(self._storage, commit, FRAUD, _HIT_COLUMNS)
+        rows = added_by(self._storage, commit, FRAUD, _HIT_COLUMNS)
         if commit.number <= self._queried:  # a scan beside the job has older numbers in its rows
             rows = rows.filter(pc.greater_equal(rows["batch_id"], self._counted))
         rows = rows.filter(self._period.holds(filed_times(rows)))
@@ -165,7 +165,7 @@ class Ledger:
         for table in (OFFENDERS, OVERRIDES, *[FRAUD] * bool(self._hits_in)):
             is_filled = newest.state.rows.get(table) and table not in adding
             is_lost = is_filled and not self._storage.list(table)
-            if is_lost and self._log.newest_state().rows.get(table):
+            if is_lost and self._feed.log.newest_state().rows.get(table):
                 raise UnavailableError(f"{self._storage.url(table)} has gone; restore it")
 
     def _read_inbox(self) -> list[Override]:

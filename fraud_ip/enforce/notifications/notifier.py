@@ -26,12 +26,13 @@ from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.infra.storage import Storage
 from fraud_ip.lookup import Lookup
 from fraud_ip.settings import Settings
-from fraud_ip.tables import layout, stored_rows
+from fraud_ip.tables import layout
 from fraud_ip.tables.layout import FRAUD, OFFENDERS
 from fraud_ip.tables.log.commit import Commit
-from fraud_ip.tables.log.commit_log import CommitLog
+from fraud_ip.tables.log.feed import CommitFeed
 from fraud_ip.tables.overrides import read_overrides
 from fraud_ip.tables.period import filed_times
+from fraud_ip.tables.reader import TableRows, added_by
 
 log = logging.getLogger(__name__)
 
@@ -122,7 +123,7 @@ class _Notifier(threading.Thread):
         url = settings.alerts_notify[number - 1]
         super().__init__(name=_name(number, url), daemon=True)
         self._settings, self._storage, self._lookup = settings, storage, lookup
-        self._endpoint, self._ending, self._log = endpoint, ending, CommitLog(storage)
+        self._endpoint, self._ending, self._feed = endpoint, ending, CommitFeed(storage)
         self._path = f"{layout.NOTIFIED}/{hashlib.sha256(url.encode()).hexdigest()[:16]}.json"
         self._read, self._told = self._restore()
         self._findings: dict[str, Finding] = {}
@@ -142,22 +143,21 @@ class _Notifier(threading.Thread):
                 self._warning.set(f"cannot notify {self.name}: {error}; it is tried again")
 
     def _collect(self) -> None:
-        for number in self._log.numbers():
-            if number > self._read:
-                with contextlib.suppress(FileNotFoundError):  # upkeep came first
-                    self._take_in(self._log.read(number))
-                self._read = number
+        for commit in self._feed.kept_since(self._read + 1):
+            with contextlib.suppress(FileNotFoundError):  # upkeep came first
+                self._take_in(commit)
+            self._read = commit.number
 
     def _take_in(self, commit: Commit) -> None:
         about, now = self._settings.alerts_about, time.time()
         if commit.time < now - self._settings.alerts_max_age:
             return
-        offences = stored_rows.added_by(self._storage, commit, OFFENDERS, OFFENCE_COLUMNS)
+        offences = added_by(self._storage, commit, OFFENDERS, OFFENCE_COLUMNS)
         for kind in (each for each in ("block", "challenge", "watch") if each in about):
             own = offences.filter(pc.equal(offences["action"].fill_null("block"), kind))
             self._add(kind, own.select(["client", "event_time", "rule", "reason"]))
         if "list" in about and commit.counts.fraud:
-            hits = stored_rows.added_by(self._storage, commit, FRAUD, _HIT_COLUMNS)
+            hits = added_by(self._storage, commit, FRAUD, _HIT_COLUMNS)
             hits = hits.set_column(1, "event_time", filed_times(hits))
             self._add("list", hits.drop_columns("received_at"))
 
@@ -210,7 +210,7 @@ class _Notifier(threading.Thread):
         overrides, now = read_overrides(self._storage), datetime.now(timezone.utc)
         # A pardon with no end spares no new offence.
         timed = overrides.filter(overrides["expires_at"].is_valid())
-        none = stored_rows.table(self._storage, OFFENDERS, (), OFFENCE_COLUMNS)
+        none = TableRows(self._storage, OFFENDERS, (), OFFENCE_COLUMNS).whole()
         kept = []
         for is_hit, own in ((True, overrides), (False, timed)):
             decider = Decider(self._settings.trusted_proxies, self._lookup(), own, none, now)
@@ -221,7 +221,7 @@ class _Notifier(threading.Thread):
 
     def _restore(self) -> tuple[int, dict[str, float]]:
         """A new URL hears only of what comes after its first start."""
-        newest = max(self._log.numbers(), default=-1)
+        newest = self._feed.next_number() - 1
         if not self._storage.stat(self._path):
             self._store(newest, {})
         url = self._storage.url(self._path)

@@ -1,8 +1,10 @@
 """A Spark session with options of its own, fit for reading many small files by name."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
+
+from fraud_ip.infra.jvm.session import literal_path
 
 _OPTIONS = {
     # Or else more than 32 paths are looked up by a Spark job, with a task for each.
@@ -17,3 +19,10 @@ def file_session(spark: SparkSession, options: Mapping[str, str] | None = None) 
     for key, value in {**_OPTIONS, **(options or {})}.items():
         session.conf.set(key, value)
     return session
+
+
+def read_parquet(
+    spark: SparkSession, schema: str, urls: Iterable[str], **options: str
+) -> DataFrame:
+    """Just these files or folders. A column that a file lacks is null."""
+    return spark.read.schema(schema).options(**options).parquet(*map(literal_path, urls))

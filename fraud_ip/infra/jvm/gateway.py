@@ -38,7 +38,7 @@ _ROOM_FOR_CLASSES = "-XX:MetaspaceSize=256m"  # or each step up to that size is 
 DRIVER_OPTIONS = f"{_LATE_OPTIMISER} {_ROOM_FOR_CLASSES}"
 _LEAST_HEAP_MB, _HEAP_MB_A_TASK = 2048, 256
 _PACKAGE = re.compile(r"^(\w+\.)+(?=[A-Z]\w*:)")
-_DENIAL = re.compile(r"\w*(Authorization|Authentication)Exception: ")
+_DENIALS = ("AuthorizationException", "AuthenticationException")
 _launching = threading.Lock()
 
 
@@ -160,15 +160,26 @@ def root_cause(error: BaseException) -> str:
     return _worker_error(text) or with_remedy(_PACKAGE.sub("", text.strip().partition("\n")[0]))
 
 
-def _innermost(error: BaseException) -> str:
+def _causes(error: BaseException) -> Iterator[Any]:
+    """What the JVM threw, and its causes, the outermost first."""
     cause = getattr(error, "java_exception", None) or getattr(error, "_origin", None)
-    if cause is None:
-        return str(error)
+    while cause is not None:
+        yield cause
+        cause = cause.getCause()
+
+
+def _classes(error: BaseException) -> set[str]:
+    with contextlib.suppress(Py4JError, OSError):
+        return {type(error).__name__, *(c.getClass().getSimpleName() for c in _causes(error))}
+    return set()
+
+
+def _innermost(error: BaseException) -> str:
     try:
-        inner = cause
-        while (inner := inner.getCause()) is not None:
-            if inner.getMessage():  # a dead worker's is a bare EOFException
-                cause = inner
+        if not (causes := list(_causes(error))):
+            return str(error)
+        # A dead worker's is a bare EOFException.
+        cause = next((each for each in causes[::-1] if each.getMessage()), causes[0])
         return str(cause.toString() if isinstance(error, Py4JJavaError) else cause.getMessage())
     except (Py4JError, OSError):
         return "Spark's JVM has ended"
@@ -184,16 +195,15 @@ def _worker_error(text: str) -> str | None:
 def transient_errors(doing: str) -> Iterator[None]:
     """Turn a JVM error into an UnavailableError that says what was being done.
 
-    What a Python worker raised is a transient error only if it was one there.
+    What a Python worker raised is no transient error. The runners report those that are.
     """
     try:
         yield
     except (*JVM_ERRORS, ConnectionError) as error:  # Py4J lets a refused connection through
         check_alive()
-        cause, transient = root_cause(error), f"{UnavailableError.__name__}: "
-        if cause.startswith("ConfigException: "):
+        cause, kinds = root_cause(error), _classes(error)
+        if "ConfigException" in kinds:
             raise UsageError(f"{doing}: {cause}; check the kafka.* settings") from error
-        is_workers = _worker_error(_innermost(error)) and not cause.startswith(transient)
-        if is_workers or _DENIAL.match(cause):
+        if "PythonException" in kinds or any(kind.endswith(_DENIALS) for kind in kinds):
             raise FraudIpError(f"{doing}: {cause}") from error
-        raise UnavailableError(f"{doing}: {cause.removeprefix(transient)}") from error
+        raise UnavailableError(f"{doing}: {cause}") from error

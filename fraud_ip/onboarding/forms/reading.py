@@ -11,9 +11,9 @@ from fraud_ip.onboarding.forms.attempts import COLUMNS
 from fraud_ip.onboarding.sample import first_lines
 from fraud_ip.parsing.parser import LogParser
 from fraud_ip.settings import Settings
-from fraud_ip.tables import layout, stored_rows
-from fraud_ip.tables.log.commit_log import CommitLog
+from fraud_ip.tables import layout
 from fraud_ip.tables.period import Period
+from fraud_ip.tables.reader import committed
 
 MOST_REQUESTS = 500_000
 _MOST_BYTES, _AT_A_TIME = 256 * 2**20, 50_000
@@ -34,10 +34,8 @@ def requests_in_logs(settings: Settings, paths: Sequence[Path]) -> pa.Table:
 
 def stored_requests(settings: Settings, period: Period) -> pa.Table:
     storage = open_storage(settings.output_path, settings.spark)
-    state, parts, count = CommitLog(storage).newest_state(), [], 0
-    hours = filter(period.overlaps, reversed(layout.partitions(storage, layout.REQUESTS)))
-    paths = (path for hour in hours for path in stored_rows.files_of(storage, state, hour))
-    for part in stored_rows.read(storage, layout.REQUESTS, paths, COLUMNS):
+    parts, count = [], 0
+    for part in committed(storage, layout.REQUESTS, period, COLUMNS).newest_first():
         parts.append(part.filter(period.holds(part["event_time"]))[: MOST_REQUESTS - count])
         if (count := count + len(parts[-1])) == MOST_REQUESTS:
             break

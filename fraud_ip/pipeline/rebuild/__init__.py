@@ -5,7 +5,6 @@ either as it was or rebuilt. A row keeps its hour, its origin and the lists' ver
 Beside the job, an hour that it compacts meanwhile is derived once more.
 """
 
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -22,22 +21,24 @@ from fraud_ip.base.ongoing_warning import OngoingWarning
 from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.geo.index import Geo
 from fraud_ip.geo.watch import GeoWatch
+from fraud_ip.infra.runners.threads import THREADS
 from fraud_ip.infra.storage import Storage
 from fraud_ip.parsing.parser import LogParser
 from fraud_ip.pipeline.detect.detector import request_rows
 from fraud_ip.pipeline.rebuild.stored_contexts import StoredContexts
 from fraud_ip.settings import Settings
-from fraud_ip.tables import coverage, layout, parquet, stored_rows
+from fraud_ip.tables import coverage, layout, parquet
 from fraud_ip.tables.inbox.changes import ConflictError, Extra, RebuiltHour, RebuiltHours
-from fraud_ip.tables.inbox.sender import InboxWriter, commit_overrides, open_committer
+from fraud_ip.tables.inbox.receiver import InboxReader
+from fraud_ip.tables.inbox.sender import InboxWriter, open_committer
 from fraud_ip.tables.layout import FRAUD, RAW, REQUESTS, Partition
 from fraud_ip.tables.log.writer import Committer, StagedFile, Writer
 from fraud_ip.tables.period import Period
-from fraud_ip.tables.reader import Snapshot, snapshot_of
+from fraud_ip.tables.reader import TableRows, exact_lines, files_of
+from fraud_ip.tables.snapshot import Snapshot, snapshot_of
 
 _READ = (RAW, FRAUD, REQUESTS)
 _PAUSE_SECONDS = 2
-_THREADS = min(os.cpu_count() or 1, 8)
 _FILES_A_COMMIT = 200  # unless one hour has more
 _ROWS_A_COMMIT = 5_000_000
 _ROWS_A_FILE = 1_000_000
@@ -78,7 +79,7 @@ def rebuild(
             stop.wait(_PAUSE_SECONDS)
         with (
             open_committer(settings, "tables rebuild", stop) as writer,
-            ThreadPoolExecutor(_THREADS, "rebuild") as threads,
+            ThreadPoolExecutor(THREADS, "rebuild") as threads,
         ):
             hours = [
                 hour
@@ -111,7 +112,7 @@ def _groups(writer: Committer, hours: Sequence[Partition]) -> Iterator[Snapshot]
     group, files, rows = set(), 0, 0
     for hour in hours:
         if writer.state.folder(derived := hour._replace(table=REQUESTS)) == derived.home:
-            paths = stored_rows.files_of(writer.storage, writer.state, hour)
+            paths = files_of(writer.storage, writer.state, hour)
             group |= {hour._replace(table=table) for table in _READ}
             files, rows = files + len(paths), rows + layout.rows_in_all(paths)
         if group and (files >= _FILES_A_COMMIT or rows >= _ROWS_A_COMMIT or hour == hours[-1]):
@@ -135,7 +136,7 @@ def _commit(writer: Writer | InboxWriter, change: RebuiltHours) -> None:
         writer.send(change)
     else:
         change.commit(writer, Extra())
-    commit_overrides(writer)
+        InboxReader(writer).commit_overrides()  # a pardon should not wait for a long rebuild
 
 
 @dataclass(frozen=True)
@@ -172,7 +173,7 @@ class _Deriver:
         def derived() -> Iterator[pa.Table]:
             nonlocal count
             yield parquet.schema(REQUESTS).empty_table()
-            for part in stored_rows.read(storage, hour.table, paths):
+            for part in TableRows(storage, hour.table, paths):
                 if self._stop.is_set():
                     return
                 rows = self._derived(pa.concat_batches(part.to_batches()), listed)
@@ -190,15 +191,13 @@ class _Deriver:
         found = [pa.schema({"key": pa.string(), "list_name": pa.string()}).empty_table()]
         for table in (FRAUD, REQUESTS):
             paths = group.files[hour._replace(table=table)]
-            for part in stored_rows.read(
-                self._storage, table, paths, ["client", "batch_id", "list_name"]
-            ):
+            for part in TableRows(self._storage, table, paths, ["client", "batch_id", "list_name"]):
                 part = part.drop_null().group_by(part.column_names).aggregate([])
                 found.append(pa.table({"key": _key(part), "list_name": part["list_name"]}))
         return pa.concat_tables(found).combine_chunks()
 
     def _derived(self, raw: pa.RecordBatch, listed: pa.Table) -> pa.RecordBatch:
-        read = self._parser.read(stored_rows.messages(raw), self._contexts.of(raw))
+        read = self._parser.read(exact_lines(raw), self._contexts.of(raw))
         # A line that today's format cannot read keeps what was read when it arrived.
         is_unread = read["client"].is_null()
         columns = columns_of(raw) | columns_of(read)

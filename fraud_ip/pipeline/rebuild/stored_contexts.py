@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from fraud_ip.base.arrays import as_mask
 from fraud_ip.infra.storage import Storage
 from fraud_ip.parsing import headers
-from fraud_ip.tables import layout, stored_rows
 from fraud_ip.tables.layout import RAW
 from fraud_ip.tables.log.commit import State
+from fraud_ip.tables.reader import committed
 
 
 class StoredContexts:
@@ -46,12 +46,10 @@ class StoredContexts:
     def _search(self) -> dict[str, dict[int, str]]:
         """A header has no time, so it is filed under the hour of its scan, which may be any."""
         found: dict[str, dict[int, str]] = defaultdict(dict)
-        for hour in layout.partitions(self._storage, RAW):
-            paths = stored_rows.files_of(self._storage, self._state, hour)
-            names = ["record", "source_id", "source_offset"]
-            for part in stored_rows.read(self._storage, RAW, paths, names):
-                rows, texts = headers.find_headers(part["record"].combine_chunks())
-                origins = part.select(names[1:]).take(rows).to_pylist()
-                for origin, text in zip(origins, texts, strict=True):
-                    found[origin["source_id"]][origin["source_offset"]] = text
+        names = ["record", "source_id", "source_offset"]
+        for part in committed(self._storage, RAW, columns=names):
+            rows, texts = headers.find_headers(part["record"].combine_chunks())
+            origins = part.select(names[1:]).take(rows).to_pylist()
+            for origin, text in zip(origins, texts, strict=True):
+                found[origin["source_id"]][origin["source_offset"]] = text
         return found

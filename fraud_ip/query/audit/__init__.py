@@ -10,7 +10,7 @@ from fraud_ip.query.audit.tallies import take_tallies
 from fraud_ip.settings import Settings
 from fraud_ip.tables import coverage
 from fraud_ip.tables.layout import RAW, TABLES
-from fraud_ip.tables.log.commit_log import CommitLog
+from fraud_ip.tables.log.feed import CommitFeed
 from fraud_ip.tables.period import ALL_TIME, Period
 
 _TRIES = 3
@@ -27,16 +27,16 @@ class Audit:
 def audit(settings: Settings, period: Period = ALL_TIME) -> Audit:
     """Audit the newest commit, in the hours that overlap a period. A job may go on meanwhile."""
     storage = open_storage(settings.output_path, settings.spark)
-    log = CommitLog(storage)
+    feed = CommitFeed(storage)
     for _ in range(_TRIES):
         snapshot = files.take_snapshot(storage, period)
         try:
             result = _audit(settings, storage, snapshot)
-            if not result.damage or not files.has_removed_files(log, snapshot.commit):
+            if not result.damage or not feed.has_removed(snapshot.commit.number + 1):
                 return result
             finding = result.damage[0]
         except UnavailableError as error:  # Spark refuses a file that went before it was listed
-            if not files.has_removed_files(log, snapshot.commit):
+            if not feed.has_removed(snapshot.commit.number + 1):
                 raise
             finding = str(error)
     raise FraudIpError(

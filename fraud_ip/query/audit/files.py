@@ -69,16 +69,6 @@ def take_snapshot(storage: Storage, period: Period = ALL_TIME) -> Snapshot:
     return snapshot
 
 
-def has_removed_files(log: CommitLog, since: Commit) -> bool:
-    """Whether upkeep may have changed files after a commit."""
-    later = [number for number in log.numbers() if number > since.number]
-    try:
-        was_pruned = bool(later) and later[0] > since.number + 1
-        return was_pruned or any(log.read(number).kind in REMOVING for number in later)
-    except FileNotFoundError:
-        return True
-
-
 def check_counts(snapshot: Snapshot) -> Iterator[str]:
     """Compare the rows that the files' names promise with the commit log's, day by day."""
     found: Counter[tuple[str, str]] = Counter()

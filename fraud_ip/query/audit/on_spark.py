@@ -9,12 +9,12 @@ from pyspark.sql import functions as F
 
 from fraud_ip.infra.jvm.file_session import file_session
 from fraud_ip.infra.jvm.gateway import transient_errors
-from fraud_ip.infra.jvm.session import literal_path, spark_session
+from fraud_ip.infra.jvm.session import spark_session
 from fraud_ip.infra.storage import Storage
 from fraud_ip.query.audit.files import TableFile
 from fraud_ip.query.audit.reader import Reader, Views
 from fraud_ip.settings import Settings
-from fraud_ip.tables.definitions import DEFINITIONS
+from fraud_ip.tables.reader import TableRows
 
 
 class SparkReader(Reader):
@@ -32,8 +32,10 @@ class SparkReader(Reader):
         return unquote(file)
 
     def rows(self, table: str, files: Collection[TableFile]) -> DataFrame:
-        reader = self.spark.read.schema(DEFINITIONS[table].sql_schema()).options(
-            ignoreCorruptFiles="true", ignoreMissingFiles="true", recursiveFileLookup="true"
+        rows = TableRows(self._storage, table, [file.path for file in files]).frame(
+            self.spark,
+            ignoreCorruptFiles="true",
+            ignoreMissingFiles="true",
+            recursiveFileLookup="true",
         )
-        rows = reader.parquet(*(literal_path(self._storage.url(file.path)) for file in files))
         return rows.withColumn("file", F.col("_metadata.file_path"))

@@ -1,28 +1,28 @@
 """Whom some rules would have caught in the stored requests. Nothing is written or sent."""
 
 import contextlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraud_ip.errors import UsageError
+from fraud_ip.infra.runners import Runner
+from fraud_ip.infra.runners.threads import ThreadRunner
 from fraud_ip.infra.storage import Storage, open_storage
-from fraud_ip.query.backtest.engines import Engine, InProcess, OnSpark
+from fraud_ip.query.backtest.running import ORDER, offenders, sources_with_user_agents
 from fraud_ip.query.backtest.tasks import EXAMPLES, Examples, Replay, remembered
 from fraud_ip.rules.file import rules_location
 from fraud_ip.rules.in_force import open_in_force
 from fraud_ip.rules.threshold import Threshold
 from fraud_ip.settings import Settings
-from fraud_ip.tables import layout, stored_rows
-from fraud_ip.tables.log.commit import State
-from fraud_ip.tables.log.commit_log import CommitLog
+from fraud_ip.tables import layout
 from fraud_ip.tables.period import Period
+from fraud_ip.tables.reader import TableRows, committed, read_whole
 
 #: More requests than this go to Spark.
 MOST_ROWS_IN_PROCESS = 10_000_000
-ORDER = [(name, "ascending") for name in ("event_time", "rule", "client", "group_key")]
 
 
 @dataclass(frozen=True)
@@ -41,45 +41,47 @@ def backtest(
 ) -> Backtest:
     """`examples` is the number of offenders in each rule to find requests for."""
     storage = open_storage(settings.output_path, settings.spark)
-    state, snapshot = CommitLog(storage).newest_state(), open_in_force(settings).snapshot
+    snapshot = open_in_force(settings).snapshot
     with contextlib.closing(snapshot.lookup):
         if not snapshot.thresholds:
             raise UsageError(f"{rules_location(settings)} has no thresholds and no packs to test")
-        files = _files(storage, state, layout.REQUESTS, remembered(snapshot.thresholds, period))
-        if not any(map(period.overlaps, filter(None, map(layout.partition_of, files)))):
+        requests = committed(storage, layout.REQUESTS, remembered(snapshot.thresholds, period))
+        if not _overlapping(requests, [period]).paths:
             raise UsageError(
                 f"{storage.url()} has no requests in this period; check output.path, or store some"
                 " with `fraud-ip scan`"
             )
-        rows = layout.rows_in_all(files)
-        is_large = rows > MOST_ROWS_IN_PROCESS if on_spark is None else on_spark
-        engine: Engine = OnSpark(settings, storage) if is_large else InProcess(storage)
-        replay = Replay.of(settings, snapshot, period, engine.sources_with_user_agents(files))
-        found = engine.offenders(files, replay, rows).sort_by(ORDER)
-        shown = EXAMPLES.empty_table()
+        rows = layout.rows_in_all(requests.paths)
+        runner: Runner = ThreadRunner(storage)
+        if rows > MOST_ROWS_IN_PROCESS if on_spark is None else on_spark:
+            from fraud_ip.infra.jvm.session import spark_session  # only now is Spark needed
+            from fraud_ip.infra.runners.spark import SparkRunner
+
+            runner = SparkRunner(spark_session(settings), storage)
+        agents = replace(requests, columns=("source_id", "user_agent"))
+        replay = Replay.of(settings, snapshot, period, sources_with_user_agents(runner, agents))
+        found, shown = offenders(runner, replay, requests, rows), []
         if examples and len(found):
-            task = Examples.of(replay, found, examples)
-            near = {
-                path for p in task.periods for path in _files(storage, state, layout.REQUESTS, p)
-            }
-            shown = engine.examples(sorted(near.intersection(files)), task)
-    stored = _stored_offences(storage, state, period)
+            task = runner.share("examples", Examples.of(replay, found, examples))
+            near = _overlapping(requests, task.value.periods)
+            shown = runner.collect(lambda batches: task.value(batches), near)
+    stored = _stored_offences(storage, period)
     return Backtest(
         snapshot.thresholds,
         found.append_column("is_new", lacking(found, stored)),
         stored.append_column("is_lost", lacking(stored, found)),
-        shown,
+        pa.Table.from_batches(shown, EXAMPLES),
     )
 
 
-def _files(storage: Storage, state: State, table: str, period: Period) -> list[str]:
-    hours = filter(period.overlaps, layout.partitions(storage, table))
-    return [path for hour in hours for path in stored_rows.files_of(storage, state, hour)]
+def _overlapping(rows: TableRows, periods: Collection[Period]) -> TableRows:
+    hours = {hour for path in rows.paths if (hour := layout.partition_of(path))}
+    near = {hour for hour in hours if any(period.overlaps(hour) for period in periods)}
+    return replace(rows, paths=[path for path in rows.paths if layout.partition_of(path) in near])
 
 
-def _stored_offences(storage: Storage, state: State, period: Period) -> pa.Table:
-    files = _files(storage, state, layout.OFFENDERS, period)
-    rows = stored_rows.table(storage, layout.OFFENDERS, files)
+def _stored_offences(storage: Storage, period: Period) -> pa.Table:
+    rows = read_whole(storage, layout.OFFENDERS, period)
     rows = rows.filter(period.holds(rows["event_time"])).drop_columns("batch_id").sort_by(ORDER)
     action = rows.schema.get_field_index("action")
     return rows.set_column(action, "action", rows["action"].fill_null("block"))

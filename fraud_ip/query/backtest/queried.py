@@ -3,8 +3,11 @@
 import pyarrow as pa
 
 from fraud_ip.errors import UsageError
-from fraud_ip.query.backtest import MOST_ROWS_IN_PROCESS, ORDER
-from fraud_ip.query.backtest.engines import offenders_in
+from fraud_ip.infra.runners import Batches, Given
+from fraud_ip.infra.runners.threads import ThreadRunner
+from fraud_ip.infra.storage import open_storage
+from fraud_ip.query.backtest import MOST_ROWS_IN_PROCESS
+from fraud_ip.query.backtest.running import offenders
 from fraud_ip.query.backtest.tasks import Replay, remembered
 from fraud_ip.query.conditions import Where
 from fraud_ip.query.engine import Engine
@@ -35,4 +38,5 @@ def replay_queried(
     result = engine.stream(f"SELECT {columns} FROM {rows}", wider, where.values)
     batches = (batch.cast(schema) for batch in result.batches)
     replay = Replay.of(settings, snapshot, period, with_agents)
-    return offenders_in(batches, replay).sort_by(ORDER), count
+    runner = ThreadRunner(open_storage(settings.output_path, settings.spark))
+    return offenders(runner, replay, Given[Batches]([batches]), read), count

@@ -1,6 +1,6 @@
 """What is done with the rows of `requests`, be it in this process or in Spark's workers."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
@@ -9,17 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraud_ip.base.arrays import as_mask, gathered_batches
+from fraud_ip.infra.runners import Batches
 from fraud_ip.infra.storage import open_storage
 from fraud_ip.lists.protected import Protected
 from fraud_ip.parsing.proxies import TrustedProxies
 from fraud_ip.pipeline.detect.blocks import Blocks
 from fraud_ip.pipeline.past_blocks import read_blocks
+from fraud_ip.pipeline.sharding import Shard
 from fraud_ip.rules.engine import shards, steps
 from fraud_ip.rules.engine.events import samples_of, select_events
 from fraud_ip.rules.fields import Fields, widened
 from fraud_ip.rules.in_force import Snapshot
 from fraud_ip.rules.state.index import WindowState
-from fraud_ip.rules.state.pieces import Piece
 from fraud_ip.rules.threshold import Threshold
 from fraud_ip.settings import Settings
 from fraud_ip.tables.period import Period
@@ -28,8 +29,6 @@ EXAMPLES = pa.schema({"rule": pa.string(), "client": pa.string(), "request": pa.
 REQUESTS_AN_EXAMPLE = 3
 _ROWS, _BYTES = 200_000, 64 * 2**20
 _TICK = timedelta(microseconds=1)
-
-Batches = Iterable[pa.RecordBatch]
 
 
 @dataclass(frozen=True)
@@ -72,13 +71,13 @@ class Replay:
             allowed |= ~as_mask(self.period.holds(times))
             yield select_events(rules, rows, allowed, tags, ours=self.blocks.refused(rows)).packed
 
-    def answers(self, shard: int, count: int, events: Iterable[Piece]) -> pa.RecordBatch:
+    def answers(self, count: int, shard: Shard) -> pa.RecordBatch:
         """Those that one in `count` shards has, as pieces."""
-        return shards.answers(self._step(count), shard, events)
+        return shards.answers(self._step(count), *shard)
 
-    def offenders(self, shard: int, count: int, events: Iterable[Piece]) -> pa.Table:
-        """Those of one in `count` shards. The answers are among the `events`."""
-        return self.protected.watched(shards.offenders_of(self._step(count), shard, events))
+    def offenders(self, count: int, shard: Shard) -> pa.Table:
+        """Those of one in `count` shards. The answers are among its pieces."""
+        return self.protected.watched(shards.offenders_of(self._step(count), *shard))
 
     def _step(self, count: int) -> steps.Step:
         step = steps.plan(WindowState(), self.snapshot.thresholds, [], (), name="backtest")

@@ -24,7 +24,7 @@ from fraud_ip.query.on_duckdb import Database, reader_of
 from fraud_ip.tables import layout
 from fraud_ip.tables.listing import Listing
 from fraud_ip.tables.period import Period
-from fraud_ip.tables.reader import Snapshot
+from fraud_ip.tables.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 

@@ -20,7 +20,7 @@ from fraud_ip.query.warm.pool import TABLES, Cancel, Pool
 from fraud_ip.tables import layout
 from fraud_ip.tables.listing import Listing
 from fraud_ip.tables.period import Period
-from fraud_ip.tables.reader import Snapshot
+from fraud_ip.tables.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -158,7 +158,7 @@ class _Engine(DuckDbEngine):
         self._db.close()
 
     def _snapshot(self, tables: Sequence[str], period: Period) -> Snapshot:
-        return self._listing.snapshot(tables, period.overlaps)
+        return self._listing.snapshot(tables, period)
 
     def _has_lost_files(self, snapshot: Snapshot) -> bool:
         if is_outdated := super()._has_lost_files(snapshot):

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from fraud_ip.errors import FraudIpError
-from fraud_ip.infra.jvm.session import literal_path, spark_session
+from fraud_ip.infra.jvm.session import spark_session
 from fraud_ip.infra.storage import Storage, open_storage
 from fraud_ip.query import dialect
 from fraud_ip.query.engine import Engine, Values
@@ -16,10 +16,10 @@ from fraud_ip.query.on_spark import SparkEngine
 from fraud_ip.query.warm.pool import Cancel, Pool
 from fraud_ip.settings import Settings
 from fraud_ip.tables import layout
-from fraud_ip.tables.definitions import DEFINITIONS
 from fraud_ip.tables.listing import Listing
 from fraud_ip.tables.period import ALL_TIME, Period
-from fraud_ip.tables.reader import Snapshot
+from fraud_ip.tables.reader import TableRows
+from fraud_ip.tables.snapshot import Snapshot
 
 
 class SparkPool(Pool):
@@ -60,14 +60,11 @@ class _Engine(SparkEngine):
 
     def _frame(self, sql: str, period: Period, values: Values = None) -> DataFrame:
         tables = dialect.translate(sql).tables
-        self._snapshot = self._listing.snapshot(tables, period.overlaps)
+        self._snapshot = self._listing.snapshot(tables, period)
         for table in tables:
             if self._viewed.get(table) != (paths := self._snapshot.paths(table)):
-                self._rows(table, paths).createOrReplaceTempView(table)
+                TableRows(self._storage, table, paths).frame(self._spark).createOrReplaceTempView(
+                    table
+                )
                 self._viewed[table] = paths
         return super()._frame(sql, period, values)
-
-    def _rows(self, table: str, paths: list[str]) -> DataFrame:
-        urls = (literal_path(self._storage.url(path)) for path in paths)
-        reader = self._spark.read.schema(DEFINITIONS[table].sql_schema())
-        return reader.parquet(*urls)

@@ -39,7 +39,7 @@ class Pool(ABC):
             self._places.release()
 
     def has_requests(self, period: Period) -> bool:
-        return any(self._listing.snapshot([layout.REQUESTS], period.overlaps).files.values())
+        return any(self._listing.snapshot([layout.REQUESTS], period).files.values())
 
     def extract(self, period: Period) -> Columns | None:
         """The period's requests in memory, if this pool keeps them."""

@@ -1,1 +1,1 @@
-"""Detection over log files, with no Kafka and, for files and tables on a local disk, no JVM."""
+"""Log files as a source: `local` for this machine's, and `remote` for those on HDFS."""

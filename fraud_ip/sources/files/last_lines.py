@@ -1,10 +1,9 @@
 """What a scan does about last lines that lack their newline."""
 
 import logging
-from typing import NamedTuple
 
 from fraud_ip.sources.files.content.last_line import Ending
-from fraud_ip.sources.files.content.runs import DIGEST_LENGTH, Completed
+from fraud_ip.sources.files.content.runs import Completed
 from fraud_ip.sources.files.identity import digest
 from fraud_ip.sources.files.lines import Lines
 from fraud_ip.tables.log.commit import FilePosition
@@ -12,22 +11,16 @@ from fraud_ip.tables.log.commit import FilePosition
 log = logging.getLogger(__name__)
 
 
-class Amendment(NamedTuple):
-    """A line whose start was stored as if its file had ended.
+def amendment(
+    line: Completed, source_id: str, number: int, name: str, header: str, modified: float
+) -> tuple[Lines, FilePosition]:
+    """For a line whose start was stored as if its file had ended.
 
     That row has the line's number, so the whole line is a source of its own, which no file is.
     """
-
-    lines: Lines
-    position: FilePosition
-
-    @classmethod
-    def of(
-        cls, line: Completed, source_id: str, number: int, name: str, header: str, modified: float
-    ) -> "Amendment":
-        own = digest(f"{source_id} {number} {len(line.data)}".encode())[:DIGEST_LENGTH]
-        lines = Lines(own, name, line.data, 1, header, modified, not line.is_evidence)
-        return cls(lines, FilePosition(name, 1, 0, own, 0, False))
+    own = digest(f"{source_id} {number} {len(line.data)}".encode())
+    lines = Lines(own, name, line.data, 1, header, modified, not line.is_evidence)
+    return lines, FilePosition(name, 1, 0, own, 0, False)
 
 
 def say_left(name: str, ending: Ending) -> None:

@@ -1,1 +1,1 @@
-"""The Spark Streaming job: a direct Kafka DStream, committed batch by batch."""
+"""Kafka as a source. `dstream` says how far to read, and `splits` has Spark read it."""

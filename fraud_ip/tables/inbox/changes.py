@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from fraud_ip.errors import FraudIpError
-from fraud_ip.tables import coverage, layout, parquet, stored_rows
+from fraud_ip.tables import coverage, layout, parquet
 from fraud_ip.tables.layout import OVERRIDES, RAW, REQUESTS, Partition
 from fraud_ip.tables.log import layered
 from fraud_ip.tables.log.commit import Counts, FilePosition, Move, State
 from fraud_ip.tables.log.writer import StagedFile, Writer, with_rows
 from fraud_ip.tables.overrides import Override
+from fraud_ip.tables.reader import files_of
 
 OVERTAKEN = "another scan has added lines meanwhile; scan again"
 
@@ -85,11 +86,11 @@ class RebuiltHours:
         filled = {file.partition for file in self.files}
         covered, emptied = [], []
         for partition, replaced, lines in self.hours:
-            present = set(stored_rows.files_of(storage, state, partition))
+            present = set(files_of(storage, state, partition))
             if state.folder(partition) != partition.home or not present.issuperset(replaced):
                 raise ConflictError(f"{partition.home} was compacted or expired meanwhile")
             newer = present.difference(replaced)
-            raw = stored_rows.files_of(storage, state, partition._replace(table=RAW))
+            raw = files_of(storage, state, partition._replace(table=RAW))
             if newer or layout.rows_in_all(raw) == lines:  # else the job writes no requests
                 covered.append(partition.hour)
             if replaced and not newer and partition not in filled:

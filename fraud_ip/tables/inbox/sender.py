@@ -6,7 +6,6 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from fraud_ip.base.ongoing_warning import OngoingWarning
 from fraud_ip.errors import FraudIpError
@@ -26,8 +25,8 @@ from fraud_ip.tables.log import layered, reserve
 from fraud_ip.tables.log.commit import Counts, Move, State
 from fraud_ip.tables.log.commit_log import CommitLog, OtherWriterError
 from fraud_ip.tables.log.lease import BRIEF, Holder, Lease, current_holder
-from fraud_ip.tables.log.opening import open_writer
 from fraud_ip.tables.log.writer import StagedFile, Writer
+from fraud_ip.tables.opening import open_writer
 from fraud_ip.tables.upkeep.schedule import winding_up_compaction
 
 log = logging.getLogger(__name__)
@@ -140,10 +139,6 @@ class InboxWriter:
             )
         )
         self._is_overtaken = self.state.scans > before.scans + 1
-        if not self.state.scans:  # the job's release does not count them, and compares positions
-            self.state = replace(
-                self.state, files=dict(state.files), scan_windows=state.scan_windows
-            )
 
     def send(self, change: Change) -> None:
         """Have a change committed, with the files in the newest staging folder."""
@@ -190,12 +185,6 @@ def open_committer(
                 sender.discard_staging()
 
 
-def commit_overrides(committer: Writer | InboxWriter) -> None:
-    """For a long scan or rebuild to call between its commits, since a pardon should not wait."""
-    if isinstance(committer, Writer):
-        InboxReader(committer).commit_overrides()
-
-
 def _become_writer(
     stack: contextlib.ExitStack,
     settings: Settings,
@@ -216,7 +205,7 @@ def _become_writer(
 
 def _job(storage: Storage) -> Holder | None:
     holder = current_holder(storage)
-    return holder if holder and holder.command == "stream" and holder.has_inbox else None
+    return holder if holder and holder.command == "stream" else None
 
 
 def _wait_for_turn(

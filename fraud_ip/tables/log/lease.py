@@ -68,11 +68,6 @@ class Holder:
         except psutil.NoSuchProcess:
             return True
 
-    @property
-    def has_inbox(self) -> bool:
-        """False for a writer of a release that never looks there."""
-        return "inbox" in self.status
-
     def is_alive(self, now: float) -> bool:
         return not self.is_gone and now - self.beat < EXPIRY_SECONDS
 

@@ -25,6 +25,7 @@ from itertools import islice, takewhile
 
 from fraud_ip.base.values import brief_duration
 from fraud_ip.errors import FraudIpError
+from fraud_ip.infra.runners.threads import ThreadRunner
 from fraud_ip.infra.storage import Storage, is_full
 from fraud_ip.tables import layout
 from fraud_ip.tables.layout import Partition
@@ -33,7 +34,7 @@ from fraud_ip.tables.log.commit import Move, Replacement
 from fraud_ip.tables.log.sweep import sweep
 from fraud_ip.tables.log.writer import Writer
 from fraud_ip.tables.upkeep import history
-from fraud_ip.tables.upkeep.merging import LocalMerger, Merge, Merger, groups
+from fraud_ip.tables.upkeep.merging import Merge, Merger, groups
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +77,7 @@ class Compactor:
         self._background = background
         self._grace = grace
         self._delay = delay
-        self._merger = merger or LocalMerger(writer.storage)
+        self._merger = merger or Merger(writer.storage, ThreadRunner(writer.storage))
         self._is_alone = is_alone
         #: When each replacement's grace began, oldest first.
         self._since = dict(

@@ -11,11 +11,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fraud_ip.infra.storage import Entry, Storage
-from fraud_ip.tables import layout, parquet, stored_rows
+from fraud_ip.tables import layout, parquet
 from fraud_ip.tables.layout import Partition
 from fraud_ip.tables.log import removal
 from fraud_ip.tables.log.commit import Move, State
 from fraud_ip.tables.log.writer import Writer, with_rows
+from fraud_ip.tables.reader import TableRows
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +99,7 @@ def _over(
 @functools.lru_cache(4096)
 def _ends(storage: Storage, path: str) -> NDArray[np.float64]:
     """A file never changes, and may be kept for days."""
-    return _seconds(stored_rows.table(storage, layout.OFFENDERS, [path], ["expires_at"]))
+    return _seconds(TableRows(storage, layout.OFFENDERS, [path], ["expires_at"]).whole())
 
 
 def _seconds(offences: pa.Table) -> NDArray[np.float64]:
@@ -109,7 +110,7 @@ def _thin_out(writer: Writer, expired: Sequence[Expired]) -> None:
     storage, folder, moves, done = writer.storage, writer.new_staging(), [], []
     for number, each in enumerate(expired):
         try:
-            rows = stored_rows.table(storage, layout.OFFENDERS, each.thinned)
+            rows = TableRows(storage, layout.OFFENDERS, each.thinned).whole()
         except parquet.DamagedFileError as error:
             log.warning("cannot expire %s: %s", each.partition.home, error)
             continue

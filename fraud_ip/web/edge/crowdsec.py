@@ -15,9 +15,9 @@ from fraud_ip.enforce.bouncers.addresses import kind_of
 from fraud_ip.enforce.bouncers.bans import ORIGIN, Ban, bans_in, bans_of
 from fraud_ip.enforce.decisions.networks import overlap
 from fraud_ip.enforce.decisions.overriding import canonical_target
+from fraud_ip.enforce.export.blocked import Blocked
 from fraud_ip.errors import UsageError
 from fraud_ip.web.console import Console, TheConsole, check_tables
-from fraud_ip.web.live import Blocked
 
 router = APIRouter()
 #: Traefik's plug-in takes an error for a ban, and so it does a wait of 10 s.

@@ -11,10 +11,10 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from fraud_ip.enforce.decisions.decider import BLOCK, CHALLENGE
 from fraud_ip.enforce.decisions.networks import overlap
 from fraud_ip.enforce.decisions.overriding import canonical_target
+from fraud_ip.enforce.export.blocked import Blocked
 from fraud_ip.errors import UsageError
 from fraud_ip.tables import layout
 from fraud_ip.web.console import Console, TheConsole, check_tables
-from fraud_ip.web.live import Blocked
 from fraud_ip.web.models import Decision, Override, Scoped, echo
 from fraud_ip.web.paging import GivenPaging, Offset, Paging
 from fraud_ip.web.rendering import PAGE, render

@@ -25,8 +25,8 @@ from fraud_ip.tables.inbox.changes import ConflictError, RebuiltHours
 from fraud_ip.tables.inbox.receiver import InboxReader
 from fraud_ip.tables.log import lease
 from fraud_ip.tables.log.commit_log import CommitLog
-from fraud_ip.tables.log.opening import open_writer
 from fraud_ip.tables.log.writer import Writer
+from fraud_ip.tables.opening import open_writer
 from fraud_ip.tables.overrides import Override
 from fraud_ip.tables.upkeep.compaction import Compactor
 from tests.support.faulty_storage import FaultyStorage, InjectedFault

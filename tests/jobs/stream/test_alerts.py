@@ -8,7 +8,7 @@ import pytest
 from fraud_ip.errors import FraudIpError
 from fraud_ip.infra.storage import LocalStorage
 from fraud_ip.jobs.scan import scan
-from fraud_ip.tables.log import opening
+from fraud_ip.tables import opening
 from tests.support.faulty_storage import FaultyStorage
 from tests.support.pipeline import BAD, GOOD
 from tests.support.product import log_line

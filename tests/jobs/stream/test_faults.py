@@ -11,7 +11,7 @@ from fraud_ip.errors import FraudIpError
 from fraud_ip.infra.storage import LocalStorage
 from fraud_ip.query.audit import audit
 from fraud_ip.sources.kafka.positions import DataLossError
-from fraud_ip.tables.log import opening
+from fraud_ip.tables import opening
 from tests.support.faulty_storage import FaultyStorage
 
 HURRIED = {"kafka.default.api.timeout.ms": 2000}

@@ -13,8 +13,9 @@ from kafka import KafkaProducer
 from trials.count import messages
 
 from fraud_ip.jobs.scan import scan
+from fraud_ip.pipeline.loop import Loop
 from fraud_ip.pipeline.rebuild import rebuild
-from fraud_ip.sources.kafka import stager
+from fraud_ip.sources.kafka import splits
 from fraud_ip.sources.kafka.fragments import FRAGMENT_BYTES, FRAGMENTS_AT_A_TIME
 from tests.support import product
 from tests.support.mmdb import write_mmdb
@@ -63,8 +64,8 @@ def test_a_starting_time_skips_what_came_before_it(pipeline):
 
 
 def test_long_messages_are_stored_whole_and_their_batch_is_read_once(pipeline, monkeypatch):
-    reads = Mock(wraps=stager.read_ranges)
-    monkeypatch.setattr(stager, "read_ranges", reads)
+    reads = Mock(wraps=splits.read_ranges)
+    monkeypatch.setattr(splits, "read_ranges", reads)
     line = log_line(f"{BAD}1", path="/" + "é" * 9000).encode()
     edges = [line[: n * FRAGMENT_BYTES + off] for n in (1, 2) for off in (-1, 0, 1)]
     # The first long one lies across the end of what Spark sends at a time.
@@ -75,12 +76,13 @@ def test_long_messages_are_stored_whole_and_their_batch_is_read_once(pipeline, m
 
 
 def test_an_idle_start_warms_a_worker_up_and_leaves_nothing_behind(pipeline, monkeypatch):
-    def spy(self, batch):
-        warm_up(self, batch)
+    def spy(*arguments):
+        found = stage(*arguments)
         staged.extend(output.glob("_staging/*/*/*"))
+        return found
 
-    staged, warm_up, output = [], stager.Stager.warm_up, Path(pipeline.settings().output_path)
-    monkeypatch.setattr(stager.Stager, "warm_up", spy)
+    staged, stage, output = [], Loop.stage, Path(pipeline.settings().output_path)
+    monkeypatch.setattr(Loop, "stage", spy)
     with pipeline.running() as job:
         job.wait(lambda: job.progress.lag == 0)
         assert staged and not any(output.glob("_staging/*"))

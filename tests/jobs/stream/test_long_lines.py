@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from kafka import KafkaProducer
 
 from fraud_ip.infra.kafka.cluster import Cluster
-from fraud_ip.sources.kafka import stager
+from fraud_ip.sources.kafka import splits
 from fraud_ip.sources.kafka.fragments import reassembled
 from tests.cluster.shell import Shell
 from tests.support.pipeline import BAD, GOOD
@@ -51,8 +51,8 @@ def test_polls_are_small_after_a_start_and_a_long_message_and_large_otherwise(
         polls.append(int(options["kafka.max.poll.records"]))
         return read_ranges(spark, options, ranges)
 
-    polls, read_ranges = [], stager.read_ranges
-    monkeypatch.setattr(stager, "read_ranges", spy)
+    polls, read_ranges = [], splits.read_ranges
+    monkeypatch.setattr(splits, "read_ranges", spy)
     long = log_line(f"{BAD}1", path="/" + "a" * 400_000).encode()
     pipeline.send([*pipeline.lines(20), long, *pipeline.lines(19)], partition=0)
     assert pipeline.catch_up({"batch.max.records": 10}).faults == 0

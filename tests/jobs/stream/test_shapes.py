@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from fraud_ip.infra.jvm.kafka_source import consumer_options, private_group
 from fraud_ip.infra.jvm.session import load_kafka_connectors, spark_session
-from fraud_ip.sources.kafka import shares, stager
+from fraud_ip.sources.kafka import shares
+from fraud_ip.sources.kafka import splits as stager
 from fraud_ip.sources.kafka.shares import share_out
 from tests.support.pipeline import Pipeline
 
@@ -79,7 +80,7 @@ def test_each_shape_is_stored_once_by_even_tasks(
     kafka, topic, tmp_path, monkeypatch, slots, topics
 ):
     monkeypatch.setattr(shares, "_RECORDS_A_TASK", 20)
-    monkeypatch.setattr(stager, "task_slots", lambda _: slots)
+    monkeypatch.setattr("fraud_ip.infra.runners.spark.task_slots", lambda _: slots)
     pipeline = Pipeline(kafka, topic, tmp_path)
     names = [f"{topic}-{number}" for number in range(len(topics))]
     for name, sizes in zip(names, topics, strict=True):

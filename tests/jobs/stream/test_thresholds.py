@@ -4,7 +4,7 @@ import json
 from datetime import datetime, timedelta, timezone
 
 from fraud_ip.pipeline import judging
-from fraud_ip.pipeline.executors import Executors
+from fraud_ip.pipeline.sharding import Shards
 from fraud_ip.rules.engine import steps
 from fraud_ip.rules.state import retention
 from producer.attacks import AttackedShop
@@ -27,13 +27,13 @@ def test_shards_on_executors_and_on_the_driver_find_what_a_scan_finds(
         tmp_path_factory.mktemp("scan"), json.dumps(rules), map(bytes.decode, lines)
     )
 
-    shards, advance = [], Executors._advance
+    shards, on_spark = [], Shards.on_spark
 
-    def counted(executors, batch, step, *rest):
-        shards.append(step.shards)
-        return advance(executors, batch, step, *rest)
+    def counted(own, runner):
+        shards.append(own.count)
+        return on_spark(own, runner)
 
-    monkeypatch.setattr(Executors, "_advance", counted)
+    monkeypatch.setattr(Shards, "on_spark", counted)
     monkeypatch.setattr(steps, "ROWS_A_SHARD", 600)
     monkeypatch.setattr(retention, "SMALL_RUN", 0)
     (pipeline.folder / "rules.yaml").write_text(json.dumps(rules))

@@ -2,15 +2,20 @@
 
 import threading
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 import yaml
 
+from fraud_ip.infra.runners import Given
+from fraud_ip.infra.runners.threads import ThreadRunner
 from fraud_ip.infra.storage import LocalStorage
 from fraud_ip.jobs.scan import scan
 from fraud_ip.pipeline.intake import Intake
-from fraud_ip.pipeline.judging import Workers
+from fraud_ip.pipeline.judging import Judge
+from fraud_ip.pipeline.loop import Loop
 from fraud_ip.settings import load_settings
+from fraud_ip.sources import Batch, End
 from fraud_ip.tables.log.writer import Writer
 from tests.rules.engine.feed import CLIENT, DAY, HOUR, OTHER, Job, Line, rule
 from tests.support.product import log_line, rows
@@ -105,11 +110,14 @@ def test_stored_windows_outlast_a_scan_with_other_thresholds_or_none(tmp_path, b
 
 def test_a_stream_with_no_thresholds_deletes_the_windows(tmp_path):
     scan_with(tmp_path, LOGIN, "a", CLIENT)
-    intake, writer = Intake(settings_with(tmp_path, {})), Writer(LocalStorage(tmp_path / "out"))
+    settings, writer = settings_with(tmp_path, {}), Writer(LocalStorage(tmp_path / "out"))
     writer.recover()
     stored = tmp_path / "out" / "_state"
     assert len(list(stored.iterdir())) == 2
-    intake.commit(writer, intake.begin(writer), {}, "batch", writer.state, (), Workers())
+    stream, batch = Mock(kind="batch"), Batch(Given([]), lambda state: End(state, ()))
+    Loop(Intake(settings), Judge(settings), writer).take(
+        stream, batch, ThreadRunner(writer.storage)
+    )
     assert (writer.state.windows, list(stored.iterdir())) == (None, [])
 
 

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from fraud_ip.sources.files.content import runs as content
-from fraud_ip.tables.log.opening import open_writer
+from fraud_ip.tables.opening import open_writer
 from fraud_ip.tables.upkeep import retention
 from fraud_ip.tables.upkeep.schedule import compact_all
 from tests.support.product import log_line

@@ -12,7 +12,7 @@ import pytest
 from fraud_ip.errors import FraudIpError
 from fraud_ip.sources.files.content import runs as content
 from fraud_ip.tables.log.commit import FilePosition
-from fraud_ip.tables.log.opening import open_writer
+from fraud_ip.tables.opening import open_writer
 from tests.producer.rotating import COMPRESSIONS, RedirectedServer, numbered, text
 from tests.support.scanning import lines
 

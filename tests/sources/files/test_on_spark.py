@@ -17,8 +17,8 @@ from fraud_ip.infra.runners import byte_ranges
 from fraud_ip.infra.storage import LocalStorage
 from fraud_ip.jobs import scan as scanner
 from fraud_ip.sources.files.inputs import find_inputs
-from fraud_ip.sources.files.remote import reader
-from fraud_ip.sources.files.remote import scanner as remote_scanner
+from fraud_ip.sources.files.remote import reading
+from fraud_ip.sources.files.remote import source as remote_scanner
 from fraud_ip.tables.log.commit_log import CommitLog
 from tests.jobs.scan.test_requests import ORDERS, w3c
 from tests.sources.files.test_copies import expire_before, hourly
@@ -88,8 +88,8 @@ def guesses(start, end):
 @pytest.fixture
 def twins(tmp_path, caplog, monkeypatch):
     # Rounds depend on the slots, and an earlier test may have started this process's Spark.
-    monkeypatch.setattr(reader, "task_slots", lambda context: 4)
-    monkeypatch.setattr(reader, "PIECE_BYTES", 40_000)
+    monkeypatch.setattr("fraud_ip.infra.runners.spark.task_slots", lambda context: 4)
+    monkeypatch.setattr(reading, "PIECE_BYTES", 40_000)
     monkeypatch.setattr(byte_ranges, "CHUNK_BYTES", 15_001)
     return Twins(tmp_path, caplog)
 

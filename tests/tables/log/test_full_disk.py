@@ -23,7 +23,7 @@ from fraud_ip.settings import load_settings
 from fraud_ip.tables import inbox
 from fraud_ip.tables.layout import RAW
 from fraud_ip.tables.log import reserve
-from fraud_ip.tables.log.opening import open_writer
+from fraud_ip.tables.opening import open_writer
 from fraud_ip.tables.overrides import Override
 from fraud_ip.tables.upkeep.compaction import Compactor
 from fraud_ip.tables.upkeep.schedule import Upkeep

@@ -2,11 +2,13 @@
 
 import pytest
 
+from fraud_ip.infra.runners.threads import ThreadRunner
 from fraud_ip.infra.storage import LocalStorage
 from fraud_ip.settings import load_settings
 from fraud_ip.tables import layout
 from fraud_ip.tables.layout import REQUESTS
-from fraud_ip.tables.upkeep.merging import LocalMerger, Merge
+from fraud_ip.tables.upkeep import merging
+from fraud_ip.tables.upkeep.merging import Merge, Merger
 from tests.support.faulty_storage import FaultyStorage
 from tests.support.product import QUICK_JVM
 from tests.support.warehouse import add_batch, recovered
@@ -22,15 +24,15 @@ def disk(tmp_path):
 @pytest.fixture
 def merger(disk, monkeypatch):
     from fraud_ip.infra.jvm.session import spark_session
-    from fraud_ip.tables.upkeep import merge_on_spark
+    from fraud_ip.infra.runners.spark import SparkRunner
 
     def refuse_data(point, *_):
         assert not point.endswith(("read", "write", "create"))
 
-    monkeypatch.setattr(merge_on_spark, "_WHOLE_BYTES", 2**20)
+    monkeypatch.setattr(merging, "_WHOLE_BYTES", 2**20)
     spark = spark_session(load_settings(None, QUICK_JVM | {"output.path": str(disk.root)}))
-    with merge_on_spark.open_spark_merger(spark, FaultyStorage(disk, hook=refuse_data)) as opened:
-        yield opened
+    storage = FaultyStorage(disk, hook=refuse_data)
+    return Merger(storage, SparkRunner(spark, storage), 2)
 
 
 def merges(disk, *groups):
@@ -48,7 +50,8 @@ def test_small_and_large_merges_and_copies_are_the_same_byte_for_byte(disk, merg
     assert [merge.size > 2**20 for merge in wanted] == [False, False, False, True, True]
     assert merger.make(wanted, lambda: False) == {}
     made = [disk.read(merge.target) for merge in wanted]
-    assert LocalMerger(disk).make(wanted, lambda: False) == {}
+    disk.delete("made")
+    assert Merger(disk, ThreadRunner(disk)).make(wanted, lambda: False) == {}
     assert made == [disk.read(merge.target) for merge in wanted]
     assert disk.list(layout.COMPACTED) == []
 
@@ -65,10 +68,10 @@ def test_a_damaged_empty_or_missing_file_costs_only_its_own_merge(disk, merger):
 
 
 def test_a_cancelled_merge_does_not_wait_for_a_free_core(disk, merger):
-    context = merger._context
+    context = merger.runner.spark.sparkContext
     context.setJobGroup("busy", "", interruptOnCancel=True)
     sleep = "java_method('java.lang.Thread', 'sleep', 600000L + id)"
-    cores = merger._spark.range(context.defaultParallelism).selectExpr(sleep)
+    cores = merger.runner.spark.range(context.defaultParallelism).selectExpr(sleep)
     cores._jdf.queryExecution().toRdd().toJavaRDD().countAsync()
     try:
         tracker = context.statusTracker()

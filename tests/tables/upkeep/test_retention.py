@@ -8,11 +8,12 @@ import pytest
 
 from fraud_ip.query.audit import files
 from fraud_ip.settings import load_settings
-from fraud_ip.tables import layout, parquet, stored_rows
+from fraud_ip.tables import layout, parquet
 from fraud_ip.tables.layout import FRAUD, OFFENDERS, RAW, REQUESTS, Partition
 from fraud_ip.tables.log.commit import Counts
 from fraud_ip.tables.log.writer import StagedFile
-from fraud_ip.tables.reader import take_snapshot
+from fraud_ip.tables.reader import TableRows
+from fraud_ip.tables.snapshot import take_snapshot
 from fraud_ip.tables.upkeep.retention import enforce
 from fraud_ip.tables.upkeep.retention_keys import retention_of
 from tests.support.faulty_storage import FaultyStorage, InjectedFault
@@ -36,7 +37,7 @@ def offend(writer, **days):
 
 def offenders(disk):
     paths = take_snapshot(disk, [OFFENDERS]).paths(OFFENDERS)
-    return "".join(sorted(stored_rows.table(disk, OFFENDERS, paths)["client"].to_pylist()))
+    return "".join(sorted(TableRows(disk, OFFENDERS, paths)["client"].to_pylist()).whole())
 
 
 def damage(disk):

@@ -1,1 +1,1 @@
-"""Opening a log file however it was saved, and knowing it again, for `scan` and the producer."""
+"""A log's bytes and lines, however it was saved, for `scan` and the producer."""

@@ -1,9 +1,7 @@
 """One log file, read as runs of whole lines."""
 
 import mmap
-import zlib
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,23 +13,11 @@ from fraud_ip.errors import FraudIpError
 from fraud_ip.sources.files.content import holes
 from fraud_ip.sources.files.content.last_line import CONTEXT_BYTES, Ending, ending_of, quiet_seconds
 from fraud_ip.sources.files.content.stream import DamagedLogError, LogStream
-from fraud_ip.sources.files.identity import Fingerprint, LogFile
+from fraud_ip.sources.files.identity import Extent, LogFile
 
-DIGEST_LENGTH = 20
-BLOCK_BYTES = 16 * 2**20  # malloc gives larger ones back, and new memory is dear
+BLOCK_BYTES = 16 * 2**20  # malloc gives larger ones back, and new memory is slow
 _LONGEST_LINE = 256 * 2**20
 _LONGEST_COMPLETED = 2**20
-
-
-@dataclass(frozen=True)
-class Extent:
-    """The size and the CRC of a log's first bytes."""
-
-    size: int = 0
-    crc: int = 0
-
-    def after(self, data: bytes | memoryview) -> "Extent":
-        return Extent(self.size + len(data), zlib.crc32(data, self.crc))
 
 
 class Run(NamedTuple):
@@ -70,25 +56,6 @@ class Content(LogFile):
         quiet = quiet_seconds(self.name, self.modified)
         return completed_line(self.from_start(), self.name, quiet, size)
 
-    def measure(self, sizes: Collection[int]) -> tuple[list[Extent], int]:
-        file = self.from_start()
-        reached = extents(file, sizes)
-        return reached, reached[-1].size + len(file.read(1))
-
-
-def head_digest(start: Fingerprint, size: int) -> str:
-    return start.up_to(size)[:DIGEST_LENGTH]
-
-
-def extents(file: LogStream, sizes: Collection[int], extent: Extent = Extent()) -> list[Extent]:
-    """The extent at each size, as far as the content goes. The stream is at `extent`."""
-    reached = []
-    for end in sorted(sizes):
-        while data := file.read(min(end - extent.size, 2**20)):
-            extent = extent.after(data)
-        reached.append(extent)
-    return reached
-
 
 def read_runs(
     file: LogStream,
@@ -103,7 +70,7 @@ def read_runs(
     A last line without a newline is read if the file has been `quiet` for long enough. If not,
     `leave` hears of it. One that may be cut short is a run of its own.
     """
-    above, extent = _bytes_before(file, start.size, CONTEXT_BYTES), start
+    above, extent = file.bytes_before(start.size, CONTEXT_BYTES), start
     if above and not above.endswith(b"\n"):  # see `completed_line`
         rest, extent = _finish_line(file, name, b"", extent)
         above += rest
@@ -136,7 +103,7 @@ def read_runs(
 
 def completed_line(file: LogStream, name: str, quiet: float, size: int) -> Completed | None:
     """The line in which the first `size` bytes end, if it has grown and is due to be read."""
-    above, _, start = _bytes_before(file, size, _LONGEST_COMPLETED).rpartition(b"\n")
+    above, _, start = file.bytes_before(size, _LONGEST_COMPLETED).rpartition(b"\n")
     if not (start := holes.removed(start)):
         return None
     line, above = _finish_line(file, name, start, Extent())[0], above[-CONTEXT_BYTES:]
@@ -149,11 +116,6 @@ def completed_line(file: LogStream, name: str, quiet: float, size: int) -> Compl
 
 def _is_due(ending: Ending, file: LogStream, quiet: float) -> bool:
     return file.is_packed or quiet >= ending.patience
-
-
-def _bytes_before(file: LogStream, end: int, most: int) -> bytes:
-    file.skip(max(end - most, 0))
-    return file.read(min(end, most))
 
 
 def _finish_line(file: LogStream, name: str, line: bytes, extent: Extent) -> tuple[bytes, Extent]:

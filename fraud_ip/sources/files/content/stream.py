@@ -37,7 +37,7 @@ class DamagedLogError(FraudIpError):
     """A log is cut short or corrupt. All that came before the damage was delivered."""
 
 
-class Source(Protocol):
+class RawBytes(Protocol):
     """Unbuffered bytes: `read` returns what is at hand, and nothing only at the end."""
 
     def read(self, size: int, /) -> bytes: ...
@@ -108,7 +108,7 @@ class LogStream(io.BufferedReader):
     """
 
     def __init__(
-        self, source: Source, name: str, *, keep_hole: bool = False, is_middle: bool = False
+        self, source: RawBytes, name: str, *, keep_hole: bool = False, is_middle: bool = False
     ) -> None:
         #: The NULs that were dropped before the content.
         self.hole = 0
@@ -153,7 +153,7 @@ class LogStream(io.BufferedReader):
         return b"".join(parts)
 
     def fill(self, buffer: memoryview) -> int:
-        """`read`, into memory that is used again: new memory is dearer than the copying."""
+        """`read`, into memory that is used again: new memory costs more than the copying."""
         size = 0
         try:
             while size < len(buffer) and (more := self.readinto1(buffer[size:])):
@@ -172,6 +172,11 @@ class LogStream(io.BufferedReader):
                 self._source.seek(size, io.SEEK_CUR)
                 self.raw_bytes_read += size
                 return
+
+    def bytes_before(self, end: int, most: int) -> bytes:
+        """The last ones up to an offset, fewer if the log ends sooner. The stream must be new."""
+        self.skip(max(end - most, 0))
+        return self.read(min(end, most))
 
     def _drop_hole(self, stream: _Chunks) -> None:
         if _encoding(stream) == "utf-32":  # its mark may start with NULs

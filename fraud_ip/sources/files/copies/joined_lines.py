@@ -1,23 +1,23 @@
 """Compares a file with the stored lines on the executors, by a join."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from functools import partial
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from fraud_ip.infra.jvm.gateway import transient_errors
-from fraud_ip.infra.jvm.session import literal_path
 from fraud_ip.parsing.parser import LogParser
 from fraud_ip.sources.files.content import holes
 from fraud_ip.sources.files.copies.first_lines import FirstLine
 from fraud_ip.sources.files.copies.stored_lines import FIRST_LINES, StoredLines
 from fraud_ip.sources.files.lines import NO_HOUR
-from fraud_ip.sources.files.remote.reader import Reader
+from fraud_ip.sources.files.remote.reading import PieceReader
 from fraud_ip.sources.files.remote.surveyed import Surveyed
-from fraud_ip.sources.files.remote.tasks import LINES_SCHEMA, LinesTask
-from fraud_ip.tables.definitions import DEFINITIONS
+from fraud_ip.sources.files.remote.tasks import LINES_SCHEMA, lines_to_compare
 from fraud_ip.tables.layout import RAW
 from fraud_ip.tables.log.writer import Committer
+from fraud_ip.tables.reader import TableRows
 
 _STORED = "coalesce(record_bytes, cast(record AS binary), X'') AS stored"
 # One character for each byte, so that text which is not UTF-8 is compared exactly too.
@@ -33,20 +33,16 @@ END"""
 
 
 class JoinedLines(StoredLines[Surveyed]):
-    """`settle` commits the lines that have been noted."""
-
-    def __init__(
-        self, writer: Committer, parser: LogParser, executors: Reader, settle: Callable[[], None]
-    ) -> None:
+    def __init__(self, writer: Committer, parser: LogParser, reader: PieceReader) -> None:
         super().__init__(writer, parser)
-        self._executors, self._settle = executors, settle
+        self._reader, self._runner = reader, reader.runner
 
     def compare(self, source_id: str, content: Surveyed) -> int | None:
-        self._settle()
-        task = LinesTask(content.parts, self._parser, self._writer.clock())
+        task = partial(lines_to_compare, content.parts, self._parser, self._writer.clock())
+        pieces = self._reader.splits([part.piece for part in content.parts], iter)
         expired = self._writer.state.expired.get(RAW, 0)
-        with self._executors.reading([part.piece for part in content.parts]) as (chunks, _):
-            lines = chunks.mapInArrow(task, LINES_SCHEMA)
+        with self._runner.keep(task, pieces, LINES_SCHEMA) as kept:
+            lines = kept.on_spark(self._runner).rows
             stored = self._rows_of(source_id, _distinct(lines, "hour") - {NO_HOUR})
             pairs = lines.join(stored.selectExpr("source_offset", _STORED), "source_offset", "left")
             pairs = pairs.withColumn("should_be_stored", (F.col("hour") + 1) * 3600 > expired)
@@ -72,8 +68,7 @@ class JoinedLines(StoredLines[Surveyed]):
         return self._rows({*paths, *self._files_of(scans), *self._newest_files()}).where(is_own)
 
     def _rows(self, paths: Iterable[str]) -> DataFrame:
-        urls = [literal_path(self._writer.storage.url(path)) for path in paths]
-        return self._executors.spark.read.schema(DEFINITIONS[RAW].sql_schema()).parquet(*urls)
+        return TableRows(self._writer.storage, RAW, list(paths)).frame(self._runner.spark)
 
 
 def _distinct(rows: DataFrame, expression: str) -> set[int]:

@@ -14,10 +14,10 @@ from fraud_ip.sources.files.content.runs import Content, split_lines
 from fraud_ip.sources.files.copies.first_lines import FirstLine
 from fraud_ip.sources.files.copies.stored_lines import FIRST_LINES, StoredLines
 from fraud_ip.sources.files.lines import NO_HOUR, own_hours
-from fraud_ip.tables import stored_rows
 from fraud_ip.tables.filing import HOUR
 from fraud_ip.tables.layout import RAW
 from fraud_ip.tables.log.writer import Committer
+from fraud_ip.tables.reader import TableRows, exact_lines
 
 
 @dataclass(frozen=True)
@@ -101,12 +101,12 @@ class LocalLines(StoredLines[Content]):
             self._indexes[path] = index
         return self._indexes[path]
 
-    def _parts(self, path: str) -> Iterator[pa.Table]:
-        return stored_rows.read(self._writer.storage, RAW, [path])
+    def _parts(self, path: str) -> TableRows:
+        return TableRows(self._writer.storage, RAW, [path])
 
 
 def _texts(rows: pa.Table) -> pa.BinaryArray:
-    return stored_rows.messages(rows).fill_null(b"").combine_chunks()
+    return exact_lines(rows).fill_null(b"").combine_chunks()
 
 
 def _unsure_lines(

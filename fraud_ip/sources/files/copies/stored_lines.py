@@ -17,9 +17,10 @@ from fraud_ip.sources.files.content import holes
 from fraud_ip.sources.files.content.runs import split_lines
 from fraud_ip.sources.files.copies.first_lines import FirstLine, FirstLines
 from fraud_ip.sources.files.lines import NO_HOUR, own_hours
-from fraud_ip.tables import layout, stored_rows
+from fraud_ip.tables import layout
 from fraud_ip.tables.layout import RAW, Partition
 from fraud_ip.tables.log.writer import Committer
+from fraud_ip.tables.reader import files_of
 
 C = TypeVar("C")
 
@@ -101,7 +102,7 @@ class StoredLines(ABC, Generic[C]):
 
     def _files(self, partitions: Iterable[Partition]) -> Iterator[str]:
         for partition in partitions:
-            yield from stored_rows.files_of(self._writer.storage, self._writer.state, partition)
+            yield from files_of(self._writer.storage, self._writer.state, partition)
 
 
 def _lines_in(head: bytes) -> pa.BinaryArray:

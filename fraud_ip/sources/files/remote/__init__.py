@@ -4,6 +4,6 @@
 2. A survey gives each piece's lines, size, CRC and last W3C header, and each file's first bytes.
 3. With those the driver recognises each file, by the code of the local scan. Only a file that has
    grown, or may be a shorter copy, takes a Spark job of its own.
-4. The pieces with new lines are read again, detected and staged, and committed a round at a time.
-   A piece that is no longer as surveyed fails its round.
+4. The pieces with new lines are read again, detected and staged, and committed a batch at a time.
+   A piece that is no longer as surveyed fails its batch.
 """

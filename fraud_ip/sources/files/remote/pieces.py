@@ -1,13 +1,11 @@
 """Ranges of a stored file, and how a Python worker reads them from the chunks that Spark sends."""
 
 import io
-import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import pyarrow as pa
-
 from fraud_ip.errors import FraudIpError
+from fraud_ip.infra.runners.byte_ranges import Chunks, NumberedChunks
 from fraud_ip.sources.files.content.stream import LogStream
 
 
@@ -32,14 +30,15 @@ class Piece(NamedTuple):
 class StoredBytes:
     """A piece's bytes, which can be read once."""
 
-    def __init__(self, url: str, chunks: Iterator[pa.Buffer | None]) -> None:
-        self._url, self._chunks, self._held = url, chunks, memoryview(b"")
+    def __init__(self, piece: Piece, chunks: Chunks) -> None:
+        self._url, self._left = piece.url, piece.stop - piece.start
+        self._chunks, self._held = chunks, memoryview(b"")
 
     def read(self, size: int, /) -> bytes:
-        if not self._held:
-            if (chunk := next(self._chunks, b"")) is None:
+        if self._left and not self._held:
+            if not (chunk := next(self._chunks, None)):
                 raise changed(self._url)
-            self._held = memoryview(chunk)
+            self._held, self._left = memoryview(chunk), self._left - len(chunk)
         data, self._held = self._held[:size], self._held[size:]
         return bytes(data)
 
@@ -50,10 +49,9 @@ class StoredBytes:
         raise io.UnsupportedOperation
 
 
-def numbered_chunks(
-    batches: Iterator[pa.RecordBatch],
-) -> Iterator[tuple[int, Iterator[pa.Buffer | None]]]:
-    """The chunks of each range. What is left unread is passed over, as the JVM requires."""
-    rows = (row for batch in batches for row in zip(batch["number"], batch["data"], strict=True))
-    for number, own in itertools.groupby(rows, lambda row: row[0].as_py()):
-        yield number, (data.as_buffer() if data.is_valid else None for _, data in own)
+#: The pieces of one task, each with its number among those of all tasks.
+Opened = Iterator[tuple[int, StoredBytes]]
+
+
+def opened(pieces: Sequence[Piece], numbered: NumberedChunks) -> Opened:
+    return ((number, StoredBytes(pieces[number], chunks)) for number, chunks in numbered)

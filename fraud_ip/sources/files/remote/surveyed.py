@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterator, Sequence
 
 from fraud_ip.base.crc import joined_crc
 from fraud_ip.errors import UsageError
-from fraud_ip.sources.files.content.runs import Completed, Extent
-from fraud_ip.sources.files.identity import Fingerprint
+from fraud_ip.sources.files.content.runs import Completed
+from fraud_ip.sources.files.identity import Extent, Fingerprint
 from fraud_ip.sources.files.inputs import RemoteFile
-from fraud_ip.sources.files.remote import reader, tasks
+from fraud_ip.sources.files.remote import reading, tasks
 from fraud_ip.sources.files.remote.pieces import Piece
-from fraud_ip.sources.files.remote.reader import Reader
+from fraud_ip.sources.files.remote.reading import PieceReader
 from fraud_ip.sources.files.remote.tasks import WINDOW_BYTES, Part, Survey
 
 
@@ -18,16 +18,16 @@ class Surveyed:
     """Its parts go as far as it could be read, and `error` says why no further."""
 
     def __init__(
-        self, executors: Reader, file: RemoteFile, found: Sequence[tuple[Piece, Survey]]
+        self, reader: PieceReader, file: RemoteFile, found: Sequence[tuple[Piece, Survey]]
     ) -> None:
-        self._executors, self.file, self.name = executors, file, file.url
+        self._reader, self.file, self.name = reader, file, file.url
         self.parts = list(_parts(found))
         self.start = found[0][1].start if found else Fingerprint(0, b"")
         self.error = self.parts[-1].survey.error if found else None
 
     def with_hole(self) -> "Surveyed":
         pieces = [part.piece._replace(keeps_hole=True) for part in self.parts]
-        return _surveyed(self._executors, [self.file], [pieces])[0]
+        return _surveyed(self._reader, [self.file], [pieces])[0]
 
     def measure(self, sizes: Collection[int]) -> tuple[list[Extent], int]:
         size = self.parts[-1].before.size + self.parts[-1].survey.size
@@ -40,30 +40,30 @@ class Surveyed:
             for piece, survey, _, before, _ in self.parts
             if (own := [end for end in unknown if 0 < end - before.size <= survey.size])
         ]
-        return [*reached, *itertools.chain(*self._executors.ask(tasks.measure, questions))], size
+        return [*reached, *itertools.chain(*self._reader.ask(tasks.measure, questions))], size
 
     def completed(self, size: int) -> tuple[Completed, str] | None:
         """What `completed_line` finds, and the W3C header above it."""
         for part in self.parts:
             if 0 < (own := size - part.before.size) < part.survey.size:
-                (found,) = self._executors.ask(tasks.completed, [(part.piece, own)])
+                (found,) = self._reader.ask(tasks.completed, [(part.piece, own)])
                 return found and (found, part.survey.header or part.header)
         return None
 
 
-def survey_files(executors: Reader, files: Sequence[RemoteFile]) -> list[Surveyed]:
+def survey_files(reader: PieceReader, files: Sequence[RemoteFile]) -> list[Surveyed]:
     """Raises UsageError if one is in a format that cannot be read."""
     windows = {file: _windows(file) for file in files}
     asked = [(window,) for own in windows.values() for window in own]
-    answers = iter(executors.ask(tasks.find_cut, asked))
+    answers = iter(reader.ask(tasks.find_cut, asked))
     cuts = {file: [next(answers) for _ in own] for file, own in windows.items()}
-    found = _surveyed(executors, files, [_pieces(file, cuts[file]) for file in files])
+    found = _surveyed(reader, files, [_pieces(file, cuts[file]) for file in files])
     for index, each in enumerate(found):
         if isinstance(each.error, UsageError):
             raise each.error
         first = each.parts[0] if each.parts else None
         if first and first.piece.stop < each.file.size and not first.survey.is_plain:  # UTF-16
-            (found[index],) = _surveyed(executors, [each.file], [_pieces(each.file, [])])
+            (found[index],) = _surveyed(reader, [each.file], [_pieces(each.file, [])])
     return found
 
 
@@ -75,7 +75,7 @@ def extent_after(part: Part) -> Extent:
 
 def _windows(file: RemoteFile) -> list[Piece]:
     """Where it may be cut, after its first bytes. No piece is much smaller than the others."""
-    count = round(file.size / reader.PIECE_BYTES)
+    count = round(file.size / reading.PIECE_BYTES)
     starts = (file.size * number // count for number in range(count if count > 1 else 0))
     return [Piece(file.url, start, start + WINDOW_BYTES) for start in starts]
 
@@ -87,11 +87,11 @@ def _pieces(file: RemoteFile, cuts: Sequence[int | None]) -> list[Piece]:
 
 
 def _surveyed(
-    executors: Reader, files: Sequence[RemoteFile], pieces: Sequence[Sequence[Piece]]
+    reader: PieceReader, files: Sequence[RemoteFile], pieces: Sequence[Sequence[Piece]]
 ) -> list[Surveyed]:
-    surveys = iter(executors.ask(tasks.survey, [(piece,) for own in pieces for piece in own]))
+    surveys = iter(reader.ask(tasks.survey, [(piece,) for own in pieces for piece in own]))
     return [
-        Surveyed(executors, file, [(piece, next(surveys)) for piece in own])
+        Surveyed(reader, file, [(piece, next(surveys)) for piece in own])
         for file, own in zip(files, pieces, strict=True)
     ]
 

@@ -1,10 +1,8 @@
 """What the Python workers do with the pieces of files."""
 
 import contextlib
-import pickle
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,26 +11,22 @@ from fraud_ip.base import compression
 from fraud_ip.errors import FraudIpError
 from fraud_ip.parsing.headers import last_header
 from fraud_ip.parsing.parser import LogParser
-from fraud_ip.pipeline.tasks import ShippedBatch, freeze_heap
 from fraud_ip.sources.files.content.last_line import Ending
 from fraud_ip.sources.files.content.runs import (
     Completed,
-    Extent,
     Run,
     completed_line,
     count_lines,
-    extents,
     read_runs,
     split_lines,
 )
 from fraud_ip.sources.files.content.stream import DamagedLogError
-from fraud_ip.sources.files.identity import HEAD_BYTES, Fingerprint
+from fraud_ip.sources.files.identity import HEAD_BYTES, Extent, Fingerprint, extents
 from fraud_ip.sources.files.lines import Lines, own_hours
-from fraud_ip.sources.files.remote.pieces import Piece, StoredBytes, changed, numbered_chunks
+from fraud_ip.sources.files.remote.pieces import Opened, Piece, StoredBytes, changed
 
 #: What is read to find a place to cut a file. The first piece must hold the file's whole head.
 WINDOW_BYTES = 4 * HEAD_BYTES
-ANSWERS_SCHEMA = "number int, answer binary"
 LINES_SCHEMA = "source_offset bigint, line binary, hour bigint, is_cut boolean"
 
 
@@ -112,49 +106,22 @@ def completed(piece: Piece, stored: StoredBytes, size: int) -> Completed | None:
     return None
 
 
-@dataclass(frozen=True)
-class AskingTask:
-    """The function for `mapInArrow` that gives the driver a small answer for each piece."""
-
-    function: Callable[..., object]
-    #: Each a piece, and what else the function takes.
-    questions: Sequence[tuple[Any, ...]]
-
-    def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for number, chunks in numbered_chunks(batches):
-            piece, *more = self.questions[number]
-            try:
-                answer = self.function(piece, StoredBytes(piece.url, chunks), *more)
-            except FraudIpError as error:
-                answer = error
-            numbers = pa.array([number], pa.int32())
-            yield pa.record_batch({"number": numbers, "answer": [pickle.dumps(answer)]})
-        freeze_heap()
-
-
-@dataclass(frozen=True)
-class LinesTask:
-    """The function for `mapInArrow` that gives a file's lines, to be compared with stored ones."""
-
-    parts: Sequence[Part]
-    parser: LogParser
-    now: float
-
-    def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for number, chunks in numbered_chunks(batches):
-            part = self.parts[number]
-            for (data, *_), first, _ in part.runs(StoredBytes(part.piece.url, chunks)):
-                lines = split_lines(data)
-                is_cut = np.zeros(len(lines), bool)
-                is_cut[-1] = not data.endswith(b"\n")
-                yield pa.record_batch(
-                    {
-                        "source_offset": np.arange(len(lines)) + first,
-                        "line": lines,
-                        "hour": own_hours(self.parser, lines, self.now),
-                        "is_cut": is_cut,
-                    }
-                )
+def lines_to_compare(
+    parts: Sequence[Part], parser: LogParser, now: float, pieces: Opened
+) -> Iterator[pa.RecordBatch]:
+    for number, stored in pieces:
+        for (data, *_), first, _ in parts[number].runs(stored):
+            lines = split_lines(data)
+            is_cut = np.zeros(len(lines), bool)
+            is_cut[-1] = not data.endswith(b"\n")
+            yield pa.record_batch(
+                {
+                    "source_offset": np.arange(len(lines)) + first,
+                    "line": lines,
+                    "hour": own_hours(parser, lines, now),
+                    "is_cut": is_cut,
+                }
+            )
 
 
 class NewLines(NamedTuple):
@@ -167,20 +134,11 @@ class NewLines(NamedTuple):
     modified: float
 
 
-@dataclass(frozen=True)
-class StagingTask:
-    """The function for `mapInArrow` that detects and encodes."""
-
-    work: Sequence[NewLines]
-    batch: ShippedBatch
-    received_at: int
-
-    def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        return self.batch.stage(self._messages(batches))
-
-    def _messages(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for number, chunks in numbered_chunks(batches):
-            part, source_id, name, counted, modified = self.work[number]
-            for run, first, header in part.runs(StoredBytes(part.piece.url, chunks)):
-                lines = Lines(source_id, name, run.data, first, header, modified, run.is_cut)
-                yield from lines.messages(self.received_at, counted)
+def messages(
+    work: Sequence[NewLines], received_at: int, pieces: Opened
+) -> Iterator[pa.RecordBatch]:
+    for number, stored in pieces:
+        part, source_id, name, counted, modified = work[number]
+        for run, first, header in part.runs(stored):
+            lines = Lines(source_id, name, run.data, first, header, modified, run.is_cut)
+            yield from lines.messages(received_at, counted)

@@ -8,7 +8,7 @@ from typing import Any
 from fraud_ip.errors import FraudIpError
 from fraud_ip.infra.storage import open_storage
 from fraud_ip.settings import Settings
-from fraud_ip.tables import inbox, layout
+from fraud_ip.tables import layout
 from fraud_ip.tables.log import reserve
 from fraud_ip.tables.log.lease import Lease
 from fraud_ip.tables.log.sweep import sweep
@@ -27,7 +27,7 @@ def open_writer(
     Files that were never committed go at the start, and this writer's own at the end.
     """
     storage = open_storage(settings.output_path, settings.spark)
-    with Lease(storage, command, stop, lambda: {**status(), "inbox": inbox.FORMAT}):
+    with Lease(storage, command, stop, status):
         registry: Registry | None = None
         if settings.hive_metastore_uris:
             from fraud_ip.tables.catalog import Catalog  # only now is Spark needed
