@@ -17,7 +17,8 @@ def start_quickly(settings: Settings) -> None:
     atexit.register(gc.freeze)
     import pyarrow as pa
 
-    # Arrow imports pandas with its first array, only to see if that is a Series.
+    # Arrow imports pandas with its first array, only to see if that is a Series. That takes
+    # most of a quick command's time. tests/cli/test_commands.py says when this fails or can go.
     if settings.lookup == "memory":  # a user's own lookup may well return one
         sys.meta_path.insert(0, hiding := _WithoutPandas())
         try:

@@ -55,7 +55,7 @@ def run_demo(
         rules = settings.rules_file or _with_web_pack(Path(folder))
         settings = replace(settings, brokers=(address,), rules_file=rules)
         log.info("starting Spark")
-        traffic = _Traffic(settings, seconds, stop)
+        traffic = _DemoTraffic(settings, seconds, stop)
         traffic.start()
         try:
             with beside(settings):
@@ -73,7 +73,7 @@ def _with_web_pack(folder: Path) -> str:
     return str(path)
 
 
-class _Traffic(threading.Thread):
+class _DemoTraffic(threading.Thread):
     """Runs the producer once the job is up, and stops the job once it has stored everything."""
 
     def __init__(self, settings: Settings, seconds: float | None, stop: threading.Event) -> None:

@@ -29,7 +29,7 @@ class Intervals:
 
 
 @dataclass(frozen=True)
-class Database:
+class GeoDatabase:
     """IPv4 addresses are numbers, and IPv6 addresses 16 bytes. Record 0 is all null."""
 
     ipv4: Intervals
@@ -39,7 +39,7 @@ class Database:
 
 @dataclass(frozen=True)
 class Geo:
-    databases: Sequence[Database] = ()
+    databases: Sequence[GeoDatabase] = ()
 
     def locate(self, clients: pa.StringArray) -> dict[str, pa.Array]:
         """The columns of `GEO_SCHEMA`. Each value is from the first database that has one."""

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from fraud_ip.addresses.sorted_keys import SortedKeys
 from fraud_ip.base.arrays import Integers
-from fraud_ip.geo.index import GEO_SCHEMA, Database, Intervals
+from fraud_ip.geo.index import GEO_SCHEMA, GeoDatabase, Intervals
 
 MOST_NETWORKS = 50_000_000
 _IPV4_DEPTH = 96
@@ -38,7 +38,7 @@ class _Leaves:
     pointers: Integers
 
 
-def read_database(data: bytes) -> Database:
+def read_database(data: bytes) -> GeoDatabase:
     """Raises ValueError for what is no MMDB file, or has neither countries nor networks' owners."""
     with tempfile.NamedTemporaryFile(suffix=".mmdb") as copy:  # its C decoder takes only a path
         copy.write(data)
@@ -50,7 +50,7 @@ def read_database(data: bytes) -> Database:
             raise ValueError("is no MMDB file, or is damaged or cut short") from None
 
 
-def _database(reader: maxminddb.Reader, data: bytes) -> Database:
+def _database(reader: maxminddb.Reader, data: bytes) -> GeoDatabase:
     about = reader.metadata()
     tree = _tree(data, about.node_count, about.record_size)
     nothing, ipv4_root = len(tree), 0
@@ -83,7 +83,7 @@ def _database(reader: maxminddb.Reader, data: bytes) -> Database:
     columns = [
         pa.array(c, f.type) for c, f in zip(zip(*numbers, strict=True), GEO_SCHEMA, strict=True)
     ]
-    return Database(ipv4, ipv6, pa.record_batch(columns, schema=GEO_SCHEMA))
+    return GeoDatabase(ipv4, ipv6, pa.record_batch(columns, schema=GEO_SCHEMA))
 
 
 def _tree(data: bytes, nodes: int, bits: int) -> NDArray[np.uint32]:

@@ -11,7 +11,7 @@ from fraud_ip.lists.ranges import IPV4, IPV6, Family
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class ClientGroup:
     """The clients of one kind: keys of a `family`, or with none an Arrow array of host names."""
 
     family: Family | None
@@ -19,19 +19,19 @@ class Group:
     clients: Any
 
 
-def group_clients(clients: pa.StringArray) -> list[Group]:
+def group_clients(clients: pa.StringArray) -> list[ClientGroup]:
     """A group for each kind that occurs."""
     if isinstance(clients, pa.ChunkedArray):
         clients = clients.combine_chunks()
-    groups: list[Group] = []
+    groups: list[ClientGroup] = []
     rows = np.arange(len(clients))
     for family in (IPV4, IPV6):
         if not len(rows):
             break
         keys, valid = family.parse(clients)
         if valid.all():
-            return [*groups, Group(family, rows, keys)]
+            return [*groups, ClientGroup(family, rows, keys)]
         if valid.any():
-            groups.append(Group(family, rows[valid], keys[valid]))
+            groups.append(ClientGroup(family, rows[valid], keys[valid]))
             rows, clients = rows[~valid], clients.filter(~valid)
-    return [*groups, Group(None, rows, clients)] if len(rows) else groups
+    return [*groups, ClientGroup(None, rows, clients)] if len(rows) else groups

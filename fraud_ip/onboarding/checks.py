@@ -30,40 +30,40 @@ _UNENFORCED = "nothing enforces challenges"
 _SNIPPET = "add conf/nginx-gate.conf or conf/Caddyfile to the web server"
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     check: str
     outcome: Outcome
     detail: str
 
 
-def run_checks(settings: Settings) -> Iterator[Finding]:
+def run_checks(settings: Settings) -> Iterator[Diagnosis]:
     """One that fails does not stop the others."""
     for name, (check, remedy) in _CHECKS.items():
         try:
             for outcome, detail in check(settings):
-                yield Finding(name, outcome, detail)
+                yield Diagnosis(name, outcome, detail)
         except (FraudIpError, OSError) as error:
-            yield Finding(name, "FAILED", f"{str(error).rstrip('.')}. {remedy}".strip())
+            yield Diagnosis(name, "FAILED", f"{str(error).rstrip('.')}. {remedy}".strip())
 
 
-def check_sample(sample: Sample) -> Iterator[Finding]:
+def check_sample(sample: Sample) -> Iterator[Diagnosis]:
     if sample.problem:
-        yield Finding("log", "FAILED", sample.problem)
+        yield Diagnosis("log", "FAILED", sample.problem)
     else:
         whole = len(sample.rows.select(["client", "event_time", "path", "status"]).drop_null())
-        yield Finding("log", "ok", f"{whole:,} of {len(sample.rows):,} lines are read whole")
+        yield Diagnosis("log", "ok", f"{whole:,} of {len(sample.rows):,} lines are read whole")
         if sample.rows["user_agent"].null_count == len(sample.rows):
             lack = "no line has a user agent, which most rules of the web pack need"
-            yield Finding("log", "note", f"{lack}; have the server log the combined format")
+            yield Diagnosis("log", "note", f"{lack}; have the server log the combined format")
     if sample.forgery:
-        yield Finding("forgery", "FAILED" if sample.blocks_nobody else "note", sample.forgery)
+        yield Diagnosis("forgery", "FAILED" if sample.blocks_nobody else "note", sample.forgery)
     if sample.suited and sample.suited.danger and not (sample.problem or sample.blocks_nobody):
         remedy = f"Until that is mended, set log.format={sample.suited.log_format}"
-        yield Finding("forgery", "FAILED", f"{sample.suited.danger}. {remedy}")
+        yield Diagnosis("forgery", "FAILED", f"{sample.suited.danger}. {remedy}")
     if sample.skew:
-        yield Finding("clock", "FAILED" if sample.is_local else "note", sample.skew)
+        yield Diagnosis("clock", "FAILED" if sample.is_local else "note", sample.skew)
     for suspicion in sample.suspicions:
-        yield Finding("proxies", "FAILED" if suspicion.is_sure else "note", str(suspicion))
+        yield Diagnosis("proxies", "FAILED" if suspicion.is_sure else "note", str(suspicion))
 
 
 def _java(settings: Settings) -> _Findings:
@@ -118,11 +118,11 @@ def _metastore(settings: Settings) -> _Findings:
 
 
 def _rules(settings: Settings) -> _Findings:
-    snapshot = open_in_force(settings).snapshot
-    with contextlib.closing(snapshot.lookup) as lookup:
+    policy = open_in_force(settings).policy
+    with contextlib.closing(policy.lookup) as lookup:
         lookup.is_fraud("192.0.2.1")  # a lookup connects only when it is asked
         lists = lookup.lists()
-    yield "ok", f"{len(snapshot.thresholds)} thresholds and {len(lists)} lists"
+    yield "ok", f"{len(policy.thresholds)} thresholds and {len(lists)} lists"
     if not settings.rules_file:
         lack = "no rules" if lists else "no rules and no lists, and nobody is caught"
         yield "note", f"rules.file is not set, so there are {lack}; `fraud-ip init` writes one"

@@ -30,16 +30,16 @@ class Intake:
 
     @property
     def lookup(self) -> Lookup:
-        return self._in_force.snapshot.lookup
+        return self._in_force.policy.lookup
 
     @property
     def rules_warning(self) -> str | None:
         """Why the newest rules file is not in force, if it is not."""
-        return self._in_force.snapshot.warning
+        return self._in_force.policy.warning
 
     @property
     def thresholds(self) -> Sequence[Threshold]:
-        return self._in_force.snapshot.thresholds
+        return self._in_force.policy.thresholds
 
     def close(self) -> None:
         self.lookup.close()
@@ -50,7 +50,7 @@ class Intake:
         self._in_force.refresh()
 
     def begin(self, writer: Committer) -> BatchContext:
-        rules, now = self._in_force.snapshot, time.time_ns() // 1000
+        rules, now = self._in_force.policy, time.time_ns() // 1000
         detector = Detector(
             self.parser,
             rules.thresholds,

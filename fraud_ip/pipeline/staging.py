@@ -15,7 +15,7 @@ from fraud_ip.parsing.parser import HEADER_LINE
 from fraud_ip.pipeline.detect.detector import Detector, Reference
 from fraud_ip.pipeline.sharding import Shard
 from fraud_ip.rules.engine import shards
-from fraud_ip.rules.engine.events import Events, Summary
+from fraud_ip.rules.engine.events import Events, EventSummary
 from fraud_ip.rules.engine.steps import Report, Step
 from fraud_ip.rules.state import pieces
 from fraud_ip.tables import parquet
@@ -35,7 +35,7 @@ class Label:
     flaws: Mapping[str, int] = field(default_factory=dict)
     samples: Mapping[str, str] = field(default_factory=dict)
     #: For events, and for windows.
-    summary: Summary | None = None
+    summary: EventSummary | None = None
     report: Report | None = None
 
 

@@ -69,6 +69,8 @@ def shortened(text: str) -> str:
     return f"CASE WHEN length({text}) > {_LONGEST_TEXT} THEN {cut} ELSE {text} END"
 
 
+#: SQL for a host as it is offered. A longer one is no name, but what a visitor sent.
+HOST = "CASE WHEN length(host) < 256 THEN host END"
 #: SQL for a path as it is ranked.
 PAGE = shortened("split_part(path, '?', 1)")
 

@@ -15,9 +15,9 @@ from fraud_ip.tables.period import ALL_TIME, Period
 
 log = logging.getLogger(__name__)
 
-SIFTED = "sifted"
+FILTERED = "filtered"
 #: Keeps some of a batch's rows, and may add columns of text. It is pickled for Spark's workers.
-Sieve = Callable[[pa.RecordBatch], pa.RecordBatch]
+BatchFilter = Callable[[pa.RecordBatch], pa.RecordBatch]
 #: The values of a query's markers, such as `:client`. It need not use them all.
 Values = Mapping[str, str | int | bool] | None
 
@@ -50,8 +50,8 @@ class Engine(ABC):
         """All rows of a result that fits in memory."""
 
     @abstractmethod
-    def sift(self, sql: str, period: Period, sieve: Sieve, added: Sequence[str]) -> str:
-        """The name of a view of what `sieve` makes of a query's rows, until the next call."""
+    def filtered(self, sql: str, period: Period, keep: BatchFilter, added: Sequence[str]) -> str:
+        """The name of a view of what `keep` makes of a query's rows, until the next call."""
 
 
 def open_engine(settings: Settings, *, for_own_sql: bool = False) -> Engine:

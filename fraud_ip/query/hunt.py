@@ -63,7 +63,7 @@ def _blocked_rows(engine: Engine, lookup: Lookup, period: Period, table: str, co
     """A view of the rows whose client is blocked."""
     rows = f"{engine.source(table, period)} WHERE client IS NOT NULL"
     sql = f"SELECT client, {columns} FROM {rows}"
-    return engine.sift(sql, period, _KeepBlocked(lookup), _LISTING.split(", "))
+    return engine.filtered(sql, period, _KeepBlocked(lookup), _LISTING.split(", "))
 
 
 @dataclass(frozen=True)

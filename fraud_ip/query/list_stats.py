@@ -29,7 +29,7 @@ class ListStats(NamedTuple):
 
 def list_stats(settings: Settings, period: Period) -> list[ListStats]:
     in_force = open_in_force(settings)
-    with contextlib.closing(in_force.snapshot.lookup):
+    with contextlib.closing(in_force.policy.lookup):
         if not (lists := in_force.each_list()):
             raise UsageError("there is no list to count; name some in the rules, or pass --list")
         engine, actions = open_engine(settings), np.array([each.action for each in lists])

@@ -15,7 +15,7 @@ import pyarrow as pa
 from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.infra.storage import LocalStorage
 from fraud_ip.query import dialect
-from fraud_ip.query.engine import SIFTED, Engine, Result, Sieve, Values
+from fraud_ip.query.engine import FILTERED, BatchFilter, Engine, Result, Values
 from fraud_ip.tables import layout
 from fraud_ip.tables.definitions import DEFINITIONS
 from fraud_ip.tables.period import ALL_TIME, Period
@@ -89,19 +89,19 @@ class DuckDbEngine(Engine):
     def table(self, sql: str, period: Period = ALL_TIME, values: Values = None) -> pa.Table:
         return self._run(sql, period, pa.RecordBatchReader.read_all, values)
 
-    def sift(self, sql: str, period: Period, sieve: Sieve, added: Sequence[str]) -> str:
+    def filtered(self, sql: str, period: Period, keep: BatchFilter, added: Sequence[str]) -> str:
         import pyarrow.parquet as pq
 
         def store(reader: pa.RecordBatchReader) -> None:
             schema = pa.schema([*reader.schema, *(pa.field(name, pa.string()) for name in added)])
             with pq.ParquetWriter(path, schema) as file:
-                for batch in filter(len, map(sieve, reader)):
+                for batch in filter(len, map(keep, reader)):
                     file.write_batch(batch)
 
         path = Path(self._database.scratch.name, f"{layout.tag()}.parquet")
         self._run(sql, period, store)
-        self._db.execute(f"CREATE OR REPLACE TEMP VIEW {SIFTED} AS FROM {_files([str(path)])}")
-        return SIFTED
+        self._db.execute(f"CREATE OR REPLACE TEMP VIEW {FILTERED} AS FROM {_files([str(path)])}")
+        return FILTERED
 
     def _run(
         self,

@@ -6,7 +6,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from fraud_ip.infra.jvm import results
-from fraud_ip.query.engine import SIFTED, Engine, Result, Sieve, Values
+from fraud_ip.query.engine import FILTERED, BatchFilter, Engine, Result, Values
 from fraud_ip.tables.definitions import DEFINITIONS
 from fraud_ip.tables.period import ALL_TIME, Period
 
@@ -38,17 +38,17 @@ class SparkEngine(Engine):
         with results.query_errors():
             return results.to_arrow(self._frame(sql, period, values))
 
-    def sift(self, sql: str, period: Period, sieve: Sieve, added: Sequence[str]) -> str:
+    def filtered(self, sql: str, period: Period, keep: BatchFilter, added: Sequence[str]) -> str:
         def kept(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             return filter(len, map(shipped.value, batches))
 
         with results.query_errors():
-            shipped, rows = self._spark.sparkContext.broadcast(sieve), self._frame(sql, period)
+            shipped, rows = self._spark.sparkContext.broadcast(keep), self._frame(sql, period)
             types = [*rows.dtypes, *((name, "string") for name in added)]
-            sifted = rows.mapInArrow(kept, ", ".join(f"`{name}` {kind}" for name, kind in types))
+            filtered = rows.mapInArrow(kept, ", ".join(f"`{name}` {kind}" for name, kind in types))
             # Shuffled, or else a sort would scan the table once more, for a sample.
-            sifted.repartition(rows.columns[0]).createOrReplaceTempView(SIFTED)
-        return SIFTED
+            filtered.repartition(rows.columns[0]).createOrReplaceTempView(FILTERED)
+        return FILTERED
 
     def _frame(self, sql: str, period: Period, values: Values = None) -> DataFrame:
         return self._spark.sql(sql, dict(values) if values else None)

@@ -13,7 +13,7 @@ from fraud_ip.lists.feeds.loading import LoadedList, load_lists
 from fraud_ip.lookup.interface import Lookup
 from fraud_ip.lookup.tags import Tags
 from fraud_ip.rules.file import check_geo, rules_location
-from fraud_ip.rules.in_force import Snapshot
+from fraud_ip.rules.in_force import Policy
 from fraud_ip.rules.language.parsing import Rules, parse_rules
 from fraud_ip.rules.language.yaml_values import Value
 from fraud_ip.rules.packs import PACKS, load_pack
@@ -28,7 +28,7 @@ _SECTIONS = ("block", "allow", "tag", "packs", "paths", "filters", "forms")
 
 def read_draft(
     settings: Settings, rules: Rules, loaded: Sequence[LoadedList], lookup: Lookup, text: str
-) -> Snapshot:
+) -> Policy:
     """The draft's thresholds alone. They may use all that `rules` names."""
     edits = _thresholds_in(text)
     edited = parse_rules(rules.content, rules_location(settings), edits)
@@ -39,7 +39,7 @@ def read_draft(
     named = Rules(edited.lists, thresholds).named_lists
     lists = [have[spec.name] for spec in named if spec.name in have]
     lists += load_lists([spec for spec in named if spec.name not in have], settings)
-    return Snapshot(lookup, thresholds, Tags().with_lists(lists))
+    return Policy(lookup, thresholds, Tags().with_lists(lists))
 
 
 def draft_of(rules: Rules, name: str) -> str:

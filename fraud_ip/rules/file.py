@@ -7,11 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from fraud_ip.base import text
-from fraud_ip.base.ongoing_warning import OngoingWarning
-from fraud_ip.errors import FraudIpError, UsageError
+from fraud_ip.errors import UsageError
 from fraud_ip.geo.index import GEO_SCHEMA
 from fraud_ip.infra.storage import local_path
-from fraud_ip.lists.feeds.files import Stamp, open_file
+from fraud_ip.lists.feeds.files import Reloaded, Stamp, open_file
 from fraud_ip.lists.spec import distinctly_named, file_specs
 from fraud_ip.rules.filters import Number, Text
 from fraud_ip.rules.language.parsing import Rules, parse_rules
@@ -29,43 +28,34 @@ class RulesFile:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._location = rules_location(settings)
-        self._file = open_file(self._location, settings.spark) if settings.rules_file else None
-        self._stamp: Stamp | None = self._file.stamp() if self._file else None
-        self._rules = self._parse(self._file.read()) if self._file else self._with_options(Rules())
-        self._looked = time.monotonic()
-        self._warning = OngoingWarning()
+        self._looked, self._reloaded = time.monotonic(), None
+        if settings.rules_file:
+            file = open_file(self._location, settings.spark)
+            self._reloaded = Reloaded(file, self._parse, "keeping the last good rules")
+        self._rules = self._reloaded.value if self._reloaded else self._with_options(Rules())
 
     @property
     def warning(self) -> str | None:
         """Why the file's newest version is not in force, if it is not."""
-        return self._warning.text
+        return self._reloaded.warning.text if self._reloaded else None
 
     def current(self) -> Rules:
-        """The newest good version. While the file is unchanged this costs one `stat`."""
-        if not self._file or time.monotonic() - self._looked < self._file.default_refresh:
-            return self._rules
-        self._looked = time.monotonic()
-        data = None
-        try:
-            if (stamp := self._file.stamp()) != self._stamp:
-                self._stamp, data = stamp, self._file.read()
-                self._rules = self._parse(data)
-                self._warning.set(None)
+        """The newest good version."""
+        if (own := self._reloaded) and time.monotonic() - self._looked >= own.file.default_refresh:
+            self._looked = time.monotonic()
+            if own.refresh():
+                self._rules = own.value
                 log.info("read %s again", self._location)
-        except FraudIpError as error:
-            if data is None:  # a failed read is tried again, though the file has not changed
-                self._stamp = None
-            self._warning.set(f"{error}; keeping the last good rules")
         return self._rules
 
-    def _parse(self, data: bytes) -> Rules:
+    def _parse(self, data: bytes, stamp: Stamp) -> Rules:
         if len(data) > MAX_BYTES:
             raise UsageError(
                 f"{self._location} is larger than the limit of {MAX_BYTES >> 20} MiB"
                 " for rules; move long lists to files of their own"
             )
         rules = parse_rules(text.decode(data), self._location)
-        rules = replace(rules, modified=self._stamp.modified if self._stamp else 0)
+        rules = replace(rules, modified=stamp.modified)
         check_geo(self._settings, rules.thresholds, self._location)
         return self._with_options(rules)
 

@@ -1,6 +1,7 @@
 """Which requests a rule counts. Every pattern runs in RE2, so in time linear in the text.
 
-A filter's `str` is the same however it was written. It is shown in reasons, and its hash is stored.
+A filter's `str` is the same however it was written. It is shown in reasons, and its hash is stored:
+another wording, or another order of FIELDS, starts every count again. test_state.py says when.
 """
 
 import functools
@@ -23,7 +24,7 @@ ABSENT = "-"
 
 
 #: A filter that costs less is worked out for all requests at once, and shared by all rules.
-_DEAR = FIELDS.index("path")
+_COSTLY = FIELDS.index("path")
 #: The cost of a filter that asks about other requests, which is the highest.
 ASKS = len(FIELDS) + 1
 
@@ -36,7 +37,7 @@ ALWAYS = np.uint64(2**64 - 1)
 class Filter(ABC):
     def passes(self, fields: Fields, rows: Integers) -> Mask:
         """Which of these rows pass."""
-        return self.mask(fields)[rows] if self.cost < _DEAR else self._passes(fields, rows)
+        return self.mask(fields)[rows] if self.cost < _COSTLY else self._passes(fields, rows)
 
     def mask(self, fields: Fields) -> Mask:
         """Which of all rows pass. The result must not be changed."""
@@ -53,7 +54,7 @@ class Filter(ABC):
     @property
     @abstractmethod
     def cost(self) -> int:
-        """Cheap filters go first, so that the dear ones see only what is left."""
+        """Cheap filters go first, so that the costly ones see only what is left."""
 
     def leaves(self, is_negated: bool = False) -> Iterator[tuple["Filter", bool]]:
         """The filters on one field that it is made of, and whether each is under a `not`."""
@@ -190,13 +191,13 @@ class _Several(Filter):
     parts: tuple[Filter, ...]
 
     def _passes(self, fields: Fields, rows: Rows) -> Mask:
-        masks = (part.mask(fields) for part in self.parts if part.cost < _DEAR)
+        masks = (part.mask(fields) for part in self.parts if part.cost < _COSTLY)
         join = np.logical_and if self.needs_all else np.logical_or
         passing: Mask = functools.reduce(join, masks, np.full(len(fields), self.needs_all))[rows]
-        if dear := [part for part in self.parts if part.cost >= _DEAR]:
+        if costly := [part for part in self.parts if part.cost >= _COSTLY]:
             places = np.flatnonzero(passing == self.needs_all)
             undecided = places if isinstance(rows, slice) else rows[places]
-            for part in dear:
+            for part in costly:
                 if len(places):
                     passing[places] = found = part.passes(fields, undecided)
                     places, undecided = (

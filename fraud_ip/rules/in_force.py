@@ -24,7 +24,7 @@ from fraud_ip.settings import Settings
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class Policy:
     """All that one batch is judged by."""
 
     lookup: Lookup
@@ -45,7 +45,7 @@ class SingleList(NamedTuple):
 
 
 def open_in_force(settings: Settings) -> "_InMemory | _Elsewhere":
-    """Has the `snapshot` in force, which `refresh` renews. Bad rules or lists raise at once."""
+    """Has the `policy` in force, which `refresh` renews. Bad rules or lists raise at once."""
     return _InMemory(settings) if settings.lookup == "memory" else _Elsewhere(settings)
 
 
@@ -75,14 +75,14 @@ class _InMemory:
     def __init__(self, settings: Settings) -> None:
         self.watch = ListWatch(settings)
         self._lookup = MemoryLookup(self.watch.lists())
-        self.snapshot = Snapshot(self._lookup, self.watch.rules.thresholds, _tags(self.watch))
+        self.policy = Policy(self._lookup, self.watch.rules.thresholds, _tags(self.watch))
         warn_of_demonstration([info.name for info in self._lookup.lists()])
 
     def refresh(self) -> None:
         self.watch.poll()
         self._lookup = self._lookup.with_lists(self.watch.lists())
-        thresholds, tags = self.watch.rules.thresholds, _tags(self.watch, self.snapshot.tags)
-        self.snapshot = Snapshot(self._lookup, thresholds, tags, self.watch.warning)
+        thresholds, tags = self.watch.rules.thresholds, _tags(self.watch, self.policy.tags)
+        self.policy = Policy(self._lookup, thresholds, tags, self.watch.warning)
 
     @property
     def rules(self) -> Rules:
@@ -104,17 +104,17 @@ class _Elsewhere:
         self.rules = self.watch.rules
         self._hold_up = OngoingWarning()
         self._lookup = open_lookup(settings)
-        self.snapshot = Snapshot(self._lookup, self.rules.thresholds, _tags(self.watch))
+        self.policy = Policy(self._lookup, self.rules.thresholds, _tags(self.watch))
 
     def refresh(self) -> None:
         self._lookup = self._lookup.refresh()
         self.watch.poll()
-        newest, tags = self.watch.rules, self.snapshot.tags
+        newest, tags = self.watch.rules, self.policy.tags
         self._hold_up.set(self._unloaded(newest) if self._is_hbase else None)
         if self._hold_up.text is None:
             self.rules, tags = newest, _tags(self.watch, tags)
         warning = self.watch.warning or self._hold_up.text
-        self.snapshot = Snapshot(self._lookup, self.rules.thresholds, tags, warning)
+        self.policy = Policy(self._lookup, self.rules.thresholds, tags, warning)
 
     def each_list(self) -> list[SingleList]:
         """Of a user's own lookup, only the lists that thresholds name."""

@@ -16,7 +16,7 @@ from fraud_ip.settings import redact
 from fraud_ip.web import rendering
 from fraud_ip.web.console import Console
 from fraud_ip.web.edge import blocklist, check, crowdsec
-from fraud_ip.web.edge.verdicts import Verdicts
+from fraud_ip.web.edge.verdicts import Rulings
 from fraud_ip.web.guard import Guard, is_for_edge
 from fraud_ip.web.models import Problem
 from fraud_ip.web.pages import (
@@ -66,7 +66,7 @@ def create_app(console: Console, tokens: Tokens) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.console, app.state.guard = console, Guard(console.settings, tokens)
-    app.state.verdicts = Verdicts(console)
+    app.state.verdicts = Rulings(console)
     for module in _ROUTES:
         app.include_router(module.router)
     for kind in (HTTPException, RequestValidationError):

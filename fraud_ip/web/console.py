@@ -16,7 +16,8 @@ from fraud_ip.enforce.export.live import POLL_SECONDS, RETRY_SECONDS
 from fraud_ip.enforce.export.selection import Criteria
 from fraud_ip.errors import FraudIpError
 from fraud_ip.query.engine import Engine
-from fraud_ip.query.figures.counted import CountedFigures
+from fraud_ip.query.figures.counting import SqlCounter
+from fraud_ip.query.figures.in_memory import ExtractCounter
 from fraud_ip.query.figures.requests import RequestFigures
 from fraud_ip.query.warm import open_pool
 from fraud_ip.settings import Settings
@@ -52,8 +53,8 @@ class Console:
 
     def figures(self, engine: Engine, period: Period, host: str) -> RequestFigures:
         if columns := self.pool.extract(period):
-            return CountedFigures(engine, period, host, columns)
-        return RequestFigures(engine, period, host)
+            return RequestFigures(ExtractCounter(engine, period, columns), host)
+        return RequestFigures(SqlCounter(engine, period), host)
 
     def follow(self) -> None:
         while not self.stop.wait(RETRY_SECONDS if self.live.fault else POLL_SECONDS):

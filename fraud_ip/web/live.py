@@ -73,18 +73,18 @@ class LiveDecisions:
                 self._fault.set(None)
             except (FraudIpError, OSError) as error:
                 self._fault.set(f"{error}; until that is mended, what was last read decides")
-                if self._selection.make_do(self._in_force.snapshot.lookup):
+                if self._selection.make_do(self._in_force.policy.lookup):
                     self._publish()
 
     def close(self) -> None:
-        self._in_force.snapshot.lookup.close()
+        self._in_force.policy.lookup.close()
 
     def _poll(self) -> None:
-        in_force, snapshot = self._in_force, self._in_force.snapshot
+        in_force, policy = self._in_force, self._in_force.policy
         self.rules, self.loaded = in_force.rules, in_force.watch.lists()
-        self.rules_warning = snapshot.warning
-        if self._selection.poll(snapshot.lookup):
-            if self._lists_version != (version := (snapshot.lookup.version(), snapshot.tags)):
+        self.rules_warning = policy.warning
+        if self._selection.poll(policy.lookup):
+            if self._lists_version != (version := (policy.lookup.version(), policy.tags)):
                 self._each_list, self._lists_version = in_force.each_list(), version
             self._publish()
 

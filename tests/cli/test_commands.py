@@ -82,3 +82,18 @@ def test_compact_merges_and_expire_shows_before_it_deletes(tmp_path):
     run("tables", "expire", "--yes", settings=settings)
     assert (rows(out, "iprecords"), rows(out, "fraudips")) == ([], before)
     assert rows(out, "requests") == []
+
+
+@pytest.mark.parametrize(("is_quick", "loaded"), [(True, "False"), (False, "True")])
+def test_a_quick_start_keeps_arrow_from_loading_pandas_and_is_still_needed(is_quick, loaded):
+    code = f"""if True:
+        import sys, fraud_ip.cli.startup
+        if {is_quick}:
+            fraud_ip.cli.startup.start_quickly(fraud_ip.load_settings())
+        import pyarrow
+        pyarrow.table({{"a": pyarrow.array(["a"])}})
+        print("pandas" in sys.modules)
+        import pandas
+    """
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert done.stdout.strip() == loaded

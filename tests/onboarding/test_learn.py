@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 import yaml
 
-from fraud_ip.onboarding.forms import Found, find_forms, writing
+from fraud_ip.onboarding.forms import FoundForm, find_forms, writing
 from fraud_ip.onboarding.forms.attempts import Route
 from fraud_ip.onboarding.forms.outcomes import Failure
 from fraud_ip.parsing.parser import LogParser
@@ -115,7 +115,7 @@ def test_a_payment_that_always_gets_200_fails_by_its_size():
 
 
 NEW = [
-    Found(kind, Route(f"/new-{kind}"), Failure((200,)), 9, 3, True, False)
+    FoundForm(kind, Route(f"/new-{kind}"), Failure((200,)), 9, 3, True, False)
     for kind in ("login", "payment")
 ]
 

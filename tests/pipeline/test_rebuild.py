@@ -50,7 +50,7 @@ def with_geo(site):
 
 
 def damage(site):
-    snapshot = files.take_snapshot(LocalStorage(site.out))
+    snapshot = files.take_inventory(LocalStorage(site.out))
     return [*snapshot.damage, *files.check_counts(snapshot)]
 
 

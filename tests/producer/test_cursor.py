@@ -1,6 +1,8 @@
 import contextlib
 import io
+import os
 import sqlite3
+import zlib
 
 import pytest
 from hypothesis import given, settings
@@ -10,7 +12,7 @@ from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.sources.files.content.stream import LogStream
 from fraud_ip.sources.files.content.view import FileView, RewrittenError
 from producer.cursor import Cursor, locate
-from producer.positions import Positions
+from producer.positions import _STEPS, Positions, digest
 
 PIECES = st.lists(
     st.sampled_from([b"a", b"bc", b"\n", b"\r\n", b"\r", b"\xff", b"x" * 3000]), max_size=12
@@ -107,3 +109,54 @@ def test_a_path_has_one_follower_for_each_destination(tmp_path):
         second = Positions(tmp_path, "d")
         with pytest.raises(FraudIpError, match="another producer"), second.claim(log):
             pass
+
+
+def test_positions_of_version_1_gain_their_crc_and_are_continued(tmp_path, place):
+    old = b"".join(b"line %d\n" % n for n in range(2000))
+    digests = (digest(part) for part in (b"line 0", old[:4096], old[-4096:]))
+    with contextlib.closing(sqlite3.connect(tmp_path / "positions.db")) as database:
+        database.executescript(f"{_STEPS[0]}; PRAGMA user_version = 1")
+        database.execute(
+            "INSERT INTO positions VALUES ('d', ?, ?, ?, ?, 2000, NULL, 7)", (*digests, len(old))
+        )
+        database.commit()
+    with contextlib.closing(Positions(tmp_path, "d")) as positions:
+        assert place(old[:5000], positions).is_earlier_copy
+        assert drain(place(old + b"new\n", positions).cursor) == [(2001, b"new")]
+        (saved,) = place(old, positions).alike
+    assert (saved.id, saved.crc) == (7, zlib.crc32(old))
+
+
+def test_a_log_that_differs_only_in_its_middle_is_another_log(tmp_path, place):
+    ends = b"health check\n" * 400
+    with contextlib.closing(Positions(tmp_path, "d")) as positions:
+        for middle, count in ((b"a\n", 801), (b"b\n", 801), (b"a\n", 0)):
+            cursor = place(ends + middle + ends, positions).cursor
+            assert len(drain(cursor)) == count
+            positions.save(cursor.position())
+
+
+def test_a_bookmark_spares_reading_a_followed_file_again_unless_it_was_rewritten(
+    tmp_path, place, monkeypatch
+):
+    old, read, pread = b"".join(b"line %d\n" % n for n in range(10**6)), [], os.pread
+    with contextlib.closing(Positions(tmp_path, "d")) as positions:
+        drain(cursor := place(old, positions).cursor)
+        positions.save(cursor.position())
+        monkeypatch.setattr(os, "pread", lambda *given: read.append(given[1]) or pread(*given))
+        grown = place(old + b"new\n", positions, bookmark=cursor.bookmark())
+        assert drain(grown.cursor) == [(10**6 + 1, b"new")] and sum(read) < len(old) / 4
+        other = place(old[:-2] + b"x\n", positions, bookmark=cursor.bookmark())
+        assert other.cursor.id is None
+
+
+@pytest.fixture
+def place(tmp_path):
+    """Where a log with this content stands."""
+    with io.FileIO(tmp_path / "log", "w+") as file:
+
+        def place(content, positions, **options):
+            (tmp_path / "log").write_bytes(content)
+            return locate(file, "log", positions, 10**6, **options)
+
+        yield place

@@ -130,7 +130,7 @@ def test_partitions_outside_the_period_are_never_opened(tmp_path, engine):
 def test_only_the_needed_columns_are_read(tmp_path, capsys, hunt, more):
     own = Scan(tmp_path, LINES, options={"query.engine": "spark"})
     hunted(own, VISITOR, hunt=hunt)
-    own.spark.table("sifted").explain("formatted")
+    own.spark.table("filtered").explain("formatted")
     (schema,) = re.findall(r"ReadSchema: struct<(.*)>", capsys.readouterr().out)
     needed = {"client", "event_time", "received_at", *more.split()}
     assert set(re.findall(r"(\w+):", schema)) == needed

@@ -9,7 +9,8 @@ import pytest
 from fraud_ip.errors import TooSlowError
 from fraud_ip.infra.storage import LocalStorage
 from fraud_ip.query.conditions import client_in
-from fraud_ip.query.figures.counted import CountedFigures
+from fraud_ip.query.figures.counting import SqlCounter
+from fraud_ip.query.figures.in_memory import ExtractCounter
 from fraud_ip.query.figures.requests import RequestFigures
 from fraud_ip.query.warm import extract, on_duckdb, open_pool
 from fraud_ip.tables.layout import REQUESTS
@@ -72,8 +73,10 @@ def figures(of):
 
 def assert_same_figures(pool, fresh, period, host=""):
     with pool.engine(60) as engine:
-        counted = figures(CountedFigures(engine, period, host, pool.extract(period)))
-    assert counted == figures(RequestFigures(fresh, period, host))
+        counted = figures(
+            RequestFigures(ExtractCounter(engine, period, pool.extract(period)), host)
+        )
+    assert counted == figures(RequestFigures(SqlCounter(fresh, period), host))
     return counted
 
 

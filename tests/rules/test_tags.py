@@ -53,12 +53,12 @@ def test_tags_follow_their_file_with_any_lookup_and_stay_the_same_object_until_t
     )
     keys = {"rules.file": str(tmp_path / "rules.yaml"), "lookup": lookup, "lookup.mood": "none"}
     in_force = open_in_force(load_settings(None, keys))
-    tags = in_force.snapshot.tags
+    tags = in_force.policy.tags
     in_force.refresh()
-    assert in_force.snapshot.tags is tags
+    assert in_force.policy.tags is tags
     (tmp_path / "theirs.txt").write_text("198.51.100.0/24\n")
     in_force.refresh()
-    assert in_force.snapshot.tags.lists["theirs"](pa.array(CLIENTS)).tolist() == [
+    assert in_force.policy.tags.lists["theirs"](pa.array(CLIENTS)).tolist() == [
         False,
         True,
         False,

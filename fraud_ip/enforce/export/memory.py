@@ -21,7 +21,7 @@ from fraud_ip.tables.parquet import TIMESTAMP
 FORMAT = 1
 
 
-class Memory:
+class LastExport:
     def __init__(self, exported: Path) -> None:
         self._folder, self._fault = LocalStorage(state_dir()), OngoingWarning()
         self._name = f"export-{hashlib.sha256(os.fsencode(exported)).hexdigest()[:16]}.json"

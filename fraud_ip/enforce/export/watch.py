@@ -11,7 +11,7 @@ from fraud_ip.base.ongoing_warning import OngoingWarning
 from fraud_ip.enforce.export.blocked import Blocked
 from fraud_ip.enforce.export.formats import WITH_CHALLENGES, BlockList, render
 from fraud_ip.enforce.export.live import POLL_SECONDS, RETRY_SECONDS, LiveSelection
-from fraud_ip.enforce.export.memory import Memory
+from fraud_ip.enforce.export.memory import LastExport
 from fraud_ip.enforce.export.selection import Criteria
 from fraud_ip.errors import FraudIpError
 from fraud_ip.infra.storage import LocalStorage, local_path
@@ -42,7 +42,7 @@ class Watch:
         self._settings, self._target = settings, target
         self._lookup = lookup
         self._live = LiveSelection(settings, criteria, self._may_start_empty)
-        self._memory = Memory(target.file.path)
+        self._memory = LastExport(target.file.path)
         self._wanted: Blocked | None = None
         self._done: Blocked | None = None
         self._written: BlockList | None = None

@@ -2,13 +2,17 @@
 
 import stat
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Generic, TypeVar
 
-from fraud_ip.errors import UnavailableError, UsageError
+from fraud_ip.base.ongoing_warning import OngoingWarning
+from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
 from fraud_ip.infra.storage import local_path, open_storage
 from fraud_ip.lists import limits
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -81,3 +85,30 @@ def open_file(location: str, spark_options: Mapping[str, str]) -> LocalFile | Ha
     if not location.lower().startswith(("hdfs:", "viewfs:")):
         raise UsageError(f"cannot read {location}: use a local path or hdfs://")
     return HadoopFile(location, spark_options)
+
+
+class Reloaded(Generic[T]):
+    """What the newest good version of a file gives. A bad first version raises."""
+
+    def __init__(
+        self, file: LocalFile | HadoopFile, parse: Callable[[bytes, Stamp], T], keeping: str
+    ) -> None:
+        self.file, self._parse, self._keeping = file, parse, keeping
+        self.warning = OngoingWarning()
+        self._stamp: Stamp | None = (stamp := file.stamp())
+        self.value = parse(file.read(), stamp)
+
+    def refresh(self) -> bool:
+        """Whether there is a new value. While the file is unchanged this costs one `stat`."""
+        known, self._stamp = self._stamp, None  # a failed read is tried again, but no bad version
+        try:
+            if (stamp := self.file.stamp()) == known:
+                self._stamp = known
+                return False
+            data, self._stamp = self.file.read(), stamp
+            self.value = self._parse(data, stamp)
+        except FraudIpError as error:
+            self.warning.set(f"{error}; {self._keeping}")
+            return False
+        self.warning.set(None)
+        return True

@@ -16,7 +16,7 @@ from fraud_ip.lists.readers.items import Items, line_items
 from fraud_ip.lists.readers.json.items import is_json, json_items
 from fraud_ip.lists.readers.lines import find_words, is_one_word
 from fraud_ip.lists.readers.servers.reading import find_dialects, server_items
-from fraud_ip.lists.readers.tally import Tally
+from fraud_ip.lists.readers.tally import Gatherer
 from fraud_ip.lists.readers.unpacking import unpack
 from fraud_ip.lists.spec import Action, Selection
 
@@ -41,7 +41,7 @@ def read_list(
 ) -> Reading:
     """The list in a file's bytes. One with no entries, or mostly bad lines, is a UsageError."""
     context = Context(source, action, selection or Selection())
-    tally = Tally(context)
+    tally = Gatherer(context)
     for items in _items(unpack(data, source), context):
         tally.add(items)
         if tally.bad > max(tally.good, _HOPELESS):

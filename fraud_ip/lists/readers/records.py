@@ -34,7 +34,7 @@ _SCOPED = re.compile(r"(ip|range|country|as|username|session):(?=\S)", re.IGNORE
 OTHER_KIND = Group("left out", "a type that is no address or domain")
 
 
-class Standing(NamedTuple):
+class Marking(NamedTuple):
     """What has been said of a record, and the fields of `where` that it does not meet."""
 
     said: Said | None = None
@@ -50,7 +50,7 @@ class Standing(NamedTuple):
         return PLAIN if effect == "listed" else context.group(self.said, self.reason)
 
 
-class Fields:
+class RecordFields:
     """The fields, among some with these headings, that bear on whether an entry is listed."""
 
     def __init__(self, names: Mapping[Any, str], context: Context) -> None:
@@ -59,7 +59,7 @@ class Fields:
         self._kinds = [key for key, name in names.items() if KIND_HEADINGS.fullmatch(name)]
         self._is_misp = "toids" in names.values()
 
-    def standing(self, record: Record, outer: Standing) -> Standing:
+    def marking(self, record: Record, outer: Marking) -> Marking:
         """A record's own word counts before that of the object around it."""
         if not self._telling:
             return outer
@@ -77,7 +77,7 @@ class Fields:
                     shown = "past" if name == "validuntil" else word.lower()
                     said, reason = own, f"{key if isinstance(key, str) else name}: {shown}"
                     is_settled = own != context.action
-        return Standing(said, reason, unmet)
+        return Marking(said, reason, unmet)
 
     def names_a_client(self, record: Record) -> bool | None:
         """Whether the record's type is an address or a domain; None if it does not tell."""

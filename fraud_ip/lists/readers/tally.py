@@ -17,7 +17,7 @@ from fraud_ip.lists.readers.lines import find_words, looks_like_asn
 _EXAMPLES = 5
 
 
-class Tally:
+class Gatherer:
     def __init__(self, context: Context) -> None:
         self.good = 0
         self.bad = 0

@@ -39,7 +39,7 @@ def unpack(data: bytes, source: str) -> bytes:
             raise UsageError(f"{source} {problem}")
     content = data
     if not data.isascii() or b"\r" in data or b"\0" in data:
-        with text.open_text(data) as file:
+        with text.open_text(data.removesuffix(b"\x1a")) as file:  # DOS ends a file so
             pieces = iter(lambda: file.read(_CHARACTERS_AT_ONCE).encode(), b"")
             content = limits.joined(pieces, source)
     if b"\0" in content:

@@ -66,7 +66,7 @@ class StoredList:
 
 
 @dataclass(frozen=True)
-class Catalog:
+class ListCatalog:
     """The catalog row at one moment."""
 
     lists: tuple[StoredList, ...]
@@ -114,7 +114,7 @@ def read_rows(gateway: Gateway, rows: list[bytes]) -> list[tuple[bytes, dict[byt
     return gateway.call(lambda table: list(table.rows(rows, [b"e"])))
 
 
-def read_catalog(gateway: Gateway) -> Catalog:
+def read_catalog(gateway: Gateway) -> ListCatalog:
     """The catalog of a table that exists."""
     row: dict[bytes, bytes] = gateway.call(lambda table: table.row(CATALOG_ROW, [b"c"]))
     try:
@@ -125,7 +125,7 @@ def read_catalog(gateway: Gateway) -> Catalog:
         ) from None
 
 
-def _parse_catalog(row: dict[bytes, bytes], address: Address) -> Catalog:
+def _parse_catalog(row: dict[bytes, bytes], address: Address) -> ListCatalog:
     if int(row.get(b"c:format", FORMAT)) > FORMAT:
         raise UsageError(f"{address} was written by a newer fraud-ip; upgrade this one")
     groups: dict[str, dict[str, bytes]] = {}
@@ -133,7 +133,7 @@ def _parse_catalog(row: dict[bytes, bytes], address: Address) -> Catalog:
         group, _, field = column.decode().removeprefix("c:").partition(":")
         groups.setdefault(group, {})[field] = value
     heads = groups.pop("list", {})
-    return Catalog(
+    return ListCatalog(
         tuple(_stored(name, json.loads(heads[name]), groups) for name in sorted(heads)),
         {generation: fields["keep"] for generation, fields in groups.items() if "keep" in fields},
     )

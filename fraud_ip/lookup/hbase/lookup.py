@@ -23,7 +23,7 @@ from fraud_ip.lists.spec import Action
 from fraud_ip.lookup.hbase import layout
 from fraud_ip.lookup.hbase.cache import Answers, VerdictCache
 from fraud_ip.lookup.hbase.gateway import Address, Gateway
-from fraud_ip.lookup.hbase.layout import EXPIRED, Catalog
+from fraud_ip.lookup.hbase.layout import EXPIRED, ListCatalog
 from fraud_ip.lookup.interface import Details, ListInfo, Lookup, Rows, Verdict, Verdicts
 from fraud_ip.lookup.kinds import group_clients
 from fraud_ip.settings import Settings
@@ -75,7 +75,7 @@ def _no_lists(address: Address) -> str:
 @dataclass(frozen=True)
 class HBaseLookup(Lookup):
     address: Address
-    catalog: Catalog
+    catalog: ListCatalog
     cache_size: int
     cache_ttl: float
 

@@ -17,8 +17,8 @@ from fraud_ip.lookup.hbase.gateway import Address, Gateway
 from fraud_ip.lookup.hbase.layout import (
     CATALOG_ROW,
     EXPIRED,
-    Catalog,
     Cell,
+    ListCatalog,
     StoredList,
     entry_column,
     generation_column,
@@ -45,9 +45,9 @@ class ListStore:
     def close(self) -> None:
         self._gateway.close()
 
-    def catalog(self) -> Catalog:
+    def catalog(self) -> ListCatalog:
         if not layout.table_exists(self._gateway):
-            return Catalog((), {})
+            return ListCatalog((), {})
         return layout.read_catalog(self._gateway)
 
     def load(self, lists: Sequence[LoadedList]) -> None:

@@ -16,7 +16,7 @@ MOST_FORMS = 10
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundForm:
     kind: str
     route: Route
     #: None if the sample does not show it.
@@ -38,7 +38,7 @@ class Found:
         return f"sent {self.attempts:,} times by {self.clients:,} clients{guess}"
 
 
-def find_forms(requests: pa.Table) -> list[Found]:
+def find_forms(requests: pa.Table) -> list[FoundForm]:
     """`requests` has the columns that `attempts.COLUMNS` names, in the log's order."""
     found, attempts = [], attempts_in(requests)
     scripts = {route.path for route in attempts if route.parameters}
@@ -51,7 +51,7 @@ def find_forms(requests: pa.Table) -> list[Found]:
         if (kind and (fails or is_used)) or (fails and lets_people_in(own, fails)):
             guess = "payment" if any(attempt.status == 402 for attempt in own) else "login"
             facts = len(own), len(clients), bool(kind), not kind and route.path in scripts
-            found.append(Found(kind or guess, route, fails, *facts))
+            found.append(FoundForm(kind or guess, route, fails, *facts))
     firsts = _first_forms(found, attempts)
     found = [f for f in found if f.is_named or f.kind != "login" or 2 * firsts[f.route] > f.clients]
     found.sort(key=lambda form: (-form.clients, form.route))
@@ -59,7 +59,7 @@ def find_forms(requests: pa.Table) -> list[Found]:
 
 
 def _first_forms(
-    forms: Sequence[Found], attempts: Mapping[Route, Sequence[Attempt]]
+    forms: Sequence[FoundForm], attempts: Mapping[Route, Sequence[Attempt]]
 ) -> Mapping[Route, int]:
     """How many clients sent each form before any of the others. A login comes first."""
     sent = sorted((a.time, a.client, form.route) for form in forms for a in attempts[form.route])

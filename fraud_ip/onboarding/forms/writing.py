@@ -6,14 +6,14 @@ from typing import Any
 
 import yaml
 
-from fraud_ip.onboarding.forms import Found
+from fraud_ip.onboarding.forms import FoundForm
 from fraud_ip.rules.language.forms import KINDS
 from fraud_ip.rules.language.yaml_values import Value
 
 _HEADING = "# The site's forms, and how each answers a failure. Correct them freely.\nforms:\n"
 
 
-def unnamed(content: str, found: Sequence[Found]) -> list[Found]:
+def unnamed(content: str, found: Sequence[FoundForm]) -> list[FoundForm]:
     """Those whose path and parameters no form of the file has, of whatever kind."""
     kinds = _kinds(Value.parse(content, "the rules").mapping().get("forms"))
     named = set()
@@ -23,7 +23,7 @@ def unnamed(content: str, found: Sequence[Found]) -> list[Found]:
     return [form for form in found if form.route not in named]
 
 
-def with_forms(content: str, found: Sequence[Found]) -> str:
+def with_forms(content: str, found: Sequence[FoundForm]) -> str:
     if not found:
         return content
     content = content.removesuffix("\n") + "\n"
@@ -59,7 +59,7 @@ def _texts(value: Value | None) -> list[str]:
     return [item.read(str.lower) for item in value.items() if item.is_scalar] if value else []
 
 
-def _entry(form: Found) -> str:
+def _entry(form: FoundForm) -> str:
     keys: dict[str, Any] = {"path": form.route.path}
     if form.route.parameters:
         keys["parameters"] = list(form.route.parameters)

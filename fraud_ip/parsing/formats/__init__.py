@@ -17,7 +17,7 @@ from fraud_ip.parsing.forgery import (
 )
 from fraud_ip.parsing.formats import error_logs, wrappers
 from fraud_ip.parsing.formats.json_lines import JsonLines
-from fraud_ip.parsing.formats.presets import Reader, own_format, preset, presets
+from fraud_ip.parsing.formats.presets import Preset, own_format, preset, presets
 
 AUTO = "auto"
 _THEN_AUTO = re.compile(r"([\w-]+),-?auto")
@@ -29,7 +29,7 @@ def formats_of(
 ) -> tuple[Format, ...]:
     """The formats of a setting, bare or wrapped. A W3C `header` replaces those that are W3C."""
     name = re.sub(r"[\s_]+", "-", setting.strip().lower())
-    own = Reader()
+    own = Preset()
     if header:
         with contextlib.suppress(ValueError):  # it names no client, so its lines have none
             own = own_format(header)
@@ -63,7 +63,7 @@ def formats_of(
     )
 
 
-def _named(name: str) -> Reader | None:
+def _named(name: str) -> Preset | None:
     names = {each.replace("_", "-"): each for each in presets()}
     if name in names:
         return preset(names[name])
@@ -73,14 +73,14 @@ def _named(name: str) -> Reader | None:
     return None
 
 
-def _auto(own: Reader, has_header: bool) -> tuple[Format, ...]:
+def _auto(own: Preset, has_header: bool) -> tuple[Format, ...]:
     """Each format knows its lines by text that is the server's, and not a visitor's.
 
     The most common come first, and those that ask least of a line last. A header at the start of
     a common line can still imitate the start of another format, or a wrapper.
     """
     readers = (preset(name) for name, entry in presets().items() if entry.get("auto", True))
-    known = sum((each for each in readers if not (has_header and each.is_w3c)), Reader())
+    known = sum((each for each in readers if not (has_header and each.is_w3c)), Preset())
     ncsa = preset("ncsa")
     plain, usual, common = ncsa.whole[:3]
     others = [each for each in known.whole if each not in (plain, usual, common)]

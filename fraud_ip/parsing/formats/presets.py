@@ -28,7 +28,7 @@ _GENERAL_KEYS = "json"
 
 
 @dataclass(frozen=True)
-class Reader:
+class Preset:
     """All the ways in which a server's lines are read."""
 
     whole: tuple[Format, ...] = ()
@@ -40,8 +40,8 @@ class Reader:
     #: Whether a line may start with a visitor's header, for all that is known.
     is_guess: bool = False
 
-    def __add__(self, other: "Reader") -> "Reader":
-        return Reader(
+    def __add__(self, other: "Preset") -> "Preset":
+        return Preset(
             self.whole + other.whole,
             self.key_maps + other.key_maps,
             self.damaged + other.damaged,
@@ -61,34 +61,34 @@ _NCSA = (
 # The client is a guess, so any other address before the first quote may be the true one.
 _DAMAGED = doubting(ncsa.damaged, TWO_READINGS, TWO_ADDRESSES)
 _CODE = {
-    "ncsa": Reader(_NCSA, damaged=(_DAMAGED,), is_guess=True),
-    "peer first": Reader(
+    "ncsa": Preset(_NCSA, damaged=(_DAMAGED,), is_guess=True),
+    "peer first": Preset(
         (ncsa.plain, doubting(ncsa.peer_first, TWO_READINGS, rf'[^"]*, ?{ADDRESS} - '))
     ),
-    "host first": Reader((doubting(ncsa.host_first, TWO_READINGS, PEER_AND_ADDRESS),)),
-    "comma form": Reader((ncsa.comma_form,)),
-    "litespeed": Reader((*_NCSA, wrappers.litespeed), damaged=(_DAMAGED,), is_guess=True),
-    "haproxy": Reader((haproxy.haproxy,)),
-    "caddy console": Reader((wrappers.caddy_console,)),
-    "nginx error": Reader((error_logs.nginx,)),
-    "apache error": Reader((error_logs.apache,)),
-    "lighttpd error": Reader((error_logs.lighttpd,)),
+    "host first": Preset((doubting(ncsa.host_first, TWO_READINGS, PEER_AND_ADDRESS),)),
+    "comma form": Preset((ncsa.comma_form,)),
+    "litespeed": Preset((*_NCSA, wrappers.litespeed), damaged=(_DAMAGED,), is_guess=True),
+    "haproxy": Preset((haproxy.haproxy,)),
+    "caddy console": Preset((wrappers.caddy_console,)),
+    "nginx error": Preset((error_logs.nginx,)),
+    "apache error": Preset((error_logs.apache,)),
+    "lighttpd error": Preset((error_logs.lighttpd,)),
 }
 
 
-def own_format(setting: str) -> Reader:
+def own_format(setting: str) -> Preset:
     """A `#Fields` line, a key map or a template. Raises ValueError for one that is of no use."""
     if setting.lower().startswith(w3c.DIRECTIVE):
         templates = w3c.templates(setting)
         damaged = tuple(each.damaged for each in templates)
-        return Reader(tuple(each.whole for each in templates), damaged=damaged, is_w3c=True)
+        return Preset(tuple(each.whole for each in templates), damaged=damaged, is_w3c=True)
     if entries := key_map_entries(setting):
-        return Reader(key_maps=(KeyMap.parse(entries),))
+        return Preset(key_maps=(KeyMap.parse(entries),))
     return _reader_of(Template(template_pieces(setting)))
 
 
-def _reader_of(template: Template) -> Reader:
-    return Reader((template.whole,), damaged=(template.damaged,), cut_short=(template.cut_short,))
+def _reader_of(template: Template) -> Preset:
+    return Preset((template.whole,), damaged=(template.damaged,), cut_short=(template.cut_short,))
 
 
 @functools.cache
@@ -98,18 +98,18 @@ def presets() -> Mapping[str, Mapping[str, Any]]:
     return entries
 
 
-def preset(name: str) -> Reader:
-    return sum(map(_variant, presets()[name]["formats"]), Reader())
+def preset(name: str) -> Preset:
+    return sum(map(_variant, presets()[name]["formats"]), Preset())
 
 
-def _variant(entry: Mapping[str, Any]) -> Reader:
+def _variant(entry: Mapping[str, Any]) -> Preset:
     if "code" in entry:
         return _CODE[entry["code"]]
     if "keys" in entry:
         general = KeyMap.parse(presets()[_GENERAL_KEYS]["formats"][0]["keys"])
         key_map = KeyMap.parse(entry["keys"], entry.get("quoted", False))
         key_map = replace(key_map, forgeable=entry.get("forgeable"))
-        return Reader(key_maps=(key_map.extended(general),))
+        return Preset(key_maps=(key_map.extended(general),))
     if entry.get("utc"):
         escaping = replace(BACKSLASHES, is_utc=True)
         return _reader_of(Template(template_pieces(entry["template"]), escaping))
@@ -125,4 +125,4 @@ def _variant(entry: Mapping[str, Any]) -> Reader:
     ways: list[Format] = [Template(pieces, escaping).whole for escaping in (NO_QUOTES, ANY_TEXT)]
     if "forgeable" in entry:
         ways = [doubting(way, NO_PEER, entry["forgeable"], "client") for way in ways]
-    return Reader(tuple(ways))
+    return Preset(tuple(ways))

@@ -1,4 +1,4 @@
-r"""Backslash escapes, and the quotes that they leave standing.
+r"""Backslash escapes, and the quotes that they do not escape.
 
 Apache writes `\"`, `\\`, `\n` and `\xhh`; nginx writes `\xHH`; JSON adds `\/` and `\uHHHH`. All
 of them escape the backslash itself, so one reading serves for all. Anything else stays as it is.

@@ -41,8 +41,8 @@ class Blocks:
         """`history` has the rows of `overrides`, oldest first, with `undone_at`. The offences are
         those of `former`.
         """
-        self._blocks: _Spells = _Spells("block", history, former._blocks if former else None)
-        self._challenges: _Spells = _Spells(
+        self._blocks: _Periods = _Periods("block", history, former._blocks if former else None)
+        self._challenges: _Periods = _Periods(
             "challenge", history, former._challenges if former else None
         )
 
@@ -60,19 +60,19 @@ class Blocks:
         is_our_page = pc.and_(pc.equal(statuses, 401), pc.equal(sizes, CHALLENGE_BYTES))
         found = as_mask(pc.equal(requests["path"], PASS_PATH).combine_chunks()).copy()
         rows = requests.select(["client", "list_name", "event_time", "received_at", "batch_id"])
-        for spells, may_be in (
+        for periods, may_be in (
             (self._blocks, pc.is_in(statuses, _REFUSALS)),
             (self._challenges, is_our_page),
         ):
             if len(places := np.flatnonzero(as_mask(may_be))):
-                found[places] |= spells.cover(rows.take(places).combine_chunks().to_batches()[0])
+                found[places] |= periods.cover(rows.take(places).combine_chunks().to_batches()[0])
         return found
 
 
-class _Spells:
+class _Periods:
     """When each client got one action. Its manual ones count as one, from the first to the last."""
 
-    def __init__(self, action: str, history: pa.Table, former: "_Spells | None") -> None:
+    def __init__(self, action: str, history: pa.Table, former: "_Periods | None") -> None:
         self._action = action
         self._offences: NDArray[np.void] = former._offences if former else np.empty(0, _OFFENCE)
         manual = history.filter(pc.equal(history["action"], action))
@@ -88,13 +88,13 @@ class _Spells:
         ends = pc.min_element_wise(
             *(manual[n].cast(pa.int64()) for n in ("expires_at", "undone_at"))
         )
-        self._first_start, self._last_start = _Overrides(manual[::-1]), _Overrides(manual)
-        self._last_end = _Overrides(manual.append_column("end", ends).sort_by("end"), "end")
-        self._pardons = _Overrides(
+        self._first_start, self._last_start = _OverrideTimes(manual[::-1]), _OverrideTimes(manual)
+        self._last_end = _OverrideTimes(manual.append_column("end", ends).sort_by("end"), "end")
+        self._pardons = _OverrideTimes(
             without_undone(history.filter(pc.equal(history["action"], "pardon")))
         )
 
-    def with_offences(self, rows: pa.Table, now: int) -> "_Spells":
+    def with_offences(self, rows: pa.Table, now: int) -> "_Periods":
         rows = rows.filter(pc.equal(rows["action"].fill_null("block"), self._action))
         new = np.empty(len(rows), _OFFENCE)
         new["hash"], new["batch_id"] = hash_text(rows["client"].combine_chunks()), rows["batch_id"]
@@ -136,7 +136,7 @@ class _Spells:
         return found
 
 
-class _Overrides:
+class _OverrideTimes:
     """A client finds the time of the last row that covers it."""
 
     def __init__(self, rows: pa.Table, column: str = "event_time") -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fraud_ip.errors import FraudIpError, UnavailableError
 from fraud_ip.infra.storage import Storage, open_storage
 from fraud_ip.query.audit import files, rows
-from fraud_ip.query.audit.reader import open_reader
+from fraud_ip.query.audit.engine import open_audit_engine
 from fraud_ip.query.audit.tallies import take_tallies
 from fraud_ip.settings import Settings
 from fraud_ip.tables import coverage
@@ -29,14 +29,14 @@ def audit(settings: Settings, period: Period = ALL_TIME) -> Audit:
     storage = open_storage(settings.output_path, settings.spark)
     feed = CommitFeed(storage)
     for _ in range(_TRIES):
-        snapshot = files.take_snapshot(storage, period)
+        inventory = files.take_inventory(storage, period)
         try:
-            result = _audit(settings, storage, snapshot)
-            if not result.damage or not feed.has_removed(snapshot.commit.number + 1):
+            result = _audit(settings, storage, inventory)
+            if not result.damage or not feed.has_removed(inventory.commit.number + 1):
                 return result
             finding = result.damage[0]
         except UnavailableError as error:  # Spark refuses a file that went before it was listed
-            if not feed.has_removed(snapshot.commit.number + 1):
+            if not feed.has_removed(inventory.commit.number + 1):
                 raise
             finding = str(error)
     raise FraudIpError(
@@ -45,26 +45,26 @@ def audit(settings: Settings, period: Period = ALL_TIME) -> Audit:
     )
 
 
-def _audit(settings: Settings, storage: Storage, snapshot: files.Snapshot) -> Audit:
-    state = snapshot.commit.state
-    damage = [*snapshot.damage, *files.check_counts(snapshot)]
-    notes = [*snapshot.notes, *(f"recorded gap: {gap}" for gap in state.gaps)]
+def _audit(settings: Settings, storage: Storage, inventory: files.Inventory) -> Audit:
+    state = inventory.commit.state
+    damage = [*inventory.damage, *files.check_counts(inventory)]
+    notes = [*inventory.notes, *(f"recorded gap: {gap}" for gap in state.gaps)]
     if settings.requests_enabled and (runs := coverage.lacking(settings, storage, state)):
         notes.append(coverage.describe(runs))
-    reader = open_reader(settings, storage)
-    tallies = take_tallies(reader, snapshot)
-    damage += rows.check(reader, snapshot, tallies)
+    engine = open_audit_engine(settings, storage)
+    tallies = take_tallies(engine, inventory)
+    damage += rows.check(engine, inventory, tallies)
     if state.topics and settings.get("broker.list"):
         from fraud_ip.query.audit import against_kafka  # it needs Spark
 
-        against_kafka.check(settings, storage, snapshot, tallies[RAW], damage, notes)
+        against_kafka.check(settings, storage, inventory, tallies[RAW], damage, notes)
     elif state.topics:
         notes.append("not compared with Kafka, since broker.list is not set")
-    if snapshot.period != ALL_TIME:
+    if inventory.period != ALL_TIME:
         read = (
             f"{sum(t.rows for t in tallies[table].of_files)} rows in {table}" for table in TABLES
         )
         notes.append(f"read only the hours of the period: {', '.join(read)}")
     stored = (f"{sum(days.values())} rows in {table}" for table, days in state.rows.items())
-    notes.append(f"commit {snapshot.commit.number} calls for {', '.join(stored) or 'no rows'}")
+    notes.append(f"commit {inventory.commit.number} calls for {', '.join(stored) or 'no rows'}")
     return Audit(damage, notes)

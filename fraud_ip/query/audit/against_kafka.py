@@ -20,10 +20,10 @@ from fraud_ip.infra.jvm.session import load_kafka_connectors
 from fraud_ip.infra.kafka.cluster import Cluster, Ranges
 from fraud_ip.infra.storage import Storage
 from fraud_ip.parsing.parser import LogParser
-from fraud_ip.query.audit.files import Snapshot
-from fraud_ip.query.audit.on_spark import SparkReader
+from fraud_ip.query.audit.files import Inventory
+from fraud_ip.query.audit.on_spark import SparkAudit
 from fraud_ip.query.audit.rows import name_rows
-from fraud_ip.query.audit.tallies import Source, Tallies
+from fraud_ip.query.audit.tallies import Origin, Tallies
 from fraud_ip.settings import Settings
 from fraud_ip.sources.kafka import positions
 from fraud_ip.tables.filing import HOUR, believable, filing_hours
@@ -42,18 +42,18 @@ Held = dict[str, Ranges]
 def check(
     settings: Settings,
     storage: Storage,
-    snapshot: Snapshot,
+    inventory: Inventory,
     raw: Tallies,
     damage: list[str],
     notes: list[str],
 ) -> None:
     """Every committed record that Kafka holds is in the table, byte for byte, unless it expired."""
-    state, period = snapshot.commit.state, snapshot.period
+    state, period = inventory.commit.state, inventory.period
     held = _still_held(settings, state)
     if period != ALL_TIME:
         held = _around(raw, held, period)
     by_source = {
-        Source(source_id, number): offsets
+        Origin(source_id, number): offsets
         for source_id, ranges in held.items()
         for (_, number), offsets in ranges.items()
     }
@@ -65,17 +65,17 @@ def check(
         for tally in raw.of_files
         if tally.source in by_source and tally.last >= by_source[tally.source].start
     }
-    reader = SparkReader(settings, storage)
+    engine = SparkAudit(settings, storage)
     with transient_errors("the audit failed"):
-        sent = _sent(reader.spark, settings, held)
+        sent = _sent(engine.spark, settings, held)
         if RAW in state.expired or period != ALL_TIME:
             sent = _filed_in(sent, settings, _hours(period, state.expired.get(RAW, 0)))
         exact = F.coalesce("record_bytes", F.col("record").cast("binary"))
-        stored = reader.rows(RAW, files).select(*_IDENTITY, F.xxhash64(exact).alias("digest"))
+        stored = engine.rows(RAW, files).select(*_IDENTITY, F.xxhash64(exact).alias("digest"))
         wanted = sent.select(*_IDENTITY, F.xxhash64("value").alias("digest"))
         wanted.join(stored, [*_IDENTITY, "digest"], "anti").createOrReplaceTempView("missing")
     what = "gap: Kafka records missing or altered in iprecords"
-    damage += name_rows(reader, "missing", by_source, state, what)
+    damage += name_rows(engine, "missing", by_source, state, what)
 
 
 def _sent(spark: SparkSession, settings: Settings, held: Held) -> DataFrame:
@@ -123,7 +123,7 @@ def _around(raw: Tallies, held: Held, period: Period) -> Held:
     around: Held = defaultdict(dict)
     for source_id, ranges in held.items():
         for (name, number), offsets in ranges.items():
-            if tallies := raw.by_source.get(Source(source_id, number)):
+            if tallies := raw.by_source.get(Origin(source_id, number)):
                 start = max(offsets.start, min(tally.first for tally in tallies))
                 last = max(tally.last for tally in tallies) if period.until else offsets.stop
                 if kept := range(start, min(offsets.stop, last + 1)):

@@ -27,7 +27,7 @@ class TableFile:
 
 
 @dataclass
-class Snapshot:
+class Inventory:
     """It has the whole days that overlap a period, since the commit log counts rows by day."""
 
     commit: Commit
@@ -43,16 +43,16 @@ class Snapshot:
         return [file for file in own if self.period.overlaps(file.partition)]
 
 
-def take_snapshot(storage: Storage, period: Period = ALL_TIME) -> Snapshot:
+def take_inventory(storage: Storage, period: Period = ALL_TIME) -> Inventory:
     """The files of the newest commit, as they will be once it is published."""
     log = CommitLog(storage)
     commit = log.newest()
     if commit is None:
         raise FraudIpError(f"{storage.url()} has no commit log; is output.path right?")
-    snapshot = Snapshot(commit, period, coverage.uncovered_hours(storage, commit.state))
+    inventory = Inventory(commit, period, coverage.uncovered_hours(storage, commit.state))
     unpublished = _unpublished(storage, commit)
     if unpublished:
-        snapshot.notes.append(f"commit {commit.number} waits for the next writer to publish it")
+        inventory.notes.append(f"commit {commit.number} waits for the next writer to publish it")
     paths = dict(_listed(storage, commit, period)) | dict(_targets(unpublished, period))
     staged = {move.target: move.source for move in unpublished}
     newest = log.numbers()[-1]
@@ -62,25 +62,25 @@ def take_snapshot(storage: Storage, period: Period = ALL_TIME) -> Snapshot:
         is_later = commit.number < (layout.commit_of(name) or 0) <= newest
         is_deleted = path in deleted or posixpath.dirname(path) in deleted
         if not is_later and not is_deleted and path.startswith(commit.state.folder(partition)):
-            snapshot.files.append(
+            inventory.files.append(
                 TableFile(partition, staged.get(path, path), layout.rows_in(name))
             )
-    snapshot.damage += _missing(log, commit, set(paths), period)
-    return snapshot
+    inventory.damage += _missing(log, commit, set(paths), period)
+    return inventory
 
 
-def check_counts(snapshot: Snapshot) -> Iterator[str]:
+def check_counts(inventory: Inventory) -> Iterator[str]:
     """Compare the rows that the files' names promise with the commit log's, day by day."""
     found: Counter[tuple[str, str]] = Counter()
-    for file in snapshot.files:
+    for file in inventory.files:
         found[file.partition.table, file.partition.dt] += file.rows or 0
         if file.rows is None:
             yield f"stray file: no commit wrote {file.path}"
-    rows = snapshot.commit.state.rows
+    rows = inventory.commit.state.rows
     wanted = Counter({(table, dt): n for table, days in rows.items() for dt, n in days.items()})
     for table, dt in sorted({*found, *wanted}):
         have, want = found[table, dt], wanted[table, dt]
-        if have != want and snapshot.period.overlaps_day(dt):
+        if have != want and inventory.period.overlaps_day(dt):
             kind = "missing rows" if have < want else "extra rows"
             yield f"{kind}: {table}/dt={dt} has files for {have} rows, but {want} were committed"
 

@@ -1,4 +1,4 @@
-"""The audit's reader on DuckDB, with no JVM."""
+"""The audit's engine on DuckDB, with no JVM."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import duckdb
 
 from fraud_ip.errors import FraudIpError
 from fraud_ip.query import dialect
-from fraud_ip.query.audit.reader import Reader, Views
+from fraud_ip.query.audit.engine import AuditEngine, Views
 from fraud_ip.query.on_duckdb import Database
 
 # Hashed twice, since DuckDB only XORs the last value's hash in, and the tallies XOR the rows'.
@@ -16,7 +16,7 @@ CREATE MACRO xxhash64(a, b) AS hash(hash(a, b)), (a, b, c, d, e) AS hash(hash(a,
 """
 
 
-class DuckDbReader(Reader):
+class DuckDbAudit(AuditEngine):
     def __init__(self, folder: str) -> None:
         self._database = Database(folder, "audit")
         self._db = self._database.connect().execute(_MACRO)

@@ -1,4 +1,4 @@
-"""The audit's reader on Spark."""
+"""The audit's engine on Spark."""
 
 from collections.abc import Collection
 from typing import Any
@@ -11,13 +11,13 @@ from fraud_ip.infra.jvm.file_session import file_session
 from fraud_ip.infra.jvm.gateway import transient_errors
 from fraud_ip.infra.jvm.session import spark_session
 from fraud_ip.infra.storage import Storage
+from fraud_ip.query.audit.engine import AuditEngine, Views
 from fraud_ip.query.audit.files import TableFile
-from fraud_ip.query.audit.reader import Reader, Views
 from fraud_ip.settings import Settings
 from fraud_ip.tables.reader import TableRows
 
 
-class SparkReader(Reader):
+class SparkAudit(AuditEngine):
     def __init__(self, settings: Settings, storage: Storage) -> None:
         self.spark = file_session(spark_session(settings))
         self._storage = storage

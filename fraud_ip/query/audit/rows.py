@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import islice
 
-from fraud_ip.query.audit.files import Snapshot, TableFile
-from fraud_ip.query.audit.reader import Reader, Views
-from fraud_ip.query.audit.tallies import FLAGGED, READABLE, SOURCE, Derivation, Source, Tallies
+from fraud_ip.query.audit.engine import AuditEngine, Views
+from fraud_ip.query.audit.files import Inventory, TableFile
+from fraud_ip.query.audit.tallies import FLAGGED, READABLE, SOURCE, Derivation, Origin, Tallies
 from fraud_ip.sources.kafka.positions import CUT_OFF
 from fraud_ip.tables.hql import quote
 from fraud_ip.tables.layout import FRAUD, RAW, REQUESTS, TABLES
@@ -16,32 +16,34 @@ from fraud_ip.tables.period import ALL_TIME
 _MOST_NAMED = 20
 
 
-def check(reader: Reader, snapshot: Snapshot, tallies: Mapping[str, Tallies]) -> Iterator[str]:
-    state = snapshot.commit.state
+def check(
+    engine: AuditEngine, inventory: Inventory, tallies: Mapping[str, Tallies]
+) -> Iterator[str]:
+    state = inventory.commit.state
     for table in TABLES:
-        yield from _check_files(snapshot.files_to_read(table), tallies[table])
+        yield from _check_files(inventory.files_to_read(table), tallies[table])
     for table in (RAW, FRAUD, REQUESTS):
-        yield from _check_duplicates(reader, state, table, tallies[table])
-    yield from islice(_check_positions(reader, state, tallies[RAW]), _MOST_NAMED)
-    if RAW not in state.expired and snapshot.period == ALL_TIME:  # or else lines lie elsewhere
-        yield from islice(_check_lines(reader, state, tallies[RAW]), _MOST_NAMED)
+        yield from _check_duplicates(engine, state, table, tallies[table])
+    yield from islice(_check_positions(engine, state, tallies[RAW]), _MOST_NAMED)
+    if RAW not in state.expired and inventory.period == ALL_TIME:  # or else lines lie elsewhere
+        yield from islice(_check_lines(engine, state, tallies[RAW]), _MOST_NAMED)
     flagged = ("flagged rows missing from fraudips", "fraudips rows not flagged in iprecords")
-    yield from _check_derived(reader, snapshot, tallies, FLAGGED, flagged)
+    yield from _check_derived(engine, inventory, tallies, FLAGGED, flagged)
     readable = ("rows missing from requests", "requests rows that are not in iprecords")
-    yield from _check_derived(reader, snapshot, tallies, READABLE, readable)
+    yield from _check_derived(engine, inventory, tallies, READABLE, readable)
 
 
 def name_rows(
-    reader: Reader,
+    engine: AuditEngine,
     rows: str,
-    sources: Collection[Source],
+    sources: Collection[Origin],
     state: State,
     what: str,
     views: Views | None = None,
     **values: str | int | None,
 ) -> list[str]:
     """A line for each of these sources that has any of the rows of a view or a subquery."""
-    spans = reader.query(
+    spans = engine.query(
         f"SELECT {SOURCE}, count(*), min(source_offset), max(source_offset) FROM {rows}"
         f" GROUP BY {SOURCE} ORDER BY {SOURCE}",
         views or {},
@@ -50,18 +52,18 @@ def name_rows(
     return [
         f"{what}: {count} of {_describe(state, source)} {first} to {last}"
         for source_id, partition, count, first, last in spans
-        if (source := Source(source_id, partition)) in sources
+        if (source := Origin(source_id, partition)) in sources
     ][:_MOST_NAMED]
 
 
-def _describe(state: State, source: Source) -> str:
+def _describe(state: State, source: Origin) -> str:
     if source.id in state.files:
         return f"{state.files[source.id].name}, lines"
     name = state.topics[source.id].name if source.id in state.topics else source.id
     return f"{name} partition {source.partition}, offsets"
 
 
-def _holding(tallies: Tallies, sources: Iterable[Source]) -> set[TableFile]:
+def _holding(tallies: Tallies, sources: Iterable[Origin]) -> set[TableFile]:
     return {tally.file for source in sources for tally in tallies.by_source.get(source, ())}
 
 
@@ -85,17 +87,19 @@ def _check_files(files: Iterable[TableFile], tallies: Tallies) -> Iterator[str]:
             yield f"damaged file: {file.path} gives {counts[file.path]} rows, not {file.rows}"
 
 
-def _check_duplicates(reader: Reader, state: State, table: str, tallies: Tallies) -> Iterator[str]:
+def _check_duplicates(
+    engine: AuditEngine, state: State, table: str, tallies: Tallies
+) -> Iterator[str]:
     if sources := tallies.repeating:
         rows = (
             f"(SELECT {SOURCE}, source_offset FROM files WHERE {_outside_gaps(state)}"
             f" GROUP BY {SOURCE}, source_offset HAVING count(*) > 1)"
         )
         views = {"files": (table, _holding(tallies, sources))}
-        yield from name_rows(reader, rows, sources, state, f"duplicate rows in {table}", views)
+        yield from name_rows(engine, rows, sources, state, f"duplicate rows in {table}", views)
 
 
-def _committed(state: State, source: Source) -> range:
+def _committed(state: State, source: Origin) -> range:
     if source.id in state.files and source.partition == 0:
         return range(1, state.files[source.id].lines + 1)
     if (topic := state.topics.get(source.id)) and source.partition in topic.next:
@@ -103,7 +107,7 @@ def _committed(state: State, source: Source) -> range:
     return range(0)
 
 
-def _check_positions(reader: Reader, state: State, raw: Tallies) -> Iterator[str]:
+def _check_positions(engine: AuditEngine, state: State, raw: Tallies) -> Iterator[str]:
     """No row lies outside what was committed."""
     for source in sorted(raw.by_source, key=str):
         span, tallies = _committed(state, source), raw.by_source[source]
@@ -113,12 +117,12 @@ def _check_positions(reader: Reader, state: State, raw: Tallies) -> Iterator[str
                 f" AND coalesce(source_offset, -1) NOT BETWEEN {span.start} AND {span.stop - 1}"
             )
             what, views = "rows that no commit covers", {"files": (RAW, files)}
-            yield from name_rows(reader, rows, [source], state, what, views, id=source.id)
+            yield from name_rows(engine, rows, [source], state, what, views, id=source.id)
 
 
-def _check_lines(reader: Reader, state: State, raw: Tallies) -> Iterator[str]:
+def _check_lines(engine: AuditEngine, state: State, raw: Tallies) -> Iterator[str]:
     """Kafka's offsets may skip, by compaction and transactions. A file's lines never do."""
-    for source in sorted(Source(source_id, 0) for source_id in state.files):
+    for source in sorted(Origin(source_id, 0) for source_id in state.files):
         span, tallies = _committed(state, source), raw.by_source.get(source, ())
         inside = sum(t.rows for t in tallies if t.first in span and t.last in span)
         if inside == len(span) and source not in raw.repeating:
@@ -131,13 +135,13 @@ def _check_lines(reader: Reader, state: State, raw: Tallies) -> Iterator[str]:
                 UNION ALL SELECT {span.stop}))
             WHERE line > previous + 1 ORDER BY line LIMIT {_MOST_NAMED}"""
         views = {"files": (RAW, _holding(raw, [source]))}
-        for first, last in reader.query(gaps, views, id=source.id):
+        for first, last in engine.query(gaps, views, id=source.id):
             yield f"gap in iprecords: {_describe(state, source)} {first} to {last}"
 
 
 def _check_derived(
-    reader: Reader,
-    snapshot: Snapshot,
+    engine: AuditEngine,
+    inventory: Inventory,
     tallies: Mapping[str, Tallies],
     derivation: Derivation,
     findings: tuple[str, str],
@@ -147,9 +151,9 @@ def _check_derived(
     `requests` may lack rows in the uncovered hours. And a rebuild may have found other clients
     than iprecords has, and some in its rejected rows.
     """
-    state, table = snapshot.commit.state, derivation.table
+    state, table = inventory.commit.state, derivation.table
     after = max(state.expired.get(RAW, 0), state.expired.get(table, 0))
-    uncovered = snapshot.uncovered if table == REQUESTS else set()
+    uncovered = inventory.uncovered if table == REQUESTS else set()
 
     def is_kept(file: TableFile) -> bool:
         return not after or file.partition.end > after
@@ -173,13 +177,13 @@ def _check_derived(
             "raw": (RAW, set(filter(is_read, _holding(raw, sources)))),
             "derived": (table, set(filter(is_kept, _holding(derived, sources)))),
         }
-        yield from name_rows(reader, rows, sources, state, what, views)
+        yield from name_rows(engine, rows, sources, state, what, views)
 
 
 def _checksums(
     tallies: Tallies, table: str, is_wanted: Callable[[TableFile], bool]
-) -> set[tuple[Source, int]]:
-    checksums: dict[Source, int] = defaultdict(int)
+) -> set[tuple[Origin, int]]:
+    checksums: dict[Origin, int] = defaultdict(int)
     for tally in tallies.of_files:
         if is_wanted(tally.file):
             checksums[tally.source] ^= tally.checksums[table]

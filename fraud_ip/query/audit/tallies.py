@@ -9,14 +9,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fraud_ip.query.audit.files import Snapshot, TableFile
-from fraud_ip.query.audit.reader import Reader
+from fraud_ip.query.audit.engine import AuditEngine
+from fraud_ip.query.audit.files import Inventory, TableFile
 from fraud_ip.tables.layout import FRAUD, RAW, REQUESTS, TABLES
 
 SOURCE = "source_id, source_partition"
 
 
-class Source(NamedTuple):
+class Origin(NamedTuple):
     id: str
     partition: int
 
@@ -41,7 +41,7 @@ READABLE = Derivation(REQUESTS, "client IS NOT NULL", "source_offset, batch_id")
 
 class Tally(NamedTuple):
     file: TableFile
-    source: Source
+    source: Origin
     rows: int
     #: The least and the greatest offset. A null counts as -1.
     first: int
@@ -54,21 +54,21 @@ class Tally(NamedTuple):
 class Tallies:
     of_files: Sequence[Tally]
     #: The sources that have an offset more than once.
-    repeating: Collection[Source]
+    repeating: Collection[Origin]
 
     @functools.cached_property
-    def by_source(self) -> Mapping[Source, Sequence[Tally]]:
+    def by_source(self) -> Mapping[Origin, Sequence[Tally]]:
         found = defaultdict(list)
         for tally in self.of_files:
             found[tally.source].append(tally)
         return dict(found)
 
 
-def take_tallies(reader: Reader, snapshot: Snapshot) -> dict[str, Tallies]:
-    return {table: _tallies(reader, table, snapshot.files_to_read(table)) for table in TABLES}
+def take_tallies(engine: AuditEngine, inventory: Inventory) -> dict[str, Tallies]:
+    return {table: _tallies(engine, table, inventory.files_to_read(table)) for table in TABLES}
 
 
-def _tallies(reader: Reader, table: str, files: Sequence[TableFile]) -> Tallies:
+def _tallies(engine: AuditEngine, table: str, files: Sequence[TableFile]) -> Tallies:
     if not files:
         return Tallies([], [])
     digests = {
@@ -77,11 +77,11 @@ def _tallies(reader: Reader, table: str, files: Sequence[TableFile]) -> Tallies:
         if table in (RAW, each.table)
     }
     by_key, tallies, repeating = {_key(file.path): file for file in files}, [], set()
-    for row in reader.query(_sql(digests), {"files": (table, files)}):
+    for row in engine.query(_sql(digests), {"files": (table, files)}):
         file, source_id, partition, count, distinct, first, last, *checksums = row
-        source = Source(source_id, partition)
+        source = Origin(source_id, partition)
         if file is not None:
-            found = by_key[_key(reader.path(file))]
+            found = by_key[_key(engine.path(file))]
             sums = dict(zip(digests, checksums, strict=True))
             tallies.append(Tally(found, source, count, first, last, sums))
         elif distinct != count:

@@ -41,11 +41,11 @@ def backtest(
 ) -> Backtest:
     """`examples` is the number of offenders in each rule to find requests for."""
     storage = open_storage(settings.output_path, settings.spark)
-    snapshot = open_in_force(settings).snapshot
-    with contextlib.closing(snapshot.lookup):
-        if not snapshot.thresholds:
+    policy = open_in_force(settings).policy
+    with contextlib.closing(policy.lookup):
+        if not policy.thresholds:
             raise UsageError(f"{rules_location(settings)} has no thresholds and no packs to test")
-        requests = committed(storage, layout.REQUESTS, remembered(snapshot.thresholds, period))
+        requests = committed(storage, layout.REQUESTS, remembered(policy.thresholds, period))
         if not _overlapping(requests, [period]).paths:
             raise UsageError(
                 f"{storage.url()} has no requests in this period; check output.path, or store some"
@@ -59,7 +59,7 @@ def backtest(
 
             runner = SparkRunner(spark_session(settings), storage)
         agents = replace(requests, columns=("source_id", "user_agent"))
-        replay = Replay.of(settings, snapshot, period, sources_with_user_agents(runner, agents))
+        replay = Replay.of(settings, policy, period, sources_with_user_agents(runner, agents))
         found, shown = offenders(runner, replay, requests, rows), []
         if examples and len(found):
             task = runner.share("examples", Examples.of(replay, found, examples))
@@ -67,7 +67,7 @@ def backtest(
             shown = runner.collect(lambda batches: task.value(batches), near)
     stored = _stored_offences(storage, period)
     return Backtest(
-        snapshot.thresholds,
+        policy.thresholds,
         found.append_column("is_new", lacking(found, stored)),
         stored.append_column("is_lost", lacking(stored, found)),
         pa.Table.from_batches(shown, EXAMPLES),

@@ -11,17 +11,17 @@ from fraud_ip.query.backtest.running import offenders
 from fraud_ip.query.backtest.tasks import Replay, remembered
 from fraud_ip.query.conditions import Where
 from fraud_ip.query.engine import Engine
-from fraud_ip.rules.in_force import Snapshot
+from fraud_ip.rules.in_force import Policy
 from fraud_ip.settings import Settings
 from fraud_ip.tables import layout, parquet
 from fraud_ip.tables.period import Period
 
 
 def replay_queried(
-    settings: Settings, engine: Engine, snapshot: Snapshot, period: Period, where: Where
+    settings: Settings, engine: Engine, policy: Policy, period: Period, where: Where
 ) -> tuple[pa.Table, int]:
     """The offences, oldest first, and the number of requests."""
-    wider = remembered(snapshot.thresholds, period)
+    wider = remembered(policy.thresholds, period)
     sql = f"SELECT count(*) AS n FROM {engine.source(layout.REQUESTS, period)} WHERE {where.sql}"
     count = engine.table(sql, period, where.values)["n"][0].as_py()
     rows = f"{engine.source(layout.REQUESTS, wider)} WHERE {where.sql}"
@@ -37,6 +37,6 @@ def replay_queried(
     columns = ", ".join(f"`{name}`" for name in schema.names)
     result = engine.stream(f"SELECT {columns} FROM {rows}", wider, where.values)
     batches = (batch.cast(schema) for batch in result.batches)
-    replay = Replay.of(settings, snapshot, period, with_agents)
+    replay = Replay.of(settings, policy, period, with_agents)
     runner = ThreadRunner(open_storage(settings.output_path, settings.spark))
     return offenders(runner, replay, Given[Batches]([batches]), read), count

@@ -28,7 +28,7 @@ def sources_with_user_agents(runner: Runner, requests: Splits[Batches]) -> pa.St
 
 def offenders(runner: Runner, replay: Replay, requests: Splits[Batches], rows: int) -> pa.Table:
     """Oldest first. `rows` says about how many requests there are."""
-    rules, shared = replay.snapshot.thresholds, runner.share("replay", replay)
+    rules, shared = replay.policy.thresholds, runner.share("replay", replay)
     needed = math.ceil(rows * min(len(rules), _MOST_EVENTS_A_ROW) / ROWS_A_SHARD)
     count = int(min(max(needed, runner.cores), pieces.SLOTS))
     with contextlib.ExitStack() as kept:

@@ -19,7 +19,7 @@ from fraud_ip.pipeline.sharding import Shard
 from fraud_ip.rules.engine import shards, steps
 from fraud_ip.rules.engine.events import samples_of, select_events
 from fraud_ip.rules.fields import Fields, widened
-from fraud_ip.rules.in_force import Snapshot
+from fraud_ip.rules.in_force import Policy
 from fraud_ip.rules.state.index import WindowState
 from fraud_ip.rules.threshold import Threshold
 from fraud_ip.settings import Settings
@@ -35,7 +35,7 @@ _TICK = timedelta(microseconds=1)
 class Replay:
     """The job's own steps, with the whole period as one batch."""
 
-    snapshot: Snapshot
+    policy: Policy
     proxies: TrustedProxies
     protected: Protected
     blocks: Blocks
@@ -46,17 +46,17 @@ class Replay:
 
     @classmethod
     def of(
-        cls, settings: Settings, snapshot: Snapshot, period: Period, with_agents: pa.StringArray
+        cls, settings: Settings, policy: Policy, period: Period, with_agents: pa.StringArray
     ) -> "Replay":
         storage = open_storage(settings.output_path, settings.spark)
         since = period.since.timestamp() if period.since else 0
         proxies, protected = TrustedProxies(settings.trusted_proxies), Protected(settings.protect)
-        blocks = read_blocks(storage, since, snapshot.thresholds)
-        return cls(snapshot, proxies, protected, blocks, period, with_agents)
+        blocks = read_blocks(storage, since, policy.thresholds)
+        return cls(policy, proxies, protected, blocks, period, with_agents)
 
     def requests(self, batches: Batches) -> Iterator[pa.Table]:
         """Those of the period, and of the time around it that the rules ask about."""
-        period = remembered(self.snapshot.thresholds, self.period)
+        period = remembered(self.policy.thresholds, self.period)
         for batch in gathered_batches(batches, _ROWS, _BYTES):
             if len(batch := batch.filter(period.holds(batch["event_time"]))):
                 has_field = pc.is_in(batch["source_id"], self.sources_with_user_agents)
@@ -64,10 +64,10 @@ class Replay:
 
     def events(self, batches: Batches) -> Iterator[pa.RecordBatch]:
         """As pieces."""
-        rules, tags = self.snapshot.thresholds, self.snapshot.tags.lists
+        rules, tags = self.policy.thresholds, self.policy.tags.lists
         for rows in self.requests(batches):
             clients, times = rows["client"].combine_chunks(), rows["event_time"].combine_chunks()
-            allowed = self.snapshot.lookup.match(clients).allowed | self.proxies.trusts(clients)
+            allowed = self.policy.lookup.match(clients).allowed | self.proxies.trusts(clients)
             allowed |= ~as_mask(self.period.holds(times))
             yield select_events(rules, rows, allowed, tags, ours=self.blocks.refused(rows)).packed
 
@@ -80,7 +80,7 @@ class Replay:
         return self.protected.watched(shards.offenders_of(self._step(count), *shard))
 
     def _step(self, count: int) -> steps.Step:
-        step = steps.plan(WindowState(), self.snapshot.thresholds, [], (), name="backtest")
+        step = steps.plan(WindowState(), self.policy.thresholds, [], (), name="backtest")
         return replace(step, shards=count)
 
 
@@ -102,7 +102,7 @@ class Examples:
     @classmethod
     def of(cls, replay: Replay, found: pa.Table, count: int) -> "Examples":
         wanted = []
-        for number, rule in enumerate(replay.snapshot.thresholds):
+        for number, rule in enumerate(replay.policy.thresholds):
             for row in first_offences(found, rule.name, count).to_pylist():
                 end = row["event_time"] + _TICK
                 window = Period(end - timedelta(seconds=rule.within) - _TICK, end)
@@ -114,13 +114,13 @@ class Examples:
         return {window for *_, window in self.wanted}
 
     def __call__(self, batches: Batches) -> Iterator[pa.RecordBatch]:
-        snapshot = self.replay.snapshot
+        policy = self.replay.policy
         for requests in self.replay.requests(batches):
             clients = widened(requests["client"].combine_chunks())
-            fields = Fields(requests, snapshot.tags.lists)
+            fields = Fields(requests, policy.tags.lists)
             for number, client, window in self.wanted:
                 rule, rows = (
-                    snapshot.thresholds[number],
+                    policy.thresholds[number],
                     pc.indices_nonzero(pc.equal(clients, client)),
                 )
                 rows = rows.filter(window.holds(requests["event_time"].take(rows)))

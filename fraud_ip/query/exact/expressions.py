@@ -10,7 +10,7 @@ from fraud_ip.query.exact import patterns
 from fraud_ip.query.exact.aggregates import AGGREGATES, aggregate
 from fraud_ip.query.exact.arithmetic import calculate
 from fraud_ip.query.exact.functions import call, item, passed
-from fraud_ip.query.exact.scope import Relation, Scope
+from fraud_ip.query.exact.namespace import Namespace, Relation
 from fraud_ip.query.exact.syntax import only, unknown
 from fraud_ip.query.exact.values import (
     BIGINT,
@@ -45,8 +45,8 @@ _TYPES = {"TEXT": STRING, "TIMESTAMPTZ": TIMESTAMP} | {
 
 @dataclass(frozen=True)
 class Expressions:
-    scope: Scope
-    subquery: Callable[[exp.Expr, Scope], Relation]
+    scope: Namespace
+    subquery: Callable[[exp.Expr, Namespace], Relation]
 
     def __call__(self, node: exp.Expr) -> Value:
         value = self._operator(node) if isinstance(node, exp.Binary) else self._term(node)

@@ -13,7 +13,7 @@ from fraud_ip.query import dialect
 from fraud_ip.query.exact.aggregates import AGGREGATES
 from fraud_ip.query.exact.expressions import Expressions
 from fraud_ip.query.exact.names import column_name
-from fraud_ip.query.exact.scope import Relation, Scope, is_called
+from fraud_ip.query.exact.namespace import Namespace, Relation, is_called
 from fraud_ip.query.exact.syntax import only, parse, unknown
 from fraud_ip.query.exact.values import (
     INTERVAL,
@@ -35,7 +35,7 @@ _JOINS = r"(|INNER|CROSS|(LEFT|RIGHT|FULL)( OUTER)?|(LEFT )?(SEMI|ANTI))"
 def translate(sql: str, database: str) -> dialect.Translated:
     statement = _Statement(database)
     try:
-        rows = statement.query(parse(_as_query(sql, database)), Scope())
+        rows = statement.query(parse(_as_query(sql, database)), Namespace())
     except (sqlglot.errors.SqlglotError, RecursionError) as error:
         raise UsageError(f"{dialect.unreadable(error)}; correct it, or {REMEDY}") from None
     names = [column.name for column in rows.columns if column.name is not None]
@@ -61,9 +61,9 @@ class _Statement:
         self.tables: set[str] = set()
         self._database, self._numbers = database.lower(), itertools.count()
 
-    def query(self, node: exp.Expr, outer: Scope) -> Relation:
+    def query(self, node: exp.Expr, outer: Namespace) -> Relation:
         scope, shared = (
-            Scope(named=outer.named, outer=outer if outer.columns or outer.outer else None),
+            Namespace(named=outer.named, outer=outer if outer.columns or outer.outer else None),
             [],
         )
         if clause := node.args.get("with_"):
@@ -85,7 +85,7 @@ class _Statement:
             raise unknown(node)
         return Relation(f"WITH {', '.join(shared)} " * bool(shared) + rows.sql, rows.columns)
 
-    def _select(self, node: exp.Expr, scope: Scope) -> Relation:
+    def _select(self, node: exp.Expr, scope: Namespace) -> Relation:
         only(
             node, "expressions", "distinct", "from_", "joins", "where", "group", "having", *_ENDING
         )
@@ -116,7 +116,7 @@ class _Statement:
         head = f"SELECT {'DISTINCT ' * bool(distinct)}{_listed(scope.outputs)}"
         return Relation(" ".join([head, *clauses, *self._ending(node, scope)]), scope.outputs)
 
-    def _outputs(self, node: exp.Expr, scope: Scope) -> Sequence[Value]:
+    def _outputs(self, node: exp.Expr, scope: Namespace) -> Sequence[Value]:
         if isinstance(node, exp.Star):
             only(node)
             return scope.columns
@@ -127,12 +127,12 @@ class _Statement:
             return [self._in(scope)(node.this)._replace(name=node.alias)]
         return [self._in(scope)(node)._replace(name=column_name(node))]
 
-    def _key(self, node: exp.Expr, scope: Scope) -> str:
+    def _key(self, node: exp.Expr, scope: Namespace) -> str:
         """Of GROUP BY or ORDER BY, where a number is a column's place."""
         value = self._in(scope)(node)
         return str(value.literal) if isinstance(value.literal, int) else value.sql
 
-    def _ending(self, node: exp.Expr, scope: Scope) -> list[str]:
+    def _ending(self, node: exp.Expr, scope: Namespace) -> list[str]:
         clauses, scope = [], replace(scope, prefers_outputs=True)
         if order := node.args.get("order"):
             only(order, "expressions")
@@ -150,7 +150,7 @@ class _Statement:
                 clauses.append(f"{word} {self._in(scope)(clause.expression).sql}")
         return clauses
 
-    def _combined(self, node: exp.Expr, scope: Scope) -> Relation:
+    def _combined(self, node: exp.Expr, scope: Namespace) -> Relation:
         only(node, "this", "expression", "distinct", *_ENDING)
         sides = [self._aliased(self.query(part, scope)) for part in (node.this, node.expression)]
         if len(sides[0].columns) != len(sides[1].columns):
@@ -163,7 +163,9 @@ class _Statement:
         ending = self._ending(node, replace(scope, outputs=rows.columns))
         return Relation(" ".join([f"SELECT * FROM {rows.sql}", *ending]), rows.columns)
 
-    def _joined(self, first: exp.Expr, joins: list[exp.Expr], scope: Scope) -> tuple[str, Scope]:
+    def _joined(
+        self, first: exp.Expr, joins: list[exp.Expr], scope: Namespace
+    ) -> tuple[str, Namespace]:
         around, (sql, columns) = scope, self._source(first, scope)
         scope = replace(scope, columns=columns, tables={first.alias_or_name.lower(): columns})
         for join in joins:
@@ -189,13 +191,13 @@ class _Statement:
             sql, scope = f"{sql} {kind.replace('CROSS', '')} JOIN {right.sql} ON {test}", both
         return sql, scope
 
-    def _source(self, node: exp.Expr, scope: Scope) -> Relation:
+    def _source(self, node: exp.Expr, scope: Namespace) -> Relation:
         if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
             only(node, "this", "db", "alias")
             rows = self._table(node.db.lower(), node.name.lower(), scope)
         elif isinstance(node, exp.Values):
             only(node, "expressions", "alias")
-            given = [[*map(self._in(Scope()), row.expressions)] for row in node.expressions]
+            given = [[*map(self._in(Namespace()), row.expressions)] for row in node.expressions]
             if len({*map(len, given)}) != 1:
                 raise unknown(node)
             columns = [alike(column) for column in zip(*given, strict=True)]
@@ -208,11 +210,11 @@ class _Statement:
             rows = self.query(node, scope)
         return self._aliased(Relation(rows.sql, _renamed(rows.columns, node)))
 
-    def _table(self, database: str, name: str, scope: Scope) -> Relation:
+    def _table(self, database: str, name: str, scope: Namespace) -> Relation:
         if not database and name in scope.named:
             return scope.named[name]
         if database in ("", self._database) and name in dialect.views():
-            return self.query(parse(dialect.views()[name]), Scope())
+            return self.query(parse(dialect.views()[name]), Namespace())
         if database not in ("", self._database) or name not in DEFINITIONS:
             known = ", ".join([*layout.TABLES, *dialect.views()])
             raise refusal(f"{f'{database}.' * bool(database)}{name}, which is none of {known}")
@@ -227,11 +229,11 @@ class _Statement:
         columns = [Value(f"{alias}.c{n}", v.type, v.name) for n, v in enumerate(rows.columns)]
         return Relation(f"({rows.sql}) AS {alias}", columns)
 
-    def _in(self, scope: Scope) -> Expressions:
+    def _in(self, scope: Namespace) -> Expressions:
         return Expressions(scope, self.query)
 
 
-def _refuse_hidden_columns(order: exp.Expr, scope: Scope) -> None:
+def _refuse_hidden_columns(order: exp.Expr, scope: Namespace) -> None:
     """In ORDER BY, Spark cannot aggregate a column that an alias hides."""
     calls = (c for c in order.find_all(exp.Anonymous) if c.name.lower() in AGGREGATES)
     for column in (column for call in calls for column in call.find_all(exp.Column)):
@@ -258,7 +260,7 @@ def _using(
     """The condition, and the columns, of which the shared ones come first."""
     tests, shared = [], []
     for name in names:
-        one, other = (Scope(side).find(name) for side in (left, right))
+        one, other = (Namespace(side).find(name) for side in (left, right))
         tests.append(" = ".join(value.sql for value in comparable([one, other])))
         if kind.startswith("FULL"):
             one, other = alike([one, other])

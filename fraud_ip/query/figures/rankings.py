@@ -71,6 +71,13 @@ def _top(kind: Kind) -> str:
 def _ranking(kind: Kind, rows: list[dict[str, Any]]) -> Ranking:
     rows.sort(key=lambda row: (-row["hits"], row["name"]))
     top = [Ranked(*(row[field] for field in Ranked._fields)) for row in rows]
-    if kind == "network":
-        top = [one._replace(name=str(ipaddress.ip_network(one.name))) for one in top]
-    return Ranking(top, rows[0]["of"], rows[0]["all_hits"]) if rows else Ranking([], 0, 0)
+    count, hits = (rows[0]["of"], rows[0]["all_hits"]) if rows else (0, 0)
+    return with_canonical_names(kind, Ranking(top, count, hits))
+
+
+def with_canonical_names(kind: Kind, ranking: Ranking) -> Ranking:
+    """Networks are counted with their zeros spelt out."""
+    if kind != "network":
+        return ranking
+    top = [one._replace(name=str(ipaddress.ip_network(one.name))) for one in ranking.top]
+    return Ranking(top, ranking.count, ranking.hits)

@@ -14,9 +14,12 @@ from fraud_ip.tables.period import Period
 _MOST_COUNTS = 11_000
 _SECONDS = "unix_micros(`time`) DIV 1000000"
 
+#: Counts some rows in a period, in buckets of so many seconds.
+Counting = Callable[[Period, int], list[Count]]
+
 
 @dataclass(frozen=True)
-class Traffic:
+class TrafficQuery:
     """Some rows of `iprecords` or `requests`. `is_offending` is SQL on such a row."""
 
     engine: Engine
@@ -25,9 +28,9 @@ class Traffic:
     is_offending: str = "false"
 
     def over_time(self, period: Period) -> tuple[list[Count], Timeline | None]:
-        return over_time(period, self._counts)
+        return over_time(period, self.counts)
 
-    def _counts(self, period: Period, step: int) -> list[Count]:
+    def counts(self, period: Period, step: int) -> list[Count]:
         error = "error" if self.table == layout.RAW else "CAST(NULL AS STRING)"
         sql = f"""SELECT min(`second`) AS `first`, max(`second`) AS `last`, error,
           count(*) AS records, count(CASE WHEN is_fraud THEN 1 END) AS fraud,
@@ -41,9 +44,7 @@ class Traffic:
         return [Count(**row) for row in rows.to_pylist()]
 
 
-def over_time(
-    period: Period, count: Callable[[Period, int], list[Count]]
-) -> tuple[list[Count], Timeline | None]:
+def over_time(period: Period, count: Counting) -> tuple[list[Count], Timeline | None]:
     """The counts of all rows and their chart, for which a second look may be needed."""
     length = period.until - period.since if period.since and period.until else timedelta.max
     grain = next((s for s in (1, MINUTE) if length.total_seconds() <= s * _MOST_COUNTS), HOUR)

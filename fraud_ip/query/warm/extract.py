@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from fraud_ip.base.arrays import Mask
 from fraud_ip.query import dialect
-from fraud_ip.query.conditions import NETWORK, PAGE, client_in, prefix_of
+from fraud_ip.query.conditions import HOST, NETWORK, PAGE, client_in, prefix_of
 from fraud_ip.query.engine import Values
 from fraud_ip.query.on_duckdb import Database, reader_of
 from fraud_ip.tables import layout
@@ -33,7 +33,7 @@ _ROWS_A_STEP, _FILES_A_STEP = 1_000_000, 1000
 _TEXTS = {
     "client": "client",
     "path": PAGE,
-    "host": "CASE WHEN length(host) < 256 THEN host END",
+    "host": HOST,
     "country": "country",
 }
 _TYPES = {"time": np.int64, "is_fraud": np.bool_} | dict.fromkeys(_TEXTS, np.int32)

@@ -61,7 +61,7 @@ class DuckDbPool(Pool):
             self._readers += 1
         try:
             with contextlib.closing(
-                _Engine(self._database, self._listing, self._copies_for)
+                _WarmDuckDb(self._database, self._listing, self._copies_for)
             ) as engine:
                 yield engine, engine.cancel
         finally:
@@ -144,7 +144,7 @@ class DuckDbPool(Pool):
         return True
 
 
-class _Engine(DuckDbEngine):
+class _WarmDuckDb(DuckDbEngine):
     def __init__(
         self, database: Database, listing: Listing, copies: Callable[[str, Sequence[str]], Copies]
     ) -> None:

@@ -33,13 +33,13 @@ class SparkPool(Pool):
         context, group = self._spark.sparkContext, layout.tag()
         context.setJobGroup(group, "fraud-ip serve")  # for this thread
         try:
-            engine = _Engine(self._spark.newSession(), self._storage, self._listing)
+            engine = _WarmSpark(self._spark.newSession(), self._storage, self._listing)
             yield engine, functools.partial(context.cancelJobGroup, group)
         finally:
             context.setJobGroup("", "")
 
 
-class _Engine(SparkEngine):
+class _WarmSpark(SparkEngine):
     def __init__(self, spark: SparkSession, storage: Storage, listing: Listing) -> None:
         super().__init__(spark)
         self._storage, self._listing = storage, listing

@@ -43,7 +43,7 @@ def explain(settings: Settings, client: str, period: Period) -> dict[str, Any]:
     """The document of `explain --format json`. The period bounds the requests alone."""
     require_tables(settings)
     in_force, engine = open_in_force(settings), open_engine(settings)
-    with contextlib.closing(in_force.snapshot.lookup) as lookup:
+    with contextlib.closing(in_force.policy.lookup) as lookup:
         ledger = Ledger(settings, engine)
         known = Knowledge(
             ledger.decider(lookup),

@@ -19,7 +19,7 @@ from fraud_ip.query.engine import Engine
 from fraud_ip.query.figures import timeline
 from fraud_ip.query.figures.rankings import TOP, Ranking, rank
 from fraud_ip.query.figures.timeline import Count, Timeline
-from fraud_ip.query.figures.traffic import Traffic, narrowed
+from fraud_ip.query.figures.traffic import TrafficQuery, narrowed
 from fraud_ip.query.rows import rows
 from fraud_ip.reports.offence_states import offence_states
 from fraud_ip.reports.suspects import suspects
@@ -49,7 +49,7 @@ class Summary:
 
 
 def summarise(engine: Engine, decider: Decider, period: Period) -> Summary:
-    hours, chart = Traffic(engine, layout.RAW).over_time(period)
+    hours, chart = TrafficQuery(engine, layout.RAW).over_time(period)
     errors: Counter[str] = Counter()
     for count in hours:
         if count.error:

@@ -29,7 +29,7 @@ _MAX_AHEAD = pa.scalar(MOST_AHEAD, pa.duration("us"))
 _LONGEST_KEY, _LONGEST_SAMPLE = 200, 120
 
 
-class Summary(TypedDict):
+class EventSummary(TypedDict):
     """What the driver needs to know of some events. It travels as JSON."""
 
     #: For each rule and memory: its rows, and the requests that it would count if they had a time.
@@ -44,7 +44,7 @@ class Summary(TypedDict):
 class Events(NamedTuple):
     #: As `pieces`.
     packed: pa.RecordBatch
-    summary: Summary
+    summary: EventSummary
 
 
 def select_events(
@@ -92,7 +92,7 @@ def select_events(
             packed.append(pieces.pack(pieces.EVENTS, held))
             held = []
     tails = [] if lines is None else list(_tails(lines, now))
-    summary = Summary(counted=counted, untimed=untimed, asked=asked, tails=tails)
+    summary = EventSummary(counted=counted, untimed=untimed, asked=asked, tails=tails)
     return Events(pa.concat_batches(packed), summary)
 
 

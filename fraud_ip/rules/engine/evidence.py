@@ -35,7 +35,7 @@ _NEVER_OVER = 2**40
 @dataclass(frozen=True)
 class Memory(Threshold):
     #: The shortest span that it is asked about.
-    spell: float = 0
+    bucket: float = 0
 
 
 class Facts(NamedTuple):
@@ -81,7 +81,7 @@ def with_memories(rules: Sequence[Threshold]) -> list[Threshold]:
             per=own[0][1].same,
             distinct=own[0][1].other,
             normalize=own[0][1].normalize,
-            spell=min(seen.last - seen.first for _, seen in own),
+            bucket=min(seen.last - seen.first for _, seen in own),
         )
         for name, own in askers.items()
     ]
@@ -90,17 +90,17 @@ def with_memories(rules: Sequence[Threshold]) -> list[Threshold]:
 
 def needed(memory: Memory, facts: Facts) -> Mask:
     """Which of some facts, by hash, can decide an answer. A span that is asked about reaches the
-    start or end of each spell that it touches. So a spell needs its first two values and last two.
+    start or end of each bucket that it touches. So it needs its first two values and last two.
     """
     keep, rows = np.ones(len(facts.times), np.bool_), _crowded(facts.hashes)
     rows = rows[np.lexsort((facts.times[rows], facts.hashes[rows]))]
     hashes, times, values = facts.take(rows)
-    spells = times // max(microseconds(memory.spell), 1)
-    is_same_spell = (hashes[1:] == hashes[:-1]) & (spells[1:] == spells[:-1])
+    buckets = times // max(microseconds(memory.bucket), 1)
+    is_same_bucket = (hashes[1:] == hashes[:-1]) & (buckets[1:] == buckets[:-1])
     is_same_value = values[1:] == values[:-1]
     if len(rows):
-        last = _first_two(is_same_spell[::-1], is_same_value[::-1])[::-1]
-        keep[rows] = _first_two(is_same_spell, is_same_value) | last
+        last = _first_two(is_same_bucket[::-1], is_same_value[::-1])[::-1]
+        keep[rows] = _first_two(is_same_bucket, is_same_value) | last
     return keep
 
 
@@ -172,9 +172,11 @@ def _crowded(hashes: Hashes) -> Integers:
     return np.flatnonzero(is_crowded)
 
 
-def _first_two(is_same_spell: Mask, is_same_value: Mask) -> Mask:
-    """The first row of each spell, and the first with another value."""
-    starts, changes = (np.append(True, ~m) for m in (is_same_spell, is_same_spell & is_same_value))
+def _first_two(is_same_bucket: Mask, is_same_value: Mask) -> Mask:
+    """The first row of each bucket, and the first with another value."""
+    starts, changes = (
+        np.append(True, ~m) for m in (is_same_bucket, is_same_bucket & is_same_value)
+    )
     runs = np.cumsum(changes)
     chosen: Mask = changes & (runs - np.maximum.accumulate(runs * starts) < 2)
     return chosen

@@ -63,8 +63,8 @@ def judge(
 def needed(rule: Threshold, requests: pa.RecordBatch) -> Mask:
     """Which of some judged requests can still decide who offends, so a flood is held as few rows.
 
-    Cut time into spells of `within`. A window is the end of one spell and the start of the next,
-    so of a spell it is enough to know the first and the last of each kind. A share needs all.
+    Cut time into buckets of `within`. A window is the end of one bucket and the start of the next,
+    so of a bucket it is enough to know the first and the last of each kind. A share needs all.
     """
     keep = np.ones(len(requests), np.bool_)
     if rule.share:
@@ -73,17 +73,20 @@ def needed(rule: Threshold, requests: pa.RecordBatch) -> Mask:
     window, times = Window.of(rule), requests["time"].to_numpy()
     order = np.argsort(times, kind="stable")
     groups, members = (numbers[order] for numbers in _numbered(rule, requests))
-    spells = times[order] // window.within
+    buckets = times[order] // window.within
     values = requests["value"].to_numpy()[order] if rule.distinct else np.arange(len(order))
     if rule.distinct:
-        kinds = _combined(members, spells, values)
+        kinds = _combined(members, buckets, values)
         keep = _is_first(kinds) | _is_first(kinds[::-1])[::-1]
-    if "client" not in rule.per:  # all clients of a spell that is over are offenders already
-        spells, enough = _combined(groups, spells), max(window.count, THIN_ABOVE)
-        kinds = _combined(spells, values)
+    if "client" not in rule.per:  # all clients of a bucket that is over are offenders already
+        buckets, enough = _combined(groups, buckets), max(window.count, THIN_ABOVE)
+        kinds = _combined(buckets, values)
         is_first, is_last = _is_first(kinds), _is_first(kinds[::-1])
-        is_over = np.bincount(spells[is_first])[spells] >= enough
-        early, late = _earliest(spells, is_first, enough), _earliest(spells[::-1], is_last, enough)
+        is_over = np.bincount(buckets[is_first])[buckets] >= enough
+        early, late = (
+            _earliest(buckets, is_first, enough),
+            _earliest(buckets[::-1], is_last, enough),
+        )
         keep &= ~is_over | early | late[::-1]
     keep[order] = keep.copy()
     return keep
@@ -142,11 +145,11 @@ def _is_first(kinds: Integers) -> Mask:
     return is_first
 
 
-def _earliest(spells: Integers, among: Mask, count: int) -> Mask:
-    """The first so many of some rows in each spell."""
+def _earliest(buckets: Integers, among: Mask, count: int) -> Mask:
+    """The first so many of some rows in each bucket."""
     rows = np.flatnonzero(among)
-    rows = rows[np.argsort(spells[rows], kind="stable")]
-    ranks = np.arange(len(rows)) - spells[rows].searchsorted(spells[rows])
-    chosen = np.zeros(len(spells), np.bool_)
+    rows = rows[np.argsort(buckets[rows], kind="stable")]
+    ranks = np.arange(len(rows)) - buckets[rows].searchsorted(buckets[rows])
+    chosen = np.zeros(len(buckets), np.bool_)
     chosen[rows[ranks < count]] = True
     return chosen

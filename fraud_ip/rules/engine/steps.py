@@ -19,7 +19,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, TypedDict
 
 from fraud_ip.rules.engine.clocks import Clocks, SourcePartition
-from fraud_ip.rules.engine.events import Summary
+from fraud_ip.rules.engine.events import EventSummary
 from fraud_ip.rules.engine.evidence import Memory, with_memories
 from fraud_ip.rules.engine.pardons import Pardons
 from fraud_ip.rules.engine.windows import Window, microseconds
@@ -98,7 +98,7 @@ class Report(TypedDict):
 def plan(
     state: WindowState,
     rules: Sequence[Threshold],
-    summaries: Sequence[Summary],
+    summaries: Sequence[EventSummary],
     behind: Collection[SourcePartition],
     *,
     name: str,
@@ -257,7 +257,7 @@ def _joined(spans: Iterable[tuple[int, Span]]) -> dict[int, Span]:
     return joined
 
 
-def _count_events(rules: Sequence[Threshold], summaries: Sequence[Summary]) -> int:
+def _count_events(rules: Sequence[Threshold], summaries: Sequence[EventSummary]) -> int:
     for number, rule in enumerate(rules):
         counted = sum(summary["counted"][number] for summary in summaries)
         untimed = sum(summary["untimed"][number] for summary in summaries)

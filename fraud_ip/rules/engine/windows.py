@@ -109,5 +109,5 @@ def _distinct(requests: Requests, starts: Integers) -> Integers:
     until = starts.searchsorted(rows, "right")
     repeated = order[:-1][is_repeated]
     until[repeated] = np.minimum(until[repeated], order[1:][is_repeated])
-    standing: Integers = rows + 1 - np.cumsum(np.bincount(until, minlength=len(rows) + 1))[:-1]
-    return standing
+    distinct: Integers = rows + 1 - np.cumsum(np.bincount(until, minlength=len(rows) + 1))[:-1]
+    return distinct

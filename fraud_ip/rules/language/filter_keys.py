@@ -34,11 +34,11 @@ class UnknownListError(Exception):
 
 
 #: Gives the filter that a value names.
-Names = Callable[[Value, "Scope"], Filter]
+Names = Callable[[Value, "FilterContext"], Filter]
 
 
 @dataclass(frozen=True)
-class Scope:
+class FilterContext:
     """What a filter can refer to, and what it inherits from those around it."""
 
     #: Each list's name, by every name that it goes by.
@@ -56,12 +56,12 @@ class Scope:
     #: The definitions that are being read, from the outside in.
     within: tuple[str, ...] = ()
 
-    def inside(self, keys: Mapping[str, Value]) -> "Scope":
+    def inside(self, keys: Mapping[str, Value]) -> "FilterContext":
         normalize = optional(keys, "normalize", values.boolean, self.normalize)
         return replace(self, normalize=normalize, depth=self.depth + 1)
 
 
-def read_filter(keys: Mapping[str, Value], scope: Scope) -> Filter:
+def read_filter(keys: Mapping[str, Value], scope: FilterContext) -> Filter:
     """The filter that needs all of these keys. Other keys are passed over."""
     scope = scope.inside(keys)
     filtering = (key for key in FILTER_KEYS if key in keys and key != "normalize")
@@ -87,7 +87,7 @@ def field_names(value: Value) -> tuple[str, ...]:
     return tuple(sorted({item.read(field_name) for item in value.items()}, key=FIELDS.index))
 
 
-def _filter(key: str, value: Value, scope: Scope) -> Filter:
+def _filter(key: str, value: Value, scope: FilterContext) -> Filter:
     if key in NUMBERS:
         return Number(key, frozenset(item.read(_RANGES[key]) for item in value.items()))
     if key == "list":
@@ -105,7 +105,7 @@ def _filter(key: str, value: Value, scope: Scope) -> Filter:
     return _text(key, value, scope)
 
 
-def nested_filter(value: Value, scope: Scope) -> Filter:
+def nested_filter(value: Value, scope: FilterContext) -> Filter:
     """A filter's keys, or its name."""
     if scope.depth > MAX_DEPTH:
         raise replace(value, label="").error(f"filters nest deeper than the limit of {MAX_DEPTH}")
@@ -117,7 +117,7 @@ def nested_filter(value: Value, scope: Scope) -> Filter:
     return read_filter(keys, scope)
 
 
-def _seen(value: Value, scope: Scope) -> Seen:
+def _seen(value: Value, scope: FilterContext) -> Seen:
     keys = value.mapping(("same", "other", "before", "after", "until", *FILTER_KEYS))
     before, after, until = (
         optional(keys, key, values.duration, 0.0) for key in ("before", "after", "until")
@@ -139,13 +139,13 @@ def _seen(value: Value, scope: Scope) -> Seen:
     return Seen(inner, -before, after - until, same, other, normalize)
 
 
-def _list_name(value: Value, scope: Scope) -> str:
+def _list_name(value: Value, scope: FilterContext) -> str:
     if (name := value.read(str)) not in scope.lists:
         raise UnknownListError(value, name)
     return scope.lists[name]
 
 
-def _text(field: str, value: Value, scope: Scope) -> Text:
+def _text(field: str, value: Value, scope: FilterContext) -> Text:
     items = value.items()
     if field == "path":
         items = [each for item in items for each in _paths(item, scope)]
@@ -163,7 +163,7 @@ def _text(field: str, value: Value, scope: Scope) -> Text:
     return text
 
 
-def _paths(item: Value, scope: Scope) -> Sequence[Value]:
+def _paths(item: Value, scope: FilterContext) -> Sequence[Value]:
     if item.is_mapping or not (name := item.read(str)).startswith("$"):
         return [item]
     if name[1:] not in scope.paths:

@@ -8,7 +8,7 @@ from urllib.parse import unquote_plus
 
 from fraud_ip.base import values
 from fraud_ip.rules.filters import EVERY_REQUEST, Filter, Not, Number, Text, all_of, any_of
-from fraud_ip.rules.language.filter_keys import FILTER_KEYS, Scope, read_filter
+from fraud_ip.rules.language.filter_keys import FILTER_KEYS, FilterContext, read_filter
 from fraud_ip.rules.language.named_filters import NamedFilters
 from fraud_ip.rules.language.yaml_values import Value
 from fraud_ip.rules.seen import Seen
@@ -46,13 +46,13 @@ class Forms:
         self._named = filters.named
         self._read: dict[str, tuple[Filter, Filter]] = {}
 
-    def form(self, value: Value, scope: Scope) -> Filter:
+    def form(self, value: Value, scope: FilterContext) -> Filter:
         return self.of_kind(value.read(values.one_of(*KINDS)), value, scope)[0]
 
-    def failed(self, value: Value, scope: Scope) -> Filter:
+    def failed(self, value: Value, scope: FilterContext) -> Filter:
         return self.of_kind(value.read(values.one_of(*KINDS)), value, scope)[1]
 
-    def of_kind(self, kind: str, place: Value, scope: Scope) -> tuple[Filter, Filter]:
+    def of_kind(self, kind: str, place: Value, scope: FilterContext) -> tuple[Filter, Filter]:
         """Its submissions, and those of them that failed."""
         if "forms" in scope.within:
             raise place.error("a form's own filters cannot name a form")
@@ -63,7 +63,7 @@ class Forms:
             self._read[kind] = self._filters(kind, place, inside)
         return self._read[kind]
 
-    def _filters(self, kind: str, place: Value, scope: Scope) -> tuple[Filter, Filter]:
+    def _filters(self, kind: str, place: Value, scope: FilterContext) -> tuple[Filter, Filter]:
         own, packed = self._own[kind], self._packed[kind]
         named = [_submissions(form, scope) for forms in self._own.values() for form in forms]
         unnamed = Not(any_of(named)) if named else EVERY_REQUEST
@@ -79,7 +79,7 @@ class Forms:
             failed.append(all_of([submissions, read_filter(keys, scope), stays]))
         return any_of(sent), any_of(failed)
 
-    def _stays_on(self, pages: list[Value], scope: Scope) -> Filter:
+    def _stays_on(self, pages: list[Value], scope: FilterContext) -> Filter:
         """The forms of a kind share this question, so that a rule can have any number of them."""
         back = any_of(read_filter({"path": page}, scope) for page in pages)
         others = all_of([self._named(_PAGE, pages[0], scope), Not(back)])
@@ -100,7 +100,7 @@ def _forms(section: Value | None) -> list[_Form]:
     return forms
 
 
-def _submissions(form: _Form, scope: Scope) -> Filter:
+def _submissions(form: _Form, scope: FilterContext) -> Filter:
     method = EVERY_REQUEST if "method" in form.keys else Text("method", frozenset(["POST"]))
     given = form.keys["parameters"].items() if "parameters" in form.keys else ()
     queries = (

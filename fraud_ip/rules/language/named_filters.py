@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from fraud_ip.rules.filters import Filter
-from fraud_ip.rules.language.filter_keys import Scope, nested_filter
+from fraud_ip.rules.language.filter_keys import FilterContext, nested_filter
 from fraud_ip.rules.language.yaml_values import Value, suggestion
 from fraud_ip.rules.packs import PACKS
 
@@ -23,7 +23,7 @@ class NamedFilters:
             if name.lower().partition(".")[0] in PACKS and "." in name:
                 raise own[name].error(f"no pack in use has this filter; {self._hint(name, packed)}")
 
-    def __call__(self, value: Value, scope: Scope) -> Filter:
+    def __call__(self, value: Value, scope: FilterContext) -> Filter:
         found = self.named(value.read(str), value, scope)
         self._characters += len(str(found))
         if self._characters > MAX_CHARACTERS:
@@ -32,7 +32,7 @@ class NamedFilters:
             )
         return found
 
-    def named(self, name: str, place: Value, scope: Scope) -> Filter:
+    def named(self, name: str, place: Value, scope: FilterContext) -> Filter:
         extends = name in self._packed and scope.within[-1:] == (name,)
         is_own = name in self._own and not extends
         if not is_own and name not in self._packed:

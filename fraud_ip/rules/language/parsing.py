@@ -21,7 +21,7 @@ from typing import get_args
 
 from fraud_ip.base import values
 from fraud_ip.lists.spec import ListSpec, Section
-from fraud_ip.rules.language.filter_keys import Scope, UnknownListError, request_path
+from fraud_ip.rules.language.filter_keys import FilterContext, UnknownListError, request_path
 from fraud_ip.rules.language.forms import KINDS, Forms
 from fraud_ip.rules.language.list_keys import read_list
 from fraud_ip.rules.language.named_filters import NamedFilters
@@ -81,7 +81,7 @@ def parse_rules(content: str, location: str, edits: Mapping[str, Value] | None =
         Forms, filters, {kind: v for pack in packs for kind, v in pack.forms.items()}, own_forms
     )
     forms, list_names = forms_with(), {spec.name: spec.name for spec in lists}
-    scope = Scope(list_names, _paths(packs, paths), used, filters, forms.form, forms.failed)
+    scope = FilterContext(list_names, _paths(packs, paths), used, filters, forms.form, forms.failed)
     try:  # also those that no rule uses
         for name, value in own_filters.items():
             filters.named(name, value, scope)
@@ -124,7 +124,7 @@ def _thresholds(
     own: Mapping[str, Value],
     packs: Sequence[Pack],
     lists: Sequence[ListSpec],
-    scope: Scope,
+    scope: FilterContext,
     forms_with: Callable[[Mapping[str, Value]], Forms],
 ) -> Iterator[Threshold]:
     """A pack's rule knows a list by its feed too, and is left out while there is no such list.

@@ -8,7 +8,7 @@ from fraud_ip.base import values
 from fraud_ip.rules.filters import EVERY_REQUEST
 from fraud_ip.rules.language.filter_keys import (
     FILTER_KEYS,
-    Scope,
+    FilterContext,
     field_name,
     field_names,
     read_filter,
@@ -23,7 +23,9 @@ THRESHOLD_KEYS = (
 )
 
 
-def read_threshold(name: str, value: Value, keys: Mapping[str, Value], scope: Scope) -> Threshold:
+def read_threshold(
+    name: str, value: Value, keys: Mapping[str, Value], scope: FilterContext
+) -> Threshold:
     """A count of 1 needs no window."""
     count = optional(keys, "count", values.count, None)
     needed = ("count",) if count == 1 and "share" not in keys else ("count", "within")
@@ -58,7 +60,7 @@ def read_threshold(name: str, value: Value, keys: Mapping[str, Value], scope: Sc
     return rule
 
 
-def _share(value: Value, scope: Scope, per: tuple[str, ...]) -> Share:
+def _share(value: Value, scope: FilterContext, per: tuple[str, ...]) -> Share:
     keys = value.mapping(("at_least", "at_most", "spare_others", "called", *FILTER_KEYS))
     share = Share(
         read_filter(keys, scope),

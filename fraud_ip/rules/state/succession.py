@@ -20,14 +20,15 @@ PATIENCE = 7 * 86_400 * 10**6
 def carried_over(
     state: WindowState, rule: Threshold, is_scan: bool, new_owners: Iterator[int]
 ) -> RuleState:
-    """A rule's own state, or else a namesake's. Requests chosen by other filters do not count.
+    """A rule's own state, or else that of another rule with its name.
 
-    A scan reads a namesake's rows, but writes as a new owner, whom the namesake does not read.
+    Requests chosen by other filters do not count. A scan reads the other's rows, but writes as a
+    new owner, whom the other does not read.
     """
     blank = RuleState(rule.name, rule.fingerprint, Window.of(rule), (), ())
-    namesakes = [held for held in state.rules if held.name == rule.name] or [blank]
-    nearest = namesakes[-1 if is_scan else 0]
-    held = next((held for held in namesakes if _is_same_rule(held, blank)), nearest)
+    same_name = [held for held in state.rules if held.name == rule.name] or [blank]
+    nearest = same_name[-1 if is_scan else 0]
+    held = next((held for held in same_name if _is_same_rule(held, blank)), nearest)
     requests, offences = held.requests, held.offences
     if held.fingerprint != blank.fingerprint:
         requests = ()

@@ -11,8 +11,7 @@ it dies, the change is still committed. Files with no change are swept once thei
 
 A change that cannot be read is refused. What no sender would make, such as a link, is left alone.
 
-Format 2 adds an override's `undoes`, and format 3 challenges and their `path`. A change is written
-in the oldest format that holds it, so that a job of the former release takes what it can.
+Format 2 added an override's `undoes`, and format 3 challenges and their `path`.
 """
 
 import json
@@ -26,16 +25,13 @@ from fraud_ip.tables.inbox import access, checks
 from fraud_ip.tables.inbox.changes import (
     Change,
     ConflictError,
-    RebuiltHour,
     RebuiltHours,
     RefusedError,
     ScannedLines,
     is_sound,
 )
-from fraud_ip.tables.layout import INBOX, Partition
+from fraud_ip.tables.layout import INBOX
 from fraud_ip.tables.log import reserve
-from fraud_ip.tables.log.commit import Counts, FilePosition, Move
-from fraud_ip.tables.log.writer import StagedFile
 from fraud_ip.tables.overrides import Override
 
 FORMAT = 3
@@ -43,7 +39,7 @@ LEASE = f"{INBOX}/lease"
 CHANGE, RECEIPT = ".json", ".receipt"
 #: The id of an override starts so. Any other starts with the epoch of its sender's lease.
 OVERRIDE = "override-"
-_KINDS = {Override: "override", ScannedLines: "scan", RebuiltHours: "rebuild"}
+_KINDS = {"override": Override, "scan": ScannedLines, "rebuild": RebuiltHours}
 _ID = re.compile(r"[\w-]{1,100}", re.ASCII)
 _MOST_BYTES, _MOST_OVERRIDE_BYTES = 32 * 2**20, 64 * 2**10
 
@@ -74,13 +70,8 @@ def may_answer(storage: Storage, change_id: str) -> bool:
 
 
 def submit(storage: Storage, change_id: str, change: Change) -> None:
-    document = {"format": FORMAT, "kind": _KINDS[type(change)], **asdict(change)}
-    if document.get("action") != "challenge":
-        document.pop("path", None)
-        document["format"] = 2
-        if document.get("undoes") is None:
-            document.pop("undoes", None)
-            document["format"] = 1
+    kind = next(name for name, own in _KINDS.items() if isinstance(change, own))
+    document = {"format": FORMAT, "kind": kind, **asdict(change)}
     create = partial(reserve.create, storage) if isinstance(change, Override) else storage.create
     create(path(change_id, CHANGE), json.dumps(document).encode())
 
@@ -93,7 +84,7 @@ def read(storage: Storage, change_id: str) -> Change:
         raw = _document(storage, path(change_id, CHANGE), most)
         if raw.pop("format") > FORMAT:
             raise ValueError("it is from a later release; upgrade the job")
-        change = _change(raw.pop("kind"), raw)
+        change = checks.checked(_KINDS.get(raw.pop("kind")), raw)
         if is_override != isinstance(change, Override) or not is_sound(change, path(change_id)):
             raise ValueError("it asks for what its kind may not do")
     except (KeyError, TypeError, AttributeError, OverflowError) as error:
@@ -129,30 +120,14 @@ def _document(storage: Storage, file: str, most_bytes: int) -> Any:
             raise ValueError("it is not a regular file")
         if found and found.size > most_bytes:
             raise ValueError(f"it has more than {most_bytes:,} bytes")
-        return json.loads(storage.read(file))
+        return json.loads(storage.read(file), parse_int=_bounded)
     except PermissionError as error:
         raise ValueError(error.strerror) from error
     except RecursionError:
         raise ValueError("it nests too deeply") from None
 
 
-def _change(kind: str, raw: dict[str, Any]) -> Change:
-    if kind == "override":
-        checks.check(override := Override(**raw))
-        override.row(0, 0)  # it fails on text that is not Unicode
-        return override
-    files = [StagedFile(f["path"], Partition(*f["partition"]), f["rows"]) for f in raw["files"]]
-    if kind == "rebuild":
-        hours = [RebuiltHour(Partition(*hour), *rest) for hour, *rest in raw["hours"]]
-        checks.check(rebuilt := RebuiltHours(hours, files))
-        return rebuilt
-    if kind != "scan":
-        raise ValueError("its kind is unknown")
-    nested: dict[str, Any] = {
-        "files": files,
-        "positions": {source: FilePosition(**at) for source, at in raw["positions"].items()},
-        "counts": Counts(**raw["counts"]),
-        "moves": [Move(**move) for move in raw["moves"]],
-    }
-    checks.check(scanned := ScannedLines(**raw | nested))
-    return scanned
+def _bounded(digits: str) -> int:
+    if abs(number := int(digits)) >= 2**63:
+        raise ValueError("a number is too large")
+    return number

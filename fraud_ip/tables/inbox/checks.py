@@ -3,13 +3,10 @@
 A wrong one that got into a commit would stop every later writer, or every reader of the table.
 """
 
-import dataclasses
-import functools
+import json
 import re
-from collections.abc import Mapping, Sequence
 from ipaddress import ip_network
-from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any
 
 import pyarrow as pa
 
@@ -23,12 +20,25 @@ _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_297_199  # the years 1 to
 _NAME = r"[ -.0-~]{1,200}"  # not only ours, since a scan deletes any stray file among its windows
 _WINDOWS = re.compile(f"{SCAN_STATE}/{_NAME}", re.ASCII)
 _ALERTS = re.compile(rf"{OUTBOX}/\d{{1,19}}-[a-z]{{1,20}}/dt=[\d-]{{10}}/hr=\d\d/{_NAME}", re.ASCII)
-_hints = functools.cache(get_type_hints)
 
 
-def check(change: Change) -> None:
-    """Raises ValueError."""
-    _check_type(change, type(change), "the change")
+def checked(kind: Any, fields: dict[str, Any]) -> Change:
+    """The change of this class that has these fields. Raises ValueError."""
+    from pydantic import TypeAdapter, ValidationError  # only now, as it is slow to load
+
+    _expect(kind, "kind")
+    try:
+        change: Change = TypeAdapter(kind).validate_json(
+            json.dumps(fields), strict=True, extra="forbid"
+        )
+    except ValidationError as error:
+        place = ".".join(map(str, error.errors()[0]["loc"]))
+        raise ValueError(f"bad value for {place or 'a text'}") from None
+    _check(change)
+    return change
+
+
+def _check(change: Change) -> None:
     if isinstance(change, Override):
         _check_override(change)
         return
@@ -73,26 +83,6 @@ def _is_hour(partition: Partition) -> bool:
     return partition.table in layout.TABLES and (
         Partition.at(partition.table, partition.end - 1) == partition
     )
-
-
-def _check_type(value: Any, hint: Any, name: str) -> None:
-    kind, parts = get_origin(hint) or hint, get_args(hint)
-    if kind in (Union, UnionType):  # something, or None
-        if value is not None:
-            _check_type(value, parts[0], name)
-    elif kind is Literal:
-        _expect(value in parts, name)
-    elif kind in (Sequence, Mapping):
-        _expect(isinstance(value, dict if kind is Mapping else list), name)
-        for item in value.values() if kind is Mapping else value:
-            _check_type(item, parts[-1], name)
-    elif dataclasses.is_dataclass(kind) or issubclass(kind, tuple):
-        for field, own in _hints(kind).items():
-            _check_type(getattr(value, field), own, field)
-    elif kind in (int, float):
-        _expect(type(value) in (int, kind) and abs(value) < 2**63, name)
-    else:
-        _expect(type(value) is kind, name)
 
 
 def _expect(holds: object, name: str) -> None:

@@ -90,19 +90,19 @@ class Compactor:
         self.passed_over: list[Partition] = []
         self._work: Future[Callable[[], None]] | None = None
         sweep(writer)
-        self._survey: Future[history.Survey] | None = background.submit(
-            history.survey, self._storage, writer.head
+        self._activity: Future[history.Activity] | None = background.submit(
+            history.activity, self._storage, writer.head
         )
 
     @property
     def is_done(self) -> bool:
         """Whether no closed hour is left to look at, and none is on its way."""
-        is_busy = self._survey or self._work or self._writer.state.replacements
+        is_busy = self._activity or self._work or self._writer.state.replacements
         return not (is_busy or any(map(self._is_closed, self._writer.touched)))
 
     def wait(self, seconds: float) -> None:
         """Let this long pass, or less if the background finishes."""
-        if work := self._survey or self._work:
+        if work := self._activity or self._work:
             wait([work], seconds)  # type: ignore[misc]
         else:
             self._cancelled.wait(seconds)
@@ -120,7 +120,7 @@ class Compactor:
 
     def step(self) -> None:
         """`settle`, and give the background its next piece of work."""
-        if not (self._take_survey() and self.settle()):
+        if not (self._take_activity() and self.settle()):
             return
         self._delete_retired(self._round(retired=True))
         folder = self._new_folder()
@@ -144,17 +144,17 @@ class Compactor:
     def _new_folder(self) -> str:
         return f"{layout.COMPACTED}/{self._writer.next_number}-{layout.tag()}"
 
-    def _take_survey(self) -> bool:
+    def _take_activity(self) -> bool:
         """Note when the hours last got rows. False if the background is still finding out."""
-        if self._survey and self._survey.done():
-            survey, self._survey = self._survey.result(), None
+        if self._activity and self._activity.done():
+            activity, self._activity = self._activity.result(), None
             now, touched = self._writer.clock(), self._writer.touched
-            for partition, changed in survey.changed.items():
+            for partition, changed in activity.changed.items():
                 last = touched.get(partition, changed)
                 # An hour that was open when intake broke off may have rows waiting in Kafka.
-                was_open = max(last, partition.end) > survey.last_intake - self._delay
+                was_open = max(last, partition.end) > activity.last_intake - self._delay
                 touched[partition] = now if was_open else min(last, now)
-        return self._survey is None
+        return self._activity is None
 
     def _round_size(self) -> int:
         """A commit's cost grows with the replacements, so for a linear total a round must too."""

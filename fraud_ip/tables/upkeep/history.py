@@ -13,16 +13,16 @@ from fraud_ip.tables.log.writer import Writer
 
 
 @dataclass(frozen=True)
-class Survey:
+class Activity:
     #: When each partition last got a file. A file's own time is only that of its staging.
     changed: dict[Partition, float]
     #: When rows were last committed.
     last_intake: float
 
 
-def survey(storage: Storage, head: Commit | None) -> Survey:
+def activity(storage: Storage, head: Commit | None) -> Activity:
     if head is None:
-        return Survey({}, math.inf)
+        return Activity({}, math.inf)
     changed = {p: at for table in layout.TABLES for p, at in layout.changes(storage, table).items()}
     for home, replacement in head.state.replacements.items():
         if entry := storage.stat(replacement.folder):
@@ -33,7 +33,7 @@ def survey(storage: Storage, head: Commit | None) -> Survey:
         last_intake = commit.time
         if commit.counts.records:
             break
-    return Survey(changed, last_intake)
+    return Activity(changed, last_intake)
 
 
 def grace_starts(writer: Writer) -> dict[str, float]:

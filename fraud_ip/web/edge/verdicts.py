@@ -22,21 +22,21 @@ _REMEMBERED_SECONDS, _MOST_REMEMBERED = 10, 100_000
 _LOOKUP_SECONDS = 0.5
 
 
-class Verdict(NamedTuple):
+class Ruling(NamedTuple):
     action: str
     reasons: list[str]
     #: Whether a challenge for everyone passes it by.
     is_spared: bool = False
 
 
-class Verdicts:
+class Rulings:
     """For one event loop."""
 
     def __init__(self, console: Console) -> None:
-        self._console, self._known, self._since = console, dict[str, Verdict](), 0.0
+        self._console, self._known, self._since = console, dict[str, Ruling](), 0.0
         self._current = console.live.current
 
-    async def on(self, client: str, target: str, opens_a_page: bool) -> Verdict:
+    async def on(self, client: str, target: str, opens_a_page: bool) -> Ruling:
         """On a canonical client that asks for a target, if that is known."""
         own = await self._on_client(client)
         if own.action != "allow" or own.is_spared:
@@ -45,10 +45,10 @@ class Verdicts:
         for row in rows.to_pylist() if len(rows) else ():
             if bool(target) and _covers(row["path"], target) if row["path"] else opens_a_page:
                 why = f"challenge for everyone by {row['author']} ({row['reason']})"
-                return Verdict("challenge", [why])
+                return Ruling("challenge", [why])
         return own
 
-    async def _on_client(self, client: str) -> Verdict:
+    async def _on_client(self, client: str) -> Ruling:
         console, now = self._console, time.monotonic()
         is_stale = now - self._since > _REMEMBERED_SECONDS or len(self._known) > _MOST_REMEMBERED
         if is_stale or self._current is not console.live.current:
@@ -65,21 +65,21 @@ class Verdicts:
         return known[client]
 
 
-def _decided(current: Current, client: str) -> Verdict:
+def _decided(current: Current, client: str) -> Ruling:
     clients = pa.array([client])
     decision = Decision(**current.decider.decide(clients).to_pylist()[0])
     for one in () if decision.blocked else current.crawlers:
         if one.lookup.match(clients).blocked[0]:
-            return Verdict("allow", [f"verified crawler {one.name}"], True)
-    return Verdict(decision.action, decision.reasons, decision.is_spared)
+            return Ruling("allow", [f"verified crawler {one.name}"], True)
+    return Ruling(decision.action, decision.reasons, decision.is_spared)
 
 
-def _listed(current: Current, client: str) -> Verdict:
+def _listed(current: Current, client: str) -> Ruling:
     """Nobody is challenged meanwhile, since an allow list might have spared them."""
     entry, entries = current.blocked.covering(pa.array([client]))[0], current.blocked.entries
     for row in entries.filter(pc.equal(entries["client"], entry)).to_pylist():
-        return Verdict("block", Decision(**row).reasons)
-    return Verdict("allow", [], True)
+        return Ruling("block", Decision(**row).reasons)
+    return Ruling("allow", [], True)
 
 
 @functools.lru_cache(1024)

@@ -16,7 +16,7 @@ from starlette.routing import Route
 from fraud_ip.base.ongoing_warning import OngoingWarning
 from fraud_ip.pipeline.detect.blocks import PASS_PATH
 from fraud_ip.web.console import Console
-from fraud_ip.web.edge.verdicts import Verdicts
+from fraud_ip.web.edge.verdicts import Rulings
 from fraud_ip.web.gate.page import HEADERS, page
 from fraud_ip.web.gate.proofs import Proofs
 
@@ -35,7 +35,7 @@ def create_gate(console: Console, key: str) -> Starlette:
 class _Gate:
     def __init__(self, console: Console, key: str) -> None:
         settings = console.settings
-        self._verdicts, self._proofs = Verdicts(console), Proofs(key, settings.gate_pass)
+        self._verdicts, self._proofs = Rulings(console), Proofs(key, settings.gate_pass)
         self._proxies = [ip_network(each, strict=False) for each in settings.trusted_proxies]
         self._asked, self._stranger, self._nameless = 0, OngoingWarning(), OngoingWarning()
 

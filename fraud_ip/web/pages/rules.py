@@ -134,14 +134,12 @@ def offences(
 def backtest(console: TheConsole, scope: RecentScope, draft: Draft) -> Backtest:
     """Whom some thresholds would have caught in the period. Nothing is saved."""
     live, settings = console.live, console.settings
-    snapshot = read_draft(
-        settings, live.rules, live.loaded, live.current.decider.lookup, draft.rules
-    )
+    policy = read_draft(settings, live.rules, live.loaded, live.current.decider.lookup, draft.rules)
     where = Where("false")
-    for rule in snapshot.thresholds:
+    for rule in policy.thresholds:
         where |= Where.of("rule = ?", rule.name)
     with console.engine() as engine:
-        found, count = replay_queried(settings, engine, snapshot, scope.period, scope.requests)
+        found, count = replay_queried(settings, engine, policy, scope.period, scope.requests)
         where &= scope.offenders(engine)
         stored = engine.table(
             f"SELECT DISTINCT client, rule FROM {engine.source(layout.OFFENDERS, scope.period)}"

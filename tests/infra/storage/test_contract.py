@@ -111,6 +111,17 @@ def test_a_name_that_looks_like_a_files_description_is_only_a_name(storage):
     assert listed == [storage.stat(f"odd/{name}") for name in names]
 
 
+@pytest.mark.parametrize(
+    "storage", [pytest.param("hdfs", marks=pytest.mark.cluster)], indirect=True
+)
+def test_hdfs_still_describes_its_files_as_the_quick_listing_reads_them(storage, monkeypatch):
+    """If not, listings stay right, but take eight calls into the JVM for each file."""
+    storage.write("d/file", b"abc"), storage.make_folder("d/folder")
+    expected = [storage.stat("d/file"), storage.stat("d/folder")]
+    monkeypatch.delattr("fraud_ip.infra.storage.hadoop._entry")
+    assert storage.list("d") == expected
+
+
 def test_remove_takes_a_file_or_an_empty_folder_and_nothing_else(storage):
     storage.write("d/e/.hidden", b"kept")
     for path in ("d", "d/e", "missing", "missing/too"):

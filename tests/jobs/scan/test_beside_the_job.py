@@ -72,7 +72,7 @@ class Job:
             self.restart()
 
     def damage(self):
-        snapshot = files.take_snapshot(self.disk)
+        snapshot = files.take_inventory(self.disk)
         return [*snapshot.damage, *files.check_counts(snapshot)]
 
     def leftovers(self):

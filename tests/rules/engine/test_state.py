@@ -66,6 +66,21 @@ def test_the_stored_hashes_and_fingerprints_never_change():
     )
 
 
+def test_no_field_or_filter_changes_its_stored_wording_or_its_place():
+    """Or else a rule's stored windows would no longer be its own."""
+    texts = "method protocol country host as_name user_name user_agent referrer path query target"
+    keys = {name: ["*b", "-"] for name in texts.split()} | {"method": "GET", "country": "NZ"}
+    keys |= {
+        "status": ["404", "5xx"],
+        "asn": 1,
+        "bytes_sent": "0-9",
+        "list": "ours",
+        "user_agent": ["a b*", "B"],
+    }
+    keys |= {"any": [{"path": {"regex": 'é"'}}, {"not": {"host": "a", "status": 200}}]}
+    assert rule(**keys).fingerprint == "cd0f9d733233efe1"
+
+
 def test_a_newer_format_is_refused(job):
     data = job.state.to_bytes()
     with pytest.raises(FraudIpError, match=r"format version 6.*Upgrade"):

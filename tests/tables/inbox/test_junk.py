@@ -88,7 +88,7 @@ def assert_life_goes_on(disk, writer):
     InboxReader(writer).commit_next()
     assert writer.next_number == settled
     add_batch(writer)
-    snapshot = files.take_snapshot(disk)
+    snapshot = files.take_inventory(disk)
     assert (stored(disk), [*snapshot.damage, *files.check_counts(snapshot)]) == ([0, 1, 2, 3], [])
 
 

@@ -37,11 +37,11 @@ def offend(writer, **days):
 
 def offenders(disk):
     paths = take_snapshot(disk, [OFFENDERS]).paths(OFFENDERS)
-    return "".join(sorted(TableRows(disk, OFFENDERS, paths)["client"].to_pylist()).whole())
+    return "".join(sorted(TableRows(disk, OFFENDERS, paths).whole()["client"].to_pylist()))
 
 
 def damage(disk):
-    snapshot = files.take_snapshot(disk)
+    snapshot = files.take_inventory(disk)
     return [*snapshot.damage, *files.check_counts(snapshot)]
 
 

@@ -151,7 +151,7 @@ def test_an_unreadable_file_costs_only_its_own_hour_and_fails_the_command(disk):
 def test_an_hour_that_cannot_be_copied_home_waits_for_another_grace(disk, caplog):
     def fill_up_once(point, path, *_):
         is_return = point == "before write" and HOME in writer.state.replacements
-        if is_return and HOME in path and not caplog.records:
+        if is_return and path.startswith("_compacted") and not caplog.records:
             raise OSError(errno.ENOSPC, "No space left on device")
 
     writer = small_files(disk)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from fraud_ip.errors import UsageError
 from fraud_ip.lists.readers.context import PLAIN, Context
-from fraud_ip.lists.readers.csv.shape import Row, Table, has_swallowed_rows, read_rows, runs_on
+from fraud_ip.lists.readers.csv.shape import Row, Shape, has_swallowed_rows, read_rows, runs_on
 from fraud_ip.lists.readers.headings import (
     ADDRESS_HEADINGS,
     DOMAIN_HEADINGS,
@@ -30,8 +30,8 @@ from fraud_ip.lists.readers.lines import looks_like_address
 from fraud_ip.lists.readers.pairs import as_range, looks_like_mask, with_masks
 from fraud_ip.lists.readers.records import (
     OTHER_KIND,
-    Fields,
-    Standing,
+    Marking,
+    RecordFields,
     asn_refusal,
     is_telling,
     typed_entries,
@@ -42,7 +42,7 @@ from fraud_ip.lists.spec import Selection
 
 
 @dataclass(frozen=True)
-class _Columns:
+class _EntryColumns:
     """Where the entries are: one column, or one for each family; and what completes them."""
 
     entries: list[int]
@@ -50,21 +50,21 @@ class _Columns:
     masks: list[int] = field(default_factory=list)
 
 
-def table_items(content: bytes, table: Table, context: Context) -> Iterator[Items]:
+def table_items(content: bytes, table: Shape, context: Context) -> Iterator[Items]:
     """The chosen cells of each row, with its score."""
     return batched(_items(content, table, context)) if table.sample else iter(())
 
 
-def _items(content: bytes, table: Table, context: Context) -> Iterator[Item]:
+def _items(content: bytes, table: Shape, context: Context) -> Iterator[Item]:
     selection, source = context.selection, context.source
     columns = _choose_entries(table, context)
     scored = None if selection.min_score is None else _choose_scores(table, selection, source)
     names = _names(table, context)
-    fields, start = Fields(names, context), Standing(unmet=frozenset(context.where))
+    fields, start = RecordFields(names, context), Marking(unmet=frozenset(context.where))
     first, mark = columns.entries[0], table.decimal_mark()
     is_value = first in table.value_columns()
     is_typed = bool(table.kind_columns()) and (is_value or is_untold(names[first]))
-    is_simple = columns == _Columns([first])
+    is_simple = columns == _EntryColumns([first])
     previous = 0
     for number, row in read_rows(blocks(content), table.delimiter, source):
         if number > previous + 1 and has_swallowed_rows(row, table.delimiter):
@@ -77,8 +77,8 @@ def _items(content: bytes, table: Table, context: Context) -> Iterator[Item]:
         if cells[0] == HUGE_LINE:
             yield HUGE_LINE, number, math.nan, PLAIN
             continue
-        standing = fields.standing(cells, start)
-        group = PLAIN if standing is start else standing.group(context)
+        marking = fields.marking(cells, start)
+        group = PLAIN if marking is start else marking.group(context)
         score = math.nan if scored is None else parse_score(cells[scored], mark)
         entry = unscoped(text) if ":" in text else text
         is_other = is_typed and fields.names_a_client(cells) is False
@@ -94,14 +94,14 @@ def _items(content: bytes, table: Table, context: Context) -> Iterator[Item]:
                 yield one, number, score, group
 
 
-def _joined(entry: str, cells: Row, columns: _Columns, names: dict[int, str]) -> list[str]:
+def _joined(entry: str, cells: Row, columns: _EntryColumns, names: dict[int, str]) -> list[str]:
     if columns.end is not None:
         return [as_range(entry, cells[columns.end].strip(), names[columns.entries[0]])]
     entries = [entry, *(cells[n].strip() for n in columns.entries[1:])]
     return with_masks(list(filter(None, entries)), ((names[n], cells[n]) for n in columns.masks))
 
 
-def _names(table: Table, context: Context) -> dict[int, str]:
+def _names(table: Shape, context: Context) -> dict[int, str]:
     """Each column's heading. One of verdicts is `action`, and one of types `type`, in any case."""
     width = max(map(len, [table.headings, *table.sample]))
     names = dict.fromkeys(range(width), "") | dict(enumerate(map(heading, table.headings)))
@@ -116,15 +116,15 @@ def _names(table: Table, context: Context) -> dict[int, str]:
     return names
 
 
-def _choose_entries(table: Table, context: Context) -> _Columns:
+def _choose_entries(table: Shape, context: Context) -> _EntryColumns:
     selection, source = context.selection, context.source
     if selection.column:
         columns = [_named(table, "column", selection.column, source)]
         if selection.end_column:
-            return _Columns(columns, _named(table, "end_column", selection.end_column, source))
+            return _EntryColumns(columns, _named(table, "end_column", selection.end_column, source))
     elif table.likely_ranges():
         first, last = table.columns_of(looks_like_address)
-        return _Columns([first], last)
+        return _EntryColumns([first], last)
     else:
         columns = _likely_columns(table, context)
     masks = sorted(set(table.columns_of(looks_like_mask)) & set(table.headed(MASK_HEADINGS)))
@@ -140,11 +140,11 @@ def _choose_entries(table: Table, context: Context) -> _Columns:
     else:
         ends = [n for n in table.headed(END_HEADINGS) if n not in columns]
     if ends:
-        return _Columns(columns[:1], next((n for n in ends if n in addresses), ends[0]))
-    return _Columns(columns, None, [n for n in masks if n not in columns])
+        return _EntryColumns(columns[:1], next((n for n in ends if n in addresses), ends[0]))
+    return _EntryColumns(columns, None, [n for n in masks if n not in columns])
 
 
-def _likely_columns(table: Table, context: Context) -> list[int]:
+def _likely_columns(table: Shape, context: Context) -> list[int]:
     addresses = table.columns_of(looks_like_address)
     values, is_misp = table.value_columns(), "toids" in map(heading, table.headings)
     if values and (is_misp or set(addresses) <= set(values)):
@@ -166,14 +166,14 @@ def _likely_columns(table: Table, context: Context) -> list[int]:
     return columns or headed or table.headed(DOMAIN_HEADINGS)
 
 
-def _are_families(table: Table, columns: list[int]) -> bool:
+def _are_families(table: Shape, columns: list[int]) -> bool:
     """Whether these are two columns such as `IPv4` and `IPv6`."""
     names = [table.headings[n] for n in columns if n < len(table.headings)]
     is_pair = len(names) == len(columns) == 2 and ("6" in names[0]) != ("6" in names[1])
     return is_pair and without_family(names[0]) == without_family(names[1])
 
 
-def _choose_scores(table: Table, selection: Selection, source: str) -> int:
+def _choose_scores(table: Shape, selection: Selection, source: str) -> int:
     if selection.score_column:
         return _named(table, "score_column", selection.score_column, source)
     numeric = table.columns_of(lambda cell: not math.isnan(parse_score(cell)))
@@ -188,7 +188,7 @@ def _choose_scores(table: Table, selection: Selection, source: str) -> int:
     return columns[0]
 
 
-def _named(table: Table, key: str, name: str, source: str) -> int:
+def _named(table: Shape, key: str, name: str, source: str) -> int:
     columns = [n for n, found in enumerate(table.headings) if heading(found) == heading(name)]
     if not columns and name.isdecimal() and 0 < int(name) <= max(map(len, table.sample)):
         return int(name) - 1

@@ -40,7 +40,7 @@ Row = list[str]
 
 
 @dataclass(frozen=True)
-class Table:
+class Shape:
     """The shape of a table, from its first rows."""
 
     delimiter: str
@@ -114,7 +114,7 @@ class Table:
         return ", ".join(names.get(n, "")[:40] or str(n + 1) for n in columns[:20])
 
 
-def find_table(content: bytes, context: Context) -> Table | None:
+def find_table(content: bytes, context: Context) -> Shape | None:
     """The table in some text, or None where reading it line by line is right."""
     selection = context.selection
     head = content[: 4 * _SAMPLE_CHARACTERS].decode(errors="ignore")[:_SAMPLE_CHARACTERS]
@@ -136,7 +136,7 @@ def find_table(content: bytes, context: Context) -> Table | None:
     return table if has_headings or 0 not in (table.entry_columns() or [0]) else None
 
 
-def _has_ranges(table: Table, context: Context) -> bool:
+def _has_ranges(table: Shape, context: Context) -> bool:
     """Two addresses alone on each line are two entries, unless some pair spans a network."""
     if not (pairs := table.likely_ranges()) or context.selection.min_score is not None:
         return False
@@ -186,7 +186,7 @@ def has_swallowed_rows(row: Row, delimiter: str) -> bool:
     )
 
 
-def _sample(head: str, delimiter: str, selection: Selection) -> Table:
+def _sample(head: str, delimiter: str, selection: Selection) -> Shape:
     rows: list[tuple[int, Row]] = []
     with contextlib.suppress(UsageError):  # this may be the wrong delimiter, or no table at all
         filled = ((number, row) for number, row in read_rows([head], delimiter, "") if any(row))
@@ -211,7 +211,7 @@ def _sample(head: str, delimiter: str, selection: Selection) -> Table:
     else:
         line, headings = 0, []
     sample = [row for number, row in rows if number > line]
-    return Table(delimiter, headings or _commented_headings(head, delimiter, sample), line, sample)
+    return Shape(delimiter, headings or _commented_headings(head, delimiter, sample), line, sample)
 
 
 def _commented_headings(head: str, delimiter: str, sample: list[Row]) -> Row:

@@ -9,11 +9,11 @@ from fraud_ip.lists.readers.context import Context, Group
 from fraud_ip.lists.readers.headings import VALUE_HEADINGS
 from fraud_ip.lists.readers.items import Item
 from fraud_ip.lists.readers.json import stix
-from fraud_ip.lists.readers.json.keys import MOST_KEYS, Keys, Survey, has_role
+from fraud_ip.lists.readers.json.keys import MOST_KEYS, CandidateKeys, Keys, has_role
 from fraud_ip.lists.readers.json.pieces import Large
 from fraud_ip.lists.readers.lines import looks_like_address, looks_like_domain
 from fraud_ip.lists.readers.meaning import name_says
-from fraud_ip.lists.readers.records import OTHER_KIND, Standing, typed_entries
+from fraud_ip.lists.readers.records import OTHER_KIND, Marking, typed_entries
 from fraud_ip.lists.readers.scores import parse_score
 
 _MOST_CACHED_CHARACTERS = 4096
@@ -23,7 +23,7 @@ _CONDITIONAL = Group("left out", "a pattern that asks more than an address")
 _OBSERVABLE = Group("left out", "a STIX observable's type, such as ipv4-addr")
 
 _Object = dict[str, Any]
-_Pending = list[tuple[Any, Standing]]
+_Pending = list[tuple[Any, Marking]]
 
 
 class Finder:
@@ -31,9 +31,9 @@ class Finder:
 
     def __init__(self, context: Context, chosen: set[str] | None = None) -> None:
         self.chosen = chosen or set()
-        self.survey = Survey()
+        self.candidates = CandidateKeys()
         self._context = context
-        self._start = Standing(unmet=frozenset(context.where))
+        self._start = Marking(unmet=frozenset(context.where))
         self._new_keys = functools.partial(Keys, context=context, chosen=self.chosen)
         self._keys = functools.lru_cache(maxsize=256)(self._new_keys)
         self._last: tuple[tuple[str, ...], Keys] = (), self._keys(())
@@ -50,43 +50,41 @@ class Finder:
     def _within(self, pending: _Pending) -> Iterator[Item]:
         """The entries of the outermost objects that have any."""
         while pending:
-            value, standing = pending.pop()
+            value, marking = pending.pop()
             if isinstance(value, dict):
                 if value:
-                    yield from self._in_object(value, [value], standing, pending)
+                    yield from self._in_object(value, [value], marking, pending)
             elif isinstance(value, list):
-                pending += [
-                    (item, standing) for item in value if item and isinstance(item, _NESTED)
-                ]
+                pending += [(item, marking) for item in value if item and isinstance(item, _NESTED)]
             elif isinstance(value, Large) and value.is_array:
                 for piece in value:
-                    yield from self._within([(piece, standing)])
+                    yield from self._within([(piece, marking)])
             elif isinstance(value, Large):
-                yield from self._in_object(self._outline(value), value, standing, None)
+                yield from self._in_object(self._outline(value), value, marking, None)
 
     def _in_object(
-        self, record: _Object, pieces: Iterable[_Object], outer: Standing, pending: _Pending | None
+        self, record: _Object, pieces: Iterable[_Object], outer: Marking, pending: _Pending | None
     ) -> Iterator[Item]:
         """An object's own entries. What is in it goes to `pending`, or else is walked now."""
         if (names := tuple(record)) != self._last[0]:
             is_short = sum(map(len, names)) <= _MOST_CACHED_CHARACTERS
             self._last = names, self._keys(names) if is_short else self._new_keys(names)
         keys = self._last[1]
-        standing = keys.fields.standing(record, outer)
+        marking = keys.fields.marking(record, outer)
         score = parse_score(str(record[keys.score])) if keys.score else math.nan
         entries, group = self._own_entries(record, keys)
         if entries and not self.chosen:
-            yield from self._items(entries, score, group or standing.group(self._context))
+            yield from self._items(entries, score, group or marking.group(self._context))
         has_own = bool(entries)
         if pending is None or not _NESTED_TYPES.isdisjoint(map(type, record.values())):
-            has_own = yield from self._in_members(pieces, keys, standing, score, has_own, pending)
+            has_own = yield from self._in_members(pieces, keys, marking, score, has_own, pending)
         if keys.domains and (has_own or keys.has_address):
-            self._note(self.survey.describing, keys.domains)
+            self._note(self.candidates.describing, keys.domains)
         if has_own:
             return
         if self.chosen:
             texts = keys.entries(record, keys.chosen) if keys.chosen else []
-            yield from self._items(texts, score, standing.group(self._context))
+            yield from self._items(texts, score, marking.group(self._context))
         elif not self._context.selection.column:
             self._survey(record, keys)
 
@@ -117,7 +115,7 @@ class Finder:
         self,
         pieces: Iterable[_Object],
         keys: Keys,
-        standing: Standing,
+        marking: Marking,
         score: float,
         has_own: bool,
         pending: _Pending | None,
@@ -135,8 +133,8 @@ class Finder:
             for key, value in piece.items():
                 if not isinstance(value, _NESTED) or key != (only or key):
                     continue
-                under = self._under(key, standing)
-                is_exception = context.effect(under.said) == "exception" and under is not standing
+                under = self._under(key, marking)
+                is_exception = context.effect(under.said) == "exception" and under is not marking
                 is_list = key in keys.addresses or (has_arrays and not has_own and key == "domains")
                 texts: Iterable[str] = ()
                 if self.chosen:
@@ -159,16 +157,16 @@ class Finder:
                 pending += inner
         return has_any
 
-    def _under(self, key: str, standing: Standing) -> Standing:
-        """The standing of what is under a key, which is a `set` for `where`."""
+    def _under(self, key: str, marking: Marking) -> Marking:
+        """The marking of what is under a key, which is a `set` for `where`."""
         if key.casefold() in self._context.where.get("set", ()):
-            return Standing(unmet=standing.unmet - {"set"})
-        said = name_says(key) if standing.said != "nothing" else None
-        return Standing(said, f"set: {key}", standing.unmet) if said else standing
+            return Marking(unmet=marking.unmet - {"set"})
+        said = name_says(key) if marking.said != "nothing" else None
+        return Marking(said, f"set: {key}", marking.unmet) if said else marking
 
     def _items(self, texts: Iterable[str], score: float, group: Group) -> Iterator[Item]:
         for text in texts:
-            self.survey.has_entries |= group.effect != "exception"
+            self.candidates.has_entries |= group.effect != "exception"
             # JSON can spell half a surrogate pair.
             yield (
                 text if text.isascii() else text.encode(errors="replace").decode(),
@@ -178,17 +176,17 @@ class Finder:
             )
 
     def _survey(self, record: _Object, keys: Keys) -> None:
-        survey = self.survey
+        candidates = self.candidates
         texts = {key: text for key, text in record.items() if isinstance(text, str)}
         addresses = [key for key, text in texts.items() if looks_like_address(text)]
         domains = [key for key in keys.domains if record[key]]
-        self._note(survey.addresses, addresses)
-        self._note(survey.domains, domains)
+        self._note(candidates.addresses, addresses)
+        self._note(candidates.domains, domains)
         if addresses:
-            self._note(survey.describing, domains)
+            self._note(candidates.describing, domains)
         elif domains and any(map(_has_objects, record.values())):
-            self._note(survey.enclosing, domains)
-        survey.has_asn |= keys.has_asn and (bool(domains) or not survey.has_entries)
+            self._note(candidates.enclosing, domains)
+        candidates.has_asn |= keys.has_asn and (bool(domains) or not candidates.has_entries)
 
     def _note(self, known: set[str], keys: list[str]) -> None:
         if len(known) < MOST_KEYS:

@@ -53,7 +53,7 @@ def _items(content: bytes, context: Context) -> Iterator[Item]:
 
 def _passes(context: Context) -> Iterator[Finder]:
     yield (first := Finder(context))
-    if keys := first.survey.choose(context):
+    if keys := first.candidates.choose(context):
         yield Finder(context, keys)
 
 

@@ -23,7 +23,7 @@ from fraud_ip.lists.readers.headings import (
 )
 from fraud_ip.lists.readers.lines import looks_like_address, starts_with_entry
 from fraud_ip.lists.readers.pairs import as_range, is_ipv6, looks_like_mask, with_masks
-from fraud_ip.lists.readers.records import Fields, asn_refusal, is_telling, unscoped
+from fraud_ip.lists.readers.records import RecordFields, asn_refusal, is_telling, unscoped
 
 MOST_KEYS = 256
 
@@ -57,7 +57,7 @@ class Keys:
     def __init__(self, keys: tuple[str, ...], context: Context, chosen: set[str]) -> None:
         selection = context.selection
         self.names = {key: heading(key) for key in keys}
-        self.fields = Fields(self.names, context)
+        self.fields = RecordFields(self.names, context)
         self.addresses = self._matching(ADDRESS_HEADINGS, selection.column)
         self.chosen = [key for key, name in self.names.items() if name in chosen]
         self.domains = [] if selection.column else self._matching(DOMAIN_HEADINGS)
@@ -155,7 +155,7 @@ def has_role(key: str, context: Context) -> bool:
 
 
 @dataclass
-class Survey:
+class CandidateKeys:
     """The keys that might hold the list, from the objects in which none plainly does."""
 
     #: Whether any object plainly held an entry.

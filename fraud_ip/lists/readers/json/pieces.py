@@ -69,7 +69,7 @@ def parse(content: bytes, start: int, end: int) -> Any:
     """The value in a span of UTF-8, in which each array or object beyond a piece is a `Large`."""
     if end - start <= limits.JSON_PIECE_BYTES:
         return _loads(content[start:end], start)
-    large, after = _survey(content, _past_space(content, start, end), end, 1)
+    large, after = _cut_up(content, _past_space(content, start, end), end, 1)
     if (after := _past_space(content, after, end)) < end:
         raise ExtraDataError("not valid JSON (Extra data)", after)
     _check(large)
@@ -95,7 +95,7 @@ def _loads(piece: bytes, position: int) -> Any:
         raise _invalid(error.msg, position) from None
 
 
-def _survey(content: bytes, start: int, end: int, depth: int) -> tuple[Large, int]:
+def _cut_up(content: bytes, start: int, end: int, depth: int) -> tuple[Large, int]:
     """The array or object that opens at `start`, and where it ends."""
     if (brackets := _BRACKETS.get(content[start : start + 1])) is None:
         raise _too_long(start)
@@ -112,7 +112,7 @@ def _survey(content: bytes, start: int, end: int, depth: int) -> tuple[Large, in
         else:
             key = _KEY.match(piece) if brackets == b"{}" else None
             value = _past_space(content, first + (key.end() if key else 0), end)
-            large, after = _survey(content, value, end, depth + 1)
+            large, after = _cut_up(content, value, end, depth + 1)
             parts.append(_Part(first, value, large))
             at = _past_space(content, after, end)
         mark = content[at : min(at + 1, end)]

@@ -19,7 +19,7 @@ _OPEN_SECTIONS = ("ifmodule", "ifversion", "ifdefine", "requirenone", "limit")
 
 
 @dataclass(eq=False)
-class _Scope:
+class _Ordering:
     """The groups of `Allow from` and `Deny from`. With no `Order`, Allow wins."""
 
     groups: dict[str, Group] = field(default_factory=dict)
@@ -33,7 +33,7 @@ class Apache(Dialect):
     def __init__(self, context: Context, sets: Sets) -> None:
         super().__init__(context, sets)
         #: For each open section: its scope, and whether `RequireNone` negates it.
-        self._sections = [(_Scope(), False)]
+        self._sections = [(_Ordering(), False)]
 
     def read(self, line: str) -> Found | None:
         text, (scope, is_negated) = line.lower(), self._sections[-1]
@@ -53,7 +53,7 @@ class Apache(Dialect):
         elif found := _SECTION.fullmatch(text):
             if not found[1]:
                 limits.check_nesting(len(self._sections), self._context.source)
-                inner = scope if found[2] in _OPEN_SECTIONS else _Scope()
+                inner = scope if found[2] in _OPEN_SECTIONS else _Ordering()
                 self._sections.append((inner, is_negated != (found[2] == "requirenone")))
             elif len(self._sections) > 1:
                 self._sections.pop()
@@ -64,7 +64,7 @@ class Apache(Dialect):
     def read_other(self, line: str) -> Found:
         return other_directive(line, len(self._sections) > 1)
 
-    def _group(self, scope: _Scope, word: str) -> Group:
+    def _group(self, scope: _Ordering, word: str) -> Group:
         if word not in scope.groups:
             effect = self._context.effect("allow" if word == "allow" else "block")
             reason = f"{word.title()} from"

@@ -20,7 +20,7 @@ _LONGEST_LINE = 256 * 2**20
 _LONGEST_COMPLETED = 2**20
 
 
-class Run(NamedTuple):
+class LineRun(NamedTuple):
     """Whole lines, the extent up to their end, and the bytes taken from the stored file so far."""
 
     data: bytes
@@ -48,7 +48,7 @@ class Content(LogFile):
         start: Extent = Extent(),
         share: float = 1,
         leave: Callable[[Ending], None] = lambda ending: None,
-    ) -> Iterator[Run]:
+    ) -> Iterator[LineRun]:
         quiet = quiet_seconds(self.name, self.modified)
         return read_runs(self.from_start(), self.name, quiet, start, share, leave)
 
@@ -64,7 +64,7 @@ def read_runs(
     start: Extent = Extent(),
     share: float = 1,
     leave: Callable[[Ending], None] = lambda ending: None,
-) -> Iterator[Run]:
+) -> Iterator[LineRun]:
     """The lines after `start`, without holes. A run has about that `share` of a block.
 
     A last line without a newline is read if the file has been `quiet` for long enough. If not,
@@ -96,9 +96,9 @@ def read_runs(
         elif last and ending.is_evidence:
             data, extent, last = data + last, end, b""
         if data:
-            yield Run(holes.removed(data), extent, file.raw_bytes_read)
+            yield LineRun(holes.removed(data), extent, file.raw_bytes_read)
         if last:
-            yield Run(last, end, file.raw_bytes_read, is_cut=True)
+            yield LineRun(last, end, file.raw_bytes_read, is_cut=True)
 
 
 def completed_line(file: LogStream, name: str, quiet: float, size: int) -> Completed | None:

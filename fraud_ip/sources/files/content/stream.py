@@ -23,7 +23,7 @@ from fraud_ip.sources.files.content import holes
 _CHUNK = 256 * 1024
 _SIGNATURE = 16  # bytes that tell the formats apart
 # Only the start of the first line shows the encoding, since a visitor writes what follows.
-_EVIDENCE = re.compile(rb".{0,4}[^\n]{0,12}", re.DOTALL)
+_FIRST_LINE = re.compile(rb".{0,4}[^\n]{0,12}", re.DOTALL)
 _REFUSED = {
     "a zip archive": re.compile(rb"PK(\x03\x04|\x05\x06)"),
     "compressed with lz4": re.compile(rb"\x04\x22\x4d\x18"),
@@ -238,8 +238,7 @@ def _without_packing(stream: _Chunks, name: str) -> _Chunks:
 
 
 def _encoding(stream: _Chunks) -> str:
-    start = stream.head()[: 2 * _SIGNATURE]
-    return text.encoding_of(start, len(_EVIDENCE.findall(start)[0]))
+    return str(text.encoding_of(_FIRST_LINE.findall(stream.head()[:_SIGNATURE])[0]))
 
 
 def _decoded(stream: _Chunks, name: str) -> _Chunks:

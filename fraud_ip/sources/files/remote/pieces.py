@@ -13,7 +13,7 @@ def changed(url: str) -> FraudIpError:
     return FraudIpError(f"{url} was moved or replaced during the scan; scan it again")
 
 
-class Piece(NamedTuple):
+class FilePiece(NamedTuple):
     """One that starts after 0 is plain text, from the start of a line."""
 
     url: str
@@ -30,7 +30,7 @@ class Piece(NamedTuple):
 class StoredBytes:
     """A piece's bytes, which can be read once."""
 
-    def __init__(self, piece: Piece, chunks: Chunks) -> None:
+    def __init__(self, piece: FilePiece, chunks: Chunks) -> None:
         self._url, self._left = piece.url, piece.stop - piece.start
         self._chunks, self._held = chunks, memoryview(b"")
 
@@ -53,5 +53,5 @@ class StoredBytes:
 Opened = Iterator[tuple[int, StoredBytes]]
 
 
-def opened(pieces: Sequence[Piece], numbered: NumberedChunks) -> Opened:
+def opened(pieces: Sequence[FilePiece], numbered: NumberedChunks) -> Opened:
     return ((number, StoredBytes(pieces[number], chunks)) for number, chunks in numbered)

@@ -9,7 +9,7 @@ from fraud_ip.infra.runners import Splits
 from fraud_ip.infra.runners.byte_ranges import ByteRanges
 from fraud_ip.infra.runners.spark import SparkRunner
 from fraud_ip.settings import Settings
-from fraud_ip.sources.files.remote.pieces import Opened, Piece, opened
+from fraud_ip.sources.files.remote.pieces import FilePiece, Opened, opened
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class PieceReader:
         return int(min(self.runner.cores, _MOST_SLOTS))
 
     def splits(
-        self, pieces: Sequence[Piece], decode: Callable[[Opened], T], sizes: Sequence[int] = ()
+        self, pieces: Sequence[FilePiece], decode: Callable[[Opened], T], sizes: Sequence[int] = ()
     ) -> Splits[T]:
         """Each is what `decode` makes of a task's pieces. `sizes` are the unpacked ones."""
         tasks = _shared_out(pieces, sizes or [p.stop - p.start for p in pieces], self.slots)
@@ -58,11 +58,13 @@ def _answers(
     return (function(questions[n][0], stored, *questions[n][1:]) for n, stored in pieces)
 
 
-def _shared_out(pieces: Sequence[Piece], sizes: Sequence[int], slots: int) -> list[list[Piece]]:
+def _shared_out(
+    pieces: Sequence[FilePiece], sizes: Sequence[int], slots: int
+) -> list[list[FilePiece]]:
     """Neighbours share a task, since their lines are likely to share an hour."""
     shares = [size / PIECE_BYTES + _OPENING_SHARE for size in sizes]
     enough = min(max(sum(shares) / slots, _LEAST_SHARE), 1)
-    tasks: list[list[Piece]] = []
+    tasks: list[list[FilePiece]] = []
     held = enough
     for piece, share in zip(pieces, shares, strict=True):
         if held + share / 2 > enough:

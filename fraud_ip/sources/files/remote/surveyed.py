@@ -9,7 +9,7 @@ from fraud_ip.sources.files.content.runs import Completed
 from fraud_ip.sources.files.identity import Extent, Fingerprint
 from fraud_ip.sources.files.inputs import RemoteFile
 from fraud_ip.sources.files.remote import reading, tasks
-from fraud_ip.sources.files.remote.pieces import Piece
+from fraud_ip.sources.files.remote.pieces import FilePiece
 from fraud_ip.sources.files.remote.reading import PieceReader
 from fraud_ip.sources.files.remote.tasks import WINDOW_BYTES, Part, Survey
 
@@ -18,7 +18,7 @@ class Surveyed:
     """Its parts go as far as it could be read, and `error` says why no further."""
 
     def __init__(
-        self, reader: PieceReader, file: RemoteFile, found: Sequence[tuple[Piece, Survey]]
+        self, reader: PieceReader, file: RemoteFile, found: Sequence[tuple[FilePiece, Survey]]
     ) -> None:
         self._reader, self.file, self.name = reader, file, file.url
         self.parts = list(_parts(found))
@@ -73,21 +73,21 @@ def extent_after(part: Part) -> Extent:
     return Extent(before.size + own.size, joined_crc(before.crc, own.crc, own.size))
 
 
-def _windows(file: RemoteFile) -> list[Piece]:
+def _windows(file: RemoteFile) -> list[FilePiece]:
     """Where it may be cut, after its first bytes. No piece is much smaller than the others."""
     count = round(file.size / reading.PIECE_BYTES)
     starts = (file.size * number // count for number in range(count if count > 1 else 0))
-    return [Piece(file.url, start, start + WINDOW_BYTES) for start in starts]
+    return [FilePiece(file.url, start, start + WINDOW_BYTES) for start in starts]
 
 
-def _pieces(file: RemoteFile, cuts: Sequence[int | None]) -> list[Piece]:
+def _pieces(file: RemoteFile, cuts: Sequence[int | None]) -> list[FilePiece]:
     starts = [cut for cut in cuts if cut is not None] if cuts and cuts[0] == 0 else [0]
     bounds = itertools.pairwise([*starts, file.size])
-    return [Piece(file.url, start, stop, file.quiet) for start, stop in bounds if start < stop]
+    return [FilePiece(file.url, start, stop, file.quiet) for start, stop in bounds if start < stop]
 
 
 def _surveyed(
-    reader: PieceReader, files: Sequence[RemoteFile], pieces: Sequence[Sequence[Piece]]
+    reader: PieceReader, files: Sequence[RemoteFile], pieces: Sequence[Sequence[FilePiece]]
 ) -> list[Surveyed]:
     surveys = iter(reader.ask(tasks.survey, [(piece,) for own in pieces for piece in own]))
     return [
@@ -96,7 +96,7 @@ def _surveyed(
     ]
 
 
-def _parts(found: Sequence[tuple[Piece, Survey]]) -> Iterator[Part]:
+def _parts(found: Sequence[tuple[FilePiece, Survey]]) -> Iterator[Part]:
     lines, before, header = 0, Extent(), ""
     for piece, survey in found:
         yield (part := Part(piece, survey, lines, before, header))

@@ -14,7 +14,7 @@ from fraud_ip.parsing.parser import LogParser
 from fraud_ip.sources.files.content.last_line import Ending
 from fraud_ip.sources.files.content.runs import (
     Completed,
-    Run,
+    LineRun,
     completed_line,
     count_lines,
     read_runs,
@@ -23,7 +23,7 @@ from fraud_ip.sources.files.content.runs import (
 from fraud_ip.sources.files.content.stream import DamagedLogError
 from fraud_ip.sources.files.identity import HEAD_BYTES, Extent, Fingerprint, extents
 from fraud_ip.sources.files.lines import Lines, own_hours
-from fraud_ip.sources.files.remote.pieces import Opened, Piece, StoredBytes, changed
+from fraud_ip.sources.files.remote.pieces import FilePiece, Opened, StoredBytes, changed
 
 #: What is read to find a place to cut a file. The first piece must hold the file's whole head.
 WINDOW_BYTES = 4 * HEAD_BYTES
@@ -50,14 +50,14 @@ class Survey(NamedTuple):
 class Part(NamedTuple):
     """A surveyed piece, in its place in the file."""
 
-    piece: Piece
+    piece: FilePiece
     survey: Survey
     #: The lines, the extent and the last W3C header of the pieces before it.
     lines_before: int
     before: Extent
     header: str
 
-    def runs(self, stored: StoredBytes) -> Iterator[tuple[Run, int, str]]:
+    def runs(self, stored: StoredBytes) -> Iterator[tuple[LineRun, int, str]]:
         """The lines that were surveyed, with the number of the first and the header above it."""
         number, header, reached = self.lines_before + 1, self.header, Extent()
         with contextlib.suppress(FraudIpError):  # the survey has met it too, or the extent tells
@@ -69,7 +69,7 @@ class Part(NamedTuple):
             raise changed(self.piece.url)
 
 
-def find_cut(piece: Piece, stored: StoredBytes) -> int | None:
+def find_cut(piece: FilePiece, stored: StoredBytes) -> int | None:
     """Where in a window the file can be cut. In its first one: 0, unless it is packed."""
     window = b"".join(iter(lambda: stored.read(WINDOW_BYTES), b""))
     if piece.start == 0:
@@ -78,7 +78,7 @@ def find_cut(piece: Piece, stored: StoredBytes) -> int | None:
     return piece.start + end if end > 2 * HEAD_BYTES and b"\0" not in window else None
 
 
-def survey(piece: Piece, stored: StoredBytes) -> Survey:
+def survey(piece: FilePiece, stored: StoredBytes) -> Survey:
     found = Survey(Fingerprint(0, b""), False, 0, Extent(), 0, None, None)
     try:
         file = piece.open(stored)
@@ -96,11 +96,13 @@ def survey(piece: Piece, stored: StoredBytes) -> Survey:
     return found._replace(start=start, is_plain=file.is_plain, size=file.content_bytes_read)
 
 
-def measure(piece: Piece, stored: StoredBytes, before: Extent, sizes: list[int]) -> list[Extent]:
+def measure(
+    piece: FilePiece, stored: StoredBytes, before: Extent, sizes: list[int]
+) -> list[Extent]:
     return extents(piece.open(stored), sizes, before)
 
 
-def completed(piece: Piece, stored: StoredBytes, size: int) -> Completed | None:
+def completed(piece: FilePiece, stored: StoredBytes, size: int) -> Completed | None:
     with contextlib.suppress(DamagedLogError):  # the survey has met it too
         return completed_line(piece.open(stored), piece.url, piece.quiet, size)
     return None

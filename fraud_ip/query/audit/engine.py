@@ -13,7 +13,7 @@ from fraud_ip.settings import Settings
 Views = Mapping[str, tuple[str, Collection[TableFile]]]
 
 
-class Reader(ABC):
+class AuditEngine(ABC):
     @abstractmethod
     def query(self, sql: str, views: Views, **values: str | int | None) -> list[tuple[Any, ...]]:
         """The result of Spark SQL, in which each row has its `file`.
@@ -26,11 +26,11 @@ class Reader(ABC):
         """A `file` as text that ends with its path in the storage."""
 
 
-def open_reader(settings: Settings, storage: Storage) -> Reader:
+def open_audit_engine(settings: Settings, storage: Storage) -> AuditEngine:
     if (folder := duckdb_folder(settings)) is None:
-        from fraud_ip.query.audit.on_spark import SparkReader
+        from fraud_ip.query.audit.on_spark import SparkAudit
 
-        return SparkReader(settings, storage)
-    from fraud_ip.query.audit.on_duckdb import DuckDbReader
+        return SparkAudit(settings, storage)
+    from fraud_ip.query.audit.on_duckdb import DuckDbAudit
 
-    return DuckDbReader(folder)
+    return DuckDbAudit(folder)

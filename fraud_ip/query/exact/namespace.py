@@ -16,7 +16,7 @@ class Relation(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scope:
+class Namespace:
     #: What `*` stands for, and by each table's name what `name.*` does.
     columns: Sequence[Value] = ()
     tables: Mapping[str, Sequence[Value]] = field(default_factory=dict)
@@ -25,7 +25,7 @@ class Scope:
     prefers_outputs: bool = False
     #: The queries of WITH, and the scope around a subquery.
     named: Mapping[str, Relation] = field(default_factory=dict)
-    outer: "Scope | None" = None
+    outer: "Namespace | None" = None
 
     def find(self, name: str, table: str = "") -> Value:
         places = [self.columns, self.outputs][:: -1 if self.prefers_outputs else 1]
