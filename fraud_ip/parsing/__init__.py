@@ -1,1 +1,1 @@
-"""Access logs: `files` opens them, and `parser` reads who asked, when, and for what."""
+"""Lines of access logs to columns: `parser` reads who asked, when, and for what."""

@@ -1,1 +1,1 @@
-"""The rules file: its language, and which reading of it is in force."""
+"""The rules file: its `language`, which reading of it is in force, and the `engine` that counts."""

@@ -1,4 +1,1 @@
-"""The tables on storage, the commit log that guards them, and their upkeep.
-
-docs/architecture.md has the invariants. Only `catalog` needs Spark.
-"""
+"""The tables on storage: their columns and files, `log` that guards them, and how to read them."""
