@@ -12,7 +12,7 @@ JSON) gives the field `inner`, which then is read as a line in its own right.
 | `request`, or `method`, `path`, `query`, `protocol` | the request line, whole or in parts |
 | `url` | the path, where the server puts its own scheme and host before it |
 | `host`, `user_name`, `status`, `bytes_sent`, `referrer`, `user_agent` | as written, unescaped |
-| `forgeable` | why a visitor could have chosen the client (see `logs.forgery`) |
+| `forgeable` | why a visitor could have chosen the client (see `parsing.forgery`) |
 | `guessed` | anything, if only its place says that `forwarded` is that header |
 | `spill`, `stream` | why the line may go on in the next of its stream, and that stream's name |
 | `line` | what is left of a wrapped line without its wrappers |

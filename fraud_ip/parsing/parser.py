@@ -99,7 +99,7 @@ class LogParser:
     def fields(
         self, messages: pa.BinaryArray, contexts: pa.DictionaryArray | None = None
     ) -> Columns:
-        """The fields as they are written (see `logs.fields`), to tell how a log is laid out."""
+        """The fields as they are written (see `parsing.fields`), to tell how a log is laid out."""
         return self._fields(utf8.decode(messages.cast(pa.binary()))[0], contexts)
 
     def _formats(self, context: str) -> Sequence[Format]:

@@ -1,4 +1,4 @@
-"""What `log.format` stands for: functions from lines to fields (see `logs.fields`), in order."""
+"""What `log.format` stands for: functions from lines to fields (see `parsing.fields`), in order."""
 
 import contextlib
 import difflib
