@@ -19,6 +19,7 @@ def storage(request):
     found = request.getfixturevalue(request.param)
     if request.param == "disk":
         return found
+    found.start()
     return open_storage(f"{found.url}/{uuid.uuid4().hex}", QUICK_JVM)
 
 

@@ -22,7 +22,8 @@ ON_SPARK = [
 @pytest.fixture
 def storage(kind, request, tmp_path):
     if kind == "spark on hdfs":
-        return open_storage(f"{request.getfixturevalue('hdfs').url}/{uuid.uuid4().hex}", QUICK_JVM)
+        (hdfs := request.getfixturevalue("hdfs")).start()
+        return open_storage(f"{hdfs.url}/{uuid.uuid4().hex}", QUICK_JVM)
     return LocalStorage(tmp_path / "it's [100%] here")
 
 
