@@ -74,13 +74,12 @@ def _sources(
     for run in runs:
         behind = [FILES_TO_COME] * (run is not runs[-1])
         if remote := [file for file in run if isinstance(file, RemoteFile)]:
-            from fraud_ip.infra.jvm.session import spark_session  # only now is Spark needed
-            from fraud_ip.infra.runners.spark import SparkRunner
+            from fraud_ip.infra.runners.spark import SparkRunner  # only now is Spark needed
             from fraud_ip.sources.files.remote.reading import PieceReader
             from fraud_ip.sources.files.remote.source import RemoteFiles
 
-            runner = SparkRunner(spark_session(settings), storage)
-            yield RemoteFiles(scan, PieceReader(settings, runner), remote, behind), runner
+            runner = SparkRunner(settings, storage)
+            yield RemoteFiles(scan, PieceReader(runner), remote, behind), runner
         else:
             paths = [file for file in run if isinstance(file, Path)]
             yield LocalFiles(scan, paths, behind), ThreadRunner(storage, THREADS)

@@ -74,10 +74,10 @@ class _Job(Chores):
     def __post_init__(self) -> None:
         settings, storage = self._settings, self._writer.storage
         self._resume()
-        self._spark = spark = spark_session(settings)
-        load_kafka_connectors(spark)
+        self._spark = spark_session(settings)
+        load_kafka_connectors(self._spark)
         self._loop = Loop(self._intake, Judge(settings), self._writer)
-        self._runner, self._merging = SparkRunner(spark, storage), SparkRunner(spark, storage)
+        self._runner, self._merging = SparkRunner(settings, storage), SparkRunner(settings, storage)
         topic = settings.output_topic
         self._alerts = Alerts(settings, topic, self._writer) if topic else None
         self._backoff = Backoff(settings.retry_timeout)
@@ -121,7 +121,7 @@ class _Job(Chores):
     def _stream(self, is_cold: bool) -> None:
         settings, source, writer = self._settings, self._source, self._writer
         tasks = int(self._spark.sparkContext.defaultParallelism * _MERGING_SHARE)
-        merger = Merger(writer.storage, self._merging, tasks, settings.spark)
+        merger = Merger(writer.storage, self._merging, tasks)
         with open_upkeep(settings, writer, merger) as self._upkeep:
             with self.turn():
                 # A first batch takes seconds longer than the others. Spend them while none waits.

@@ -20,10 +20,9 @@ from tests.support.scanning import lines
 
 
 def on_spark(settings, writer):
-    from fraud_ip.infra.jvm.session import spark_session
     from fraud_ip.infra.runners.spark import SparkRunner
 
-    return SparkRunner(spark_session(settings), writer.storage)
+    return SparkRunner(settings, writer.storage)
 
 
 class OnDisk:
@@ -64,7 +63,7 @@ class ThroughHadoop(OnDisk):
             on_spark(self.settings, writer),
         )
         files = find_inputs(self.settings, [self.url])
-        yield RemoteFiles(scan, PieceReader(self.settings, runner), files), runner
+        yield RemoteFiles(scan, PieceReader(runner), files), runner
 
 
 class InKafka:

@@ -38,4 +38,4 @@ class FaultyStorage(Storage):
 
     stat, list, read, write = _call("stat"), _call("list"), _call("read"), _call("write")
     create, move, delete = _call("create"), _call("move"), _call("delete")
-    remove, make_folder, sync = _call("remove"), _call("make_folder"), _call("sync")
+    remove, make_folder = _call("remove"), _call("make_folder")

@@ -31,10 +31,9 @@ def on_threads(disk):
 
 
 def on_spark(disk):
-    from fraud_ip.infra.jvm.session import spark_session
     from fraud_ip.infra.runners.spark import SparkRunner
 
-    runner = SparkRunner(spark_session(load_settings(None, QUICK_JVM | MANY_CORES)), disk)
+    runner = SparkRunner(load_settings(None, QUICK_JVM | MANY_CORES), disk)
     return lambda period: runner.collect(
         lambda batches: [n for b in batches for n in b["source_offset"].to_pylist()],
         committed(disk, RAW, period, COLUMNS),

@@ -69,13 +69,12 @@ def compact(settings: Settings) -> None:
     with open_writer(settings, "tables compact", stop) as writer:
         merger = None
         if local_path(settings.output_path) is None:
-            from fraud_ip.infra.jvm.session import spark_session
             from fraud_ip.infra.runners.spark import SparkRunner
             from fraud_ip.tables.upkeep.merging import Merger
 
-            runner = SparkRunner(spark := spark_session(settings), writer.storage)
-            cores = spark.sparkContext.defaultParallelism
-            merger = Merger(writer.storage, runner, cores, settings.spark)
+            runner = SparkRunner(settings, writer.storage)
+            cores = runner.spark.sparkContext.defaultParallelism
+            merger = Merger(writer.storage, runner, cores)
         count = compact_all(writer, settings.compaction_grace, stop, merger)
     click.echo(f"compacted {count} partitions")
 

@@ -14,7 +14,7 @@ import shutil
 import tempfile
 import threading
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,8 +43,6 @@ NumberedChunks = Iterator[tuple[int, Chunks]]
 class ByteRanges(Splits[NumberedChunks]):
     #: For each task, its ranges: a URL, a start and a later stop.
     tasks: Sequence[Sequence[tuple[str, int, int]]]
-    #: Those of the settings, which may be newer than the session's.
-    spark_options: Mapping[str, str]
     doing: str = "reading files"
 
     def on_spark(self, runner: SparkRunner) -> Partitions[NumberedChunks]:
@@ -54,7 +52,7 @@ class ByteRanges(Splits[NumberedChunks]):
             for task in self.tasks
         ]
         with _compiling:
-            spark = _session(runner.spark, frozenset(self.spark_options.items()))
+            spark = _session(runner.spark, frozenset(runner.options.items()))
         own = F.from_json(F.lit(json.dumps(ranges)), _TASKS)[F.col("id").cast("int")]
         offsets = f"explode(sequence(start, stop - 1, {CHUNK_BYTES}L)) AS at"
         chunks = spark.range(count, numPartitions=count).select(F.inline(own))

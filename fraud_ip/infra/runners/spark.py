@@ -16,6 +16,7 @@ from pyspark.sql import DataFrame, SparkSession
 from fraud_ip.errors import FraudIpError, UnavailableError
 from fraud_ip.infra.jvm import gateway
 from fraud_ip.infra.jvm.file_session import file_session
+from fraud_ip.infra.jvm.session import spark_session
 from fraud_ip.infra.runners import (
     Batches,
     FileTask,
@@ -30,6 +31,7 @@ from fraud_ip.infra.runners import (
 from fraud_ip.infra.runners.threads import ThreadRunner
 from fraud_ip.infra.runners.worker import SEPARATOR, Outcome, Outcomes, OutcomesParam, Work
 from fraud_ip.infra.storage import LocalStorage, Storage, local_path
+from fraud_ip.settings import Settings
 
 _LINES = {
     "lineSep": SEPARATOR.decode(),
@@ -41,8 +43,11 @@ _PART = re.compile(r"part-(\d+)-.*-c(\d+)\.txt")
 
 
 class SparkRunner(Runner):
-    def __init__(self, spark: SparkSession, storage: Storage) -> None:
-        self.spark, self._storage, self._context = spark, storage, spark.sparkContext
+    def __init__(self, settings: Settings, storage: Storage) -> None:
+        self.spark = spark_session(settings)
+        #: They may be newer than the session's.
+        self.options = settings.spark
+        self._storage, self._context = storage, self.spark.sparkContext
         scala = self._context._jsc.sc()
         self.is_local, self._tries = scala.isLocal(), scala.taskScheduler().maxTaskFailures()
         self._threads = ThreadRunner(

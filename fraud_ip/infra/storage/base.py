@@ -68,10 +68,6 @@ class Storage(ABC):
     def make_folder(self, path: str) -> None:
         """Make a folder, if it is not there."""
 
-    @abstractmethod
-    def sync(self, path: str) -> None:
-        """Make a file that someone else wrote and closed survive a power cut."""
-
 
 def is_full(error: OSError) -> bool:
     return error.errno in (errno.ENOSPC, errno.EDQUOT)

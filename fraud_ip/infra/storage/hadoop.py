@@ -127,9 +127,6 @@ class HadoopStorage(Storage):
             if not self._fs.mkdirs(self._path(path)):
                 raise OSError(f"{self.url(path)}: could not be made")
 
-    def sync(self, path: str) -> None:
-        """A closed file is on all its replicas, which is what HDFS offers after the fact."""
-
     def _put(self, path: str, data: bytes, rename_options: Any) -> None:
         folder, name = posixpath.split(path)
         draft = posixpath.join(folder, f".{name}.{uuid.uuid4().hex}.tmp")

@@ -86,6 +86,7 @@ class LocalStorage(Storage):
         _make_folder(self.root / path)
 
     def sync(self, path: str) -> None:
+        """Make a file that was written in place survive a power cut."""
         _sync(self.root / path)
 
     def is_plain(self, path: str) -> bool:

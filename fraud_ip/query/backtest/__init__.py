@@ -54,10 +54,9 @@ def backtest(
         rows = layout.rows_in_all(requests.paths)
         runner: Runner = ThreadRunner(storage)
         if rows > MOST_ROWS_IN_PROCESS if on_spark is None else on_spark:
-            from fraud_ip.infra.jvm.session import spark_session  # only now is Spark needed
-            from fraud_ip.infra.runners.spark import SparkRunner
+            from fraud_ip.infra.runners.spark import SparkRunner  # only now is Spark needed
 
-            runner = SparkRunner(spark_session(settings), storage)
+            runner = SparkRunner(settings, storage)
         agents = replace(requests, columns=("source_id", "user_agent"))
         replay = Replay.of(settings, policy, period, sources_with_user_agents(runner, agents))
         found, shown = offenders(runner, replay, requests, rows), []

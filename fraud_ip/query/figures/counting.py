@@ -16,7 +16,7 @@ from fraud_ip.tables.period import Period
 
 
 @dataclass(frozen=True)
-class Selection:
+class ChosenRequests:
     """Some of a period's requests. An empty text leaves none out."""
 
     host: str = ""
@@ -27,28 +27,28 @@ class Selection:
     only_suspects: bool = False
 
 
-class Counter(ABC):
+class RequestCounter(ABC):
     def __init__(self, engine: Engine, period: Period) -> None:
         self._engine, self.period = engine, period
         self._offenders = f"SELECT {OFFENDER} FROM {engine.source(layout.OFFENDERS, period)}"
 
     @abstractmethod
-    def traffic(self, rows: Selection, marks_offenders: bool) -> Counting: ...
+    def traffic(self, rows: ChosenRequests, marks_offenders: bool) -> Counting: ...
 
     @abstractmethod
-    def rank(self, rows: Selection, kinds: Sequence[Kind]) -> dict[str, Ranking]: ...
+    def rank(self, rows: ChosenRequests, kinds: Sequence[Kind]) -> dict[str, Ranking]: ...
 
     @abstractmethod
     def hosts(self, most: int) -> list[str]:
         """The busiest first."""
 
 
-class SqlCounter(Counter):
-    def traffic(self, rows: Selection, marks_offenders: bool) -> Counting:
+class SqlCounter(RequestCounter):
+    def traffic(self, rows: ChosenRequests, marks_offenders: bool) -> Counting:
         is_offending = self._is_offending if marks_offenders else "false"
         return TrafficQuery(self._engine, layout.REQUESTS, self._where(rows), is_offending).counts
 
-    def rank(self, rows: Selection, kinds: Sequence[Kind]) -> dict[str, Ranking]:
+    def rank(self, rows: ChosenRequests, kinds: Sequence[Kind]) -> dict[str, Ranking]:
         return rank(self._engine, layout.REQUESTS, self.period, kinds, self._where(rows))
 
     def hosts(self, most: int) -> list[str]:
@@ -60,7 +60,7 @@ class SqlCounter(Counter):
     def _is_offending(self) -> str:
         return f"{OFFENDER} IN ({self._offenders})"
 
-    def _where(self, rows: Selection) -> Where:
+    def _where(self, rows: ChosenRequests) -> Where:
         where = host_is(rows.host)
         if rows.target:
             where &= client_in(rows.target) & Where.of("client <> ?", rows.but)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fraud_ip.base.arrays import Mask
 from fraud_ip.query.engine import Engine
-from fraud_ip.query.figures.counting import Counter, Selection
+from fraud_ip.query.figures.counting import ChosenRequests, RequestCounter
 from fraud_ip.query.figures.rankings import TOP, Kind, Ranked, Ranking, with_canonical_names
 from fraud_ip.query.figures.timeline import Count
 from fraud_ip.query.figures.traffic import Counting
@@ -22,7 +22,7 @@ _MICROS = 1_000_000
 Numbers = NDArray[np.integer[Any]]
 
 
-class ExtractCounter(Counter):
+class ExtractCounter(RequestCounter):
     def __init__(self, engine: Engine, period: Period, columns: Columns) -> None:
         super().__init__(engine, period)
         self._columns, self._in_period = columns, np.ones(len(columns.time), np.bool_)
@@ -31,7 +31,7 @@ class ExtractCounter(Counter):
         if period.until:
             self._in_period &= columns.time < micros(period.until)
 
-    def traffic(self, rows: Selection, marks_offenders: bool) -> Counting:
+    def traffic(self, rows: ChosenRequests, marks_offenders: bool) -> Counting:
         """Rows come mostly in the order of time, so each run of one second is counted first."""
         chosen, is_fraud = self._mask(rows), self._columns.is_fraud
         if not len(seconds := _of(self._columns.time, chosen) // _MICROS):
@@ -43,7 +43,7 @@ class ExtractCounter(Counter):
             runs[name] = np.diff(np.searchsorted(np.flatnonzero(_of(marks, chosen)), ends))
         return partial(_counts, pa.table(runs))
 
-    def rank(self, rows: Selection, kinds: Sequence[Kind]) -> dict[str, Ranking]:
+    def rank(self, rows: ChosenRequests, kinds: Sequence[Kind]) -> dict[str, Ranking]:
         chosen = self._mask(rows)
         clients = _of(self._columns.client.codes, chosen)
         seen, hits = _hits(self._columns.client, clients)
@@ -65,7 +65,7 @@ class ExtractCounter(Counter):
         counted = _hits(hosts, _of(hosts.codes, self._in_period))
         return [name for _, name, _ in _busiest(hosts, *counted, most)]
 
-    def _mask(self, rows: Selection) -> Mask:
+    def _mask(self, rows: ChosenRequests) -> Mask:
         columns, mask = self._columns, self._in_period
         if rows.host:
             mask = mask & (columns.host.codes == pc.index(columns.host.names, rows.host).as_py())

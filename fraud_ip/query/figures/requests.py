@@ -1,9 +1,9 @@
-"""The figures on a period's requests. Each is defined here once, by what a `Counter` can count."""
+"""The figures on a period's requests, each defined once by what a `RequestCounter` can count."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fraud_ip.query.figures.counting import Counter, Selection
+from fraud_ip.query.figures.counting import ChosenRequests, RequestCounter
 from fraud_ip.query.figures.rankings import Kind, Ranked, Ranking
 from fraud_ip.query.figures.timeline import Count, Timeline
 from fraud_ip.query.figures.traffic import over_time
@@ -15,8 +15,8 @@ MOST_HOSTS = 100
 class RequestFigures:
     """Of one host, or of all."""
 
-    def __init__(self, counter: Counter, host: str) -> None:
-        self._counter, self._rows = counter, Selection(host)
+    def __init__(self, counter: RequestCounter, host: str) -> None:
+        self._counter, self._rows = counter, ChosenRequests(host)
 
     def over_time(self) -> tuple[list[Count], Timeline | None]:
         return over_time(

@@ -97,7 +97,7 @@ class Clocks:
 def _tails(lines: Iterable[Line]) -> dict[SourcePartition, list[Line]]:
     """The last lines of each partition, which are the same however the batch was sliced."""
     tails: dict[SourcePartition, list[Line]] = defaultdict(list)
-    for line in map(Line._make, lines):  # JSON has made lists of them
+    for line in lines:
         tails[line.source_id, line.partition].append(line)
     return {
         partition: sorted(tail, key=lambda line: line.offset)[-TAIL_LINES:]

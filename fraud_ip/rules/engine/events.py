@@ -30,7 +30,7 @@ _LONGEST_KEY, _LONGEST_SAMPLE = 200, 120
 
 
 class EventSummary(TypedDict):
-    """What the driver needs to know of some events. It travels as JSON."""
+    """What the driver needs to know of some events."""
 
     #: For each rule and memory: its rows, and the requests that it would count if they had a time.
     counted: list[int]

@@ -84,7 +84,7 @@ class Step:
 
 
 class Report(TypedDict):
-    """What a shard says of a file that it wrote. It travels as JSON."""
+    """What a shard says of a file that it wrote."""
 
     is_waiting: bool
     slots: tuple[int, int]

@@ -109,17 +109,19 @@ class LogFile:
         return type(self)(self._view, self.name, keep_hole=True)
 
     def measure(self, sizes: Collection[int]) -> tuple[list[Extent], int]:
-        file, least, start = self.from_start(), min(sizes), Extent()
+        if (mark := self._bookmark) and mark.extent.size in sizes:
+            file = self.from_start()
+            if file.bytes_before(mark.extent.size, len(mark.tail)) == mark.tail:
+                return _measured(file, sizes, mark.extent)
+        file, least = self.from_start(), min(sizes)
         if file.is_plain and least and not file.bytes_before(least, 1):
             return [], least - 1  # such as a copy that is being made
-        file, mark = self.from_start(), self._bookmark
-        if mark and mark.extent.size in sizes:
-            if file.bytes_before(mark.extent.size, len(mark.tail)) == mark.tail:
-                start = mark.extent
-            else:
-                file = self.from_start()
-        reached = extents(file, [size for size in sizes if size >= start.size], start)
-        return reached, reached[-1].size + len(file.read(1))
+        return _measured(self.from_start(), sizes, Extent())
+
+
+def _measured(file: LogStream, sizes: Collection[int], start: Extent) -> tuple[list[Extent], int]:
+    reached = extents(file, [size for size in sizes if size >= start.size], start)
+    return reached, reached[-1].size + len(file.read(1))
 
 
 def extents(file: LogStream, sizes: Collection[int], extent: Extent = Extent()) -> list[Extent]:

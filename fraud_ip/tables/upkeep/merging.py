@@ -9,7 +9,7 @@ import functools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
@@ -87,7 +87,6 @@ class Merger:
     storage: Storage
     runner: Runner
     tasks: int = 1
-    spark_options: Mapping[str, str] = field(default_factory=dict)
 
     def make(self, merges: Sequence[Merge], is_cancelled: Callable[[], bool]) -> Failures:
         """Make each target, whole or not at all. Once cancelled, it may leave out any."""
@@ -105,7 +104,7 @@ class Merger:
         if is_cancelled():
             return {}
         folder = f"{layout.COMPACTED}/{layout.tag()}"
-        task, sources = functools.partial(_merged, merges), _Sources(self, merges)
+        task, sources = functools.partial(_merged, merges), _Sources(self.storage, merges)
         try:
             made = self.runner.stage(task, sources, folder, is_one_file=len(merges) == 1)
             for path, target in made.items():
@@ -128,20 +127,20 @@ class Merger:
 class _Sources(Splits[Read]):
     """One split, from which the merges read their files."""
 
-    merger: Merger
+    storage: Storage
     merges: Sequence[Merge]
 
     doing = "compacting"
 
     def read(self) -> Iterable[Read]:
-        return [self.merger.storage.read]
+        return [self.storage.read]
 
     def on_spark(self, runner: "SparkRunner") -> Partitions[Read]:
         from fraud_ip.infra.runners.byte_ranges import ByteRanges  # only now is Spark needed
 
         sizes = {path: size for merge in self.merges for path, size in merge.sources.items()}
-        ranges = [(self.merger.storage.url(path), 0, max(size, 1)) for path, size in sizes.items()]
-        chunks = ByteRanges([ranges], self.merger.spark_options, self.doing)
+        ranges = [(self.storage.url(path), 0, max(size, 1)) for path, size in sizes.items()]
+        chunks = ByteRanges([ranges], self.doing)
         return chunks.map(functools.partial(_held, list(sizes))).on_spark(runner)
 
 

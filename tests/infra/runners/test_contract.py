@@ -31,10 +31,9 @@ def storage(kind, request, tmp_path):
 def runner(kind, storage):
     if kind.endswith("threads"):
         return ThreadRunner(storage, int(kind.split()[0]))
-    from fraud_ip.infra.jvm.session import spark_session
     from fraud_ip.infra.runners.spark import SparkRunner
 
-    return SparkRunner(spark_session(load_settings(None, QUICK_JVM | MANY_CORES)), storage)
+    return SparkRunner(load_settings(None, QUICK_JVM | MANY_CORES), storage)
 
 
 every_runner = pytest.mark.parametrize("kind", ["1 threads", "4 threads", *ON_SPARK])
@@ -146,7 +145,7 @@ def test_the_java_that_spark_compiles_reads_any_range(runner, storage, monkeypat
     monkeypatch.setattr(byte_ranges, "CHUNK_BYTES", 4)
     storage.write("a.gz", b"\xef\xbb\xbf345678")
     url, gone = storage.url("a.gz"), storage.url("gone")
-    ranges = byte_ranges.ByteRanges([[(url, 0, 6), (gone, 0, 1)], [(url, 7, 11)]], {})
+    ranges = byte_ranges.ByteRanges([[(url, 0, 6), (gone, 0, 1)], [(url, 7, 11)]])
     assert runner.collect(joined, ranges) == [[b"\xef\xbb\xbf3", b"45"], [None], [b"78"]]
 
 

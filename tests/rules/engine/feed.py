@@ -104,7 +104,7 @@ class Job:
         return self.feed_events(events, behind, rules, **options)
 
     def feed_events(self, events, behind=(), rules=None, more_files=(), **options):
-        summaries = json.loads(json.dumps([each.summary for each in events]))
+        summaries = [each.summary for each in events]
         name = uuid.uuid4().hex
         step = steps.plan(self.state, rules or self.rules, summaries, behind, name=name, **options)
         inputs = [pieces.encode(each.packed) for each in events]
@@ -119,7 +119,7 @@ class Job:
             found += advanced.offenders.to_pylist()
             for report, data in advanced.files:
                 self.files[file := f"{name}-{len(reports)}"] = data
-                reports[file] = json.loads(json.dumps(report))
+                reports[file] = report
         self.written = sum(report["size"] for report in reports.values())
         self.state, _ = read_state(steps.settle(step, reports).to_bytes())
         self.files = {file.name: self.files[file.name] for file in self.state.files}

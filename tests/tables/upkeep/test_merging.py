@@ -23,16 +23,15 @@ def disk(tmp_path):
 
 @pytest.fixture
 def merger(disk, monkeypatch):
-    from fraud_ip.infra.jvm.session import spark_session
     from fraud_ip.infra.runners.spark import SparkRunner
 
     def refuse_data(point, *_):
         assert not point.endswith(("read", "write", "create"))
 
     monkeypatch.setattr(merging, "_WHOLE_BYTES", 2**20)
-    spark = spark_session(load_settings(None, QUICK_JVM | {"output.path": str(disk.root)}))
+    settings = load_settings(None, QUICK_JVM | {"output.path": str(disk.root)})
     storage = FaultyStorage(disk, hook=refuse_data)
-    return Merger(storage, SparkRunner(spark, storage), 2)
+    return Merger(storage, SparkRunner(settings, storage), 2)
 
 
 def merges(disk, *groups):

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 from fraud_ip.infra.runners import Splits
 from fraud_ip.infra.runners.byte_ranges import ByteRanges
 from fraud_ip.infra.runners.spark import SparkRunner
-from fraud_ip.settings import Settings
 from fraud_ip.sources.files.remote.pieces import FilePiece, Opened, opened
 
 T = TypeVar("T")
@@ -24,7 +23,6 @@ _MOST_SLOTS = 100
 
 @dataclass(frozen=True)
 class PieceReader:
-    settings: Settings
     runner: SparkRunner
 
     @property
@@ -37,9 +35,7 @@ class PieceReader:
         """Each is what `decode` makes of a task's pieces. `sizes` are the unpacked ones."""
         tasks = _shared_out(pieces, sizes or [p.stop - p.start for p in pieces], self.slots)
         doing = f"scanning {pieces[0].url}" + " and other files" * (pieces[0].url != pieces[-1].url)
-        ranges = ByteRanges(
-            [[each[:3] for each in own] for own in tasks], self.settings.spark, doing
-        )
+        ranges = ByteRanges([[each[:3] for each in own] for own in tasks], doing)
         return ranges.map(lambda chunks: decode(opened(pieces, chunks)))
 
     def ask(self, function: Callable[..., T], questions: Sequence[tuple[Any, ...]]) -> list[T]:
