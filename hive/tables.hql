@@ -16,7 +16,9 @@ CREATE EXTERNAL TABLE IF NOT EXISTS `${hivevar:database}`.`iprecords` (
   `source_id` STRING COMMENT 'The Kafka topic id, or a fingerprint of the first lines of a file',
   `source_partition` INT COMMENT 'The Kafka partition, 0 for a file',
   `source_offset` BIGINT COMMENT 'The Kafka offset, or the line number from 1',
-  `batch_id` BIGINT COMMENT 'The number of the commit that added the row'
+  `batch_id` BIGINT COMMENT 'The number of the commit that added the row',
+  `file_key` STRING COMMENT 'For a line from the producer, a digest of how its file starts',
+  `file_line` BIGINT COMMENT 'For a line from the producer, its number in that file'
 )
 COMMENT 'Every message, once'
 PARTITIONED BY (

@@ -2,7 +2,7 @@
 
 A position holds digests and a CRC of the log, as `fraud_ip.sources.files.identity` knows it by, and
 no text. Version 1 had a digest of the 4 KiB before the offset in place of the CRC. `upgrade.py`
-replaces such a position when its log is next seen.
+replaces such a position when its log is next seen. Version 3 added what tells a trimmed log.
 
 The file is an SQLite database, so a kill cannot tear it and several producers can share it. Its
 `user_version` is the format's version. Losing it repeats lines, and never drops one.
@@ -21,7 +21,7 @@ from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.sources.files import identity
 from fraud_ip.sources.files.identity import Fingerprint
 
-VERSION = 2
+VERSION = 3
 DIGEST_LENGTH = 32
 #: What leads to each version from the one before.
 _STEPS = (
@@ -36,8 +36,10 @@ _STEPS = (
         PRIMARY KEY (destination, path)
     )""",
     "ALTER TABLE positions ADD COLUMN crc INTEGER",
+    """ALTER TABLE positions ADD COLUMN last_lines TEXT NOT NULL DEFAULT '';
+    ALTER TABLE positions ADD COLUMN path BLOB""",
 )
-_COLUMNS = "first_line, head, tail, offset, lines, unended, id, crc"
+_COLUMNS = "first_line, head, tail, offset, lines, unended, id, crc, last_lines, path"
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,9 @@ class Position:
     unended: str | None
     id: int | None
     crc: int | None = None
+    #: Its `trimming.signature`, and the name that the log had then.
+    last_lines: str = ""
+    path: bytes | None = None
 
 
 def digest(data: bytes) -> str:
@@ -104,9 +109,16 @@ class Positions:
         )
         return [Position(*row) for row in rows]
 
+    def newest_at(self, path: Path) -> Position | None:
+        """That of the log which last had this name, if it can be known again once it is trimmed."""
+        sql = f"SELECT {_COLUMNS} FROM positions WHERE destination = ? AND path = ?"
+        sql += " ORDER BY id DESC LIMIT 1"
+        found = (Position(*row) for row in self._run(sql, bytes(path)))
+        return next((each for each in found if each.last_lines), None)
+
     def save(self, position: Position) -> Position:
         """Replace the position with this id, or add one. Returns it with its id."""
-        sql = f"REPLACE INTO positions (destination, {_COLUMNS}) VALUES (?{', ?' * 8})"
+        sql = f"REPLACE INTO positions (destination, {_COLUMNS}) VALUES (?{', ?' * 10})"
         with self._explained():
             done = self._database.execute(sql, (self._destination, *dataclasses.astuple(position)))
         return dataclasses.replace(position, id=done.lastrowid)
@@ -115,9 +127,14 @@ class Positions:
         self._run("DELETE FROM positions WHERE destination = ? AND id = ?", position.id)
 
     def since(self, path: Path) -> int | None:
-        """For a followed path: the time, in nanoseconds, before which rotated files are done."""
-        sql = "SELECT since FROM followed WHERE destination = ? AND path = ?"
-        return next((since for (since,) in self._run(sql, bytes(path))), None)
+        """For a followed path: the time, in nanoseconds, before which rotated files are done.
+
+        A topic that replaces one of the same name goes on from that one's.
+        """
+        sql = "SELECT since FROM followed WHERE path = ?2 AND instr(destination, ?3) = 1"
+        order = " ORDER BY destination = ?1 DESC, since DESC"
+        topic = "".join(self._destination.partition(" ")[:2])
+        return next((since for (since,) in self._run(sql + order, bytes(path), topic)), None)
 
     def save_since(self, path: Path, since: int) -> None:
         self._run("REPLACE INTO followed VALUES (?, ?, ?)", bytes(path), since)

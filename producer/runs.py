@@ -4,16 +4,19 @@ import contextlib
 import dataclasses
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.infra.kafka.cluster import Cluster, Topic
 from fraud_ip.infra.kafka.publisher import Publisher
+from fraud_ip.infra.storage import LocalStorage, local_path
 from fraud_ip.settings import Settings
+from fraud_ip.sources.files.rotation import is_rotated_name
+from fraud_ip.tables.log.commit_log import CommitLog
 
 from . import timer
-from .follower import Follower, follow, is_rotated_name
+from .follower import LiveLog, follow
 from .positions import Positions
 from .shipper import Shipper, check_readable, is_pipe
 from .stopping import Stop
@@ -35,12 +38,16 @@ def ship(settings: Settings, names: Sequence[str], state: Path, restarted: Seque
     """Ship logs to their ends, in order. Those in `restarted` are shipped from their start."""
     for name in names:
         check_readable(name)
-    with _shipping(settings, state, restarted) as (shipper, _, stop):
+    with (
+        _publishing(settings) as (publisher, topic, stop),
+        _shipping(settings, publisher, topic, stop, state, restarted) as (shipper, _),
+    ):
         for name in names:
             if not stop.requested:
                 shipper.ship(name, settings.retry_timeout)
         if stop.requested and not all(map(is_pipe, names)):
             raise FraudIpError("interrupted; run it again, without --from-start, to ship the rest")
+        shipper.check()
 
 
 def ship_live(
@@ -55,17 +62,41 @@ def ship_live(
     for path in paths:
         if not _is_between_rotations(path):
             check_readable(str(path))
-    with (
-        _shipping(settings, state, restarted) as (shipper, positions, stop),
-        contextlib.ExitStack() as held,
-    ):
-        followers = []
-        for path in paths:
-            held.enter_context(positions.claim(path))
-            followers.append(Follower(path, shipper, positions))
-            held.callback(followers[-1].close)
-            log.info("following %s", path)
-        follow(followers, stop)
+    followed = _followed_by_run(settings)
+    with _publishing(settings) as (publisher, topic, stop), Cluster(settings) as cluster:
+
+        def is_replaced() -> bool:
+            nonlocal topic
+            former, topic = topic, cluster.ensure_topic(topic.name)
+            if found := former.id != topic.id:
+                log.warning(
+                    "%s is a new topic, so the logs are shipped again; the job drops what it has",
+                    topic.name,
+                )
+            return found
+
+        while not stop.requested:
+            with contextlib.ExitStack() as held:
+                shipper, positions = held.enter_context(
+                    _shipping(settings, publisher, topic, stop, state, restarted)
+                )
+                logs, restarted = [], ()
+                for path in paths:
+                    held.enter_context(positions.claim(path))
+                    logs.append(LiveLog(path, shipper, positions, since=followed.get(str(path))))
+                    held.callback(logs[-1].close)
+                    log.info("following %s", path)
+                follow(logs, stop, is_replaced)
+                if stop.requested:
+                    shipper.check()
+
+
+def _followed_by_run(settings: Settings) -> Mapping[str, int]:
+    """So that a rotation between the two commands loses nothing, if the tables are at hand."""
+    with contextlib.suppress(FraudIpError, OSError):
+        if folder := local_path(settings.output_path):
+            return CommitLog(LocalStorage(folder)).newest_state().followed
+    return {}
 
 
 def _is_between_rotations(path: Path) -> bool:
@@ -94,17 +125,18 @@ def _publishing(settings: Settings) -> Iterator[tuple[Publisher, Topic, Stop]]:
 
 @contextlib.contextmanager
 def _shipping(
-    settings: Settings, state: Path, restarted: Sequence[str]
-) -> Iterator[tuple[Shipper, Positions, Stop]]:
-    with (
-        _publishing(settings) as (publisher, topic, stop),
-        contextlib.closing(Positions(state, _destination(settings, topic))) as positions,
-    ):
+    settings: Settings,
+    publisher: Publisher,
+    topic: Topic,
+    stop: Stop,
+    state: Path,
+    restarted: Sequence[str],
+) -> Iterator[tuple[Shipper, Positions]]:
+    with contextlib.closing(Positions(state, _destination(settings, topic))) as positions:
         shipper = Shipper(publisher, topic.name, positions, stop)
         for name in restarted:
             shipper.forget(name)
-        yield shipper, positions, stop
-        shipper.check()
+        yield shipper, positions
 
 
 def _destination(settings: Settings, topic: Topic) -> str:

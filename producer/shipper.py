@@ -1,7 +1,8 @@
-"""Ships logs to Kafka, one unchanged line a record, at least once.
+"""Ships logs to Kafka, one unchanged line a record.
 
 The order is always: send, wait for the acknowledgements, save the position. A crash between the
-last two repeats the lines since the last save.
+last two repeats the lines since the last save. Each record says where in which file it lies, so
+the job drops those.
 """
 
 import contextlib
@@ -9,16 +10,20 @@ import io
 import logging
 import math
 import os
+import secrets
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from fraud_ip.errors import FraudIpError, UnavailableError
 from fraud_ip.infra.kafka.publisher import Publisher, RecordTooLargeError
+from fraud_ip.sources.files import origins
 from fraud_ip.sources.files.content.last_line import quiet_seconds
 from fraud_ip.sources.files.content.stream import DamagedLogError, LogStream, open_file
 from fraud_ip.sources.files.content.view import FileView, RewrittenError
-from fraud_ip.sources.files.identity import Bookmark
+from fraud_ip.sources.files.identity import HEAD_BYTES, Bookmark
 
 from .cursor import Cursor, Line, Place, locate
 from .positions import Positions
@@ -32,6 +37,7 @@ RETRY_SECONDS = 1
 _LINES_PER_SAVE = 10_000
 _BYTES_PER_SAVE = 4 * 1024 * 1024
 _PROGRESS_SECONDS = 10
+_MOST_READINGS = 1000
 
 
 def is_pipe(name: str) -> bool:
@@ -49,11 +55,20 @@ def check_readable(name: str) -> None:
             LogStream(FileView(file), name, keep_hole=True)
 
 
+class _Reading(NamedTuple):
+    """As in `origins.FIELDS`."""
+
+    number: int
+    is_witnessed: bool
+
+
 class Shipper:
     def __init__(self, publisher: Publisher, topic: str, positions: Positions, stop: Stop) -> None:
         self._publisher, self._topic, self._positions = publisher, topic, positions
         self._stop = stop
         self._reported_at = time.monotonic()
+        #: By the id of a position, for as long as all that was sent of its log is saved.
+        self._readings: dict[int | None, _Reading] = {}
         self._oversized = 0
         self._damaged = 0
 
@@ -95,19 +110,17 @@ class Shipper:
         longest = self._publisher.largest_record
         return locate(file, name, self._positions, longest, later_holes, bookmark)
 
-    def ship_whole_lines(self, cursor: Cursor, name: str) -> None:
+    def ship_whole_lines(self, cursor: Cursor, name: str, is_witnessed: bool = False) -> None:
         """Send the lines that have their newline, up to the end or a request to stop."""
         for lines in self._batches(cursor):
-            self._deliver(lines, name)
-            self._save(cursor)
+            self._deliver_and_save(lines, cursor, name, is_witnessed)
 
     def ship_unended_line(self, cursor: Cursor, name: str, quiet: float = math.inf) -> None:
         """Send a last line that lacks a newline, of a log that has not changed for `quiet` s."""
         if cursor.is_half_written(quiet):
             log.warning("%s: its last line may be half written, so it is left for next time", name)
         elif not self._stop.requested and (lines := cursor.unended_line()):
-            self._deliver(lines, name)
-            self._save(cursor)
+            self._deliver_and_save(lines, cursor, name)
 
     def check(self) -> None:
         """Raise if anything was passed over."""
@@ -155,7 +168,7 @@ class Shipper:
         try:
             while not self._stop.requested and (lines := cursor.whole_lines()) is not None:
                 batch += lines
-                size += sum(len(line) for _, line in lines)
+                size += sum(len(line.text) for line in lines)
                 if len(batch) >= _LINES_PER_SAVE or size >= _BYTES_PER_SAVE:
                     yield batch
                     batch, size = [], 0
@@ -166,11 +179,29 @@ class Shipper:
         if batch:
             yield batch
 
-    def _deliver(self, lines: Sequence[Line], name: str) -> None:
+    def _deliver_and_save(
+        self, lines: Sequence[Line], cursor: Cursor, name: str, is_witnessed: bool = False
+    ) -> None:
+        assert cursor.start
+        reading = self._readings.pop(cursor.id, None) or _Reading(
+            secrets.randbits(32) | 1, is_witnessed
+        )
+        head = origins.head_number(cursor.start.up_to(HEAD_BYTES), len(cursor.start.head))
+        self._deliver(lines, name, (origins.VERSION, *reading, int(cursor.start.key, 16), head))
+        cursor.id = self._positions.save(replace(cursor.position(), path=os.fsencode(name))).id
+        self._readings[cursor.id] = reading
+        if len(self._readings) > _MOST_READINGS:
+            del self._readings[next(iter(self._readings))]
+
+    def _deliver(self, lines: Sequence[Line], name: str, of_file: Sequence[int] = ()) -> None:
+        """`of_file` are the first fields of the lines' origins, unless they come from a pipe."""
         oversized = []
-        for number, line in lines:
+        for number, text, *place in lines:
+            headers = (
+                [(origins.HEADER, origins.pack(*of_file, number, *place))] if of_file else None
+            )
             try:
-                self._publisher.send(self._topic, line)
+                self._publisher.send(self._topic, text, headers=headers)
             except RecordTooLargeError as error:
                 oversized.append(f"{name}, line {number} is skipped: {error}")
         self._publisher.flush()
@@ -184,6 +215,3 @@ class Shipper:
     def _report_damage(self, error: FraudIpError) -> None:
         log.error("%s", error)
         self._damaged += 1
-
-    def _save(self, cursor: Cursor) -> None:
-        cursor.id = self._positions.save(cursor.position()).id

@@ -179,4 +179,5 @@ def site(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr("fraud_ip.sources.files.content.runs.BLOCK_BYTES", 500)
-    monkeypatch.setattr("fraud_ip.sources.files.local._BLOCKS_A_BATCH", 2)
+    monkeypatch.setattr("fraud_ip.sources.files.blocks._BLOCKS_A_BATCH", 2)
+    monkeypatch.setattr("fraud_ip.sources.files.blocks._BYTES_A_TASK", 1)

@@ -10,7 +10,7 @@ from fraud_ip.cli.common import CONTEXT, run
 #: Each one's folder, in the order of `--help`.
 COMMANDS = {
     **dict.fromkeys(("demo", "init", "learn", "doctor"), "onboarding"),
-    **dict.fromkeys(("stream", "scan"), "jobs"),
+    **dict.fromkeys(("run", "stream", "scan"), "jobs"),
     **dict.fromkeys(("query", "explain"), "query"),
     **dict.fromkeys(("pardon", "block", "challenge", "undo"), "enforce"),
     **dict.fromkeys(("check", "lists"), "query"),

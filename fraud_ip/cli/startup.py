@@ -1,15 +1,27 @@
-"""For the commands that should answer in a second, most of which goes on importing."""
+"""How a process is set up, before Arrow is imported."""
 
 import atexit
+import ctypes
 import gc
 import os
+import platform
 import sys
 
 from fraud_ip.settings import Settings
 
+#: Its number in glibc's `mallopt`.
+_M_ARENA_MAX = -8
+
+
+def keep_one_heap() -> None:
+    """So that a backlog's memory can be given back. Heaps for each thread would keep 300 MB."""
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
 
 def start_quickly(settings: Settings) -> None:
-    """Call it before Arrow is imported. It leaves a process that has Arrow already as it is."""
+    """For a command that should answer in a second. It leaves one that has Arrow as it is."""
     if "pyarrow" in sys.modules:
         return
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # they spin at the start, and are not used

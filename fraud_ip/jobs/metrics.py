@@ -23,6 +23,7 @@ _TOTALS = {
         "Records with no readable path or status",
     ),
     "unreadable_times": ("fraud_ip_unreadable_times", "Records with a client but no readable time"),
+    "repeats": ("fraud_ip_repeated_records", "Records dropped, since their lines were stored"),
 }
 _BUCKETS = (0.1, 0.25, 0.5, 1, 2, 3, 5, 10, 30, 60, 300)
 
@@ -52,10 +53,10 @@ class _ProgressCollector(Collector):
             return
         for field, count in asdict(progress.totals).items():
             yield CounterMetricFamily(*_TOTALS[field], count)
-        yield GaugeMetricFamily("fraud_ip_lag_records", "Offsets not yet committed", progress.lag)
+        yield GaugeMetricFamily("fraud_ip_lag_records", "Records not yet committed", progress.lag)
         yield GaugeMetricFamily(
             "fraud_ip_idle_seconds",
-            "Since records from Kafka were last committed",
+            "Since records were last committed",
             time.time() - progress.last_intake,
         )
         yield GaugeMetricFamily("fraud_ip_gaps", "Recorded gaps of lost records", progress.gaps)

@@ -1,6 +1,7 @@
 """How the job is doing, for its log, its lease (and so `fraud-ip status`) and its metrics."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,13 +11,17 @@ from fraud_ip.settings import redact
 from fraud_ip.tables.log.commit import Commit, Counts, State
 
 log = logging.getLogger(__name__)
-_RARE_COUNTS = ("offenders", "unreadable_requests", "unreadable_times")
+_RARE_COUNTS = ("offenders", "repeats", "unreadable_requests", "unreadable_times")
 
 
 class Progress:
-    """Written by the job's thread. Other threads only read it."""
+    """Written by the job's thread. Other threads only read it.
 
-    def __init__(self) -> None:
+    Its log has a line for each batch, or for all those of at least `log_every` seconds.
+    """
+
+    def __init__(self, log_every: float = 0) -> None:
+        self._log_every, self._logged, self._unlogged = log_every, -math.inf, Counts()
         self.this_run = Counts()
         self.totals = Counts()
         self.started = time.time()
@@ -30,7 +35,8 @@ class Progress:
         self.lists: Sequence[ListInfo] = ()
         self.rules_warning: str | None = None
         self.proxy_warning: str | None = None
-        #: When records from Kafka were last committed, by any run. With none, this run's start.
+        self.export_warning: Callable[[], str | None] = lambda: None
+        #: When records were last committed, by any run. With none, this run's start.
         self.last_intake = time.time()
         self.fault: str | None = None
         self.faults = 0
@@ -46,6 +52,10 @@ class Progress:
             "seconds": round(seconds, 3),
         }
         self.on_batch(seconds)
+        counts = self._unlogged = self._unlogged + counts
+        if time.monotonic() - self._logged < self._log_every and not counts.offenders:
+            return
+        self._logged, self._unlogged = time.monotonic(), Counts()
         log.info(
             "batch %d: records=%d fraud=%d rejected=%d%s lag=%d duration=%.3fs",
             commit.number,
@@ -90,4 +100,5 @@ class Progress:
             "lists": lists,
             "rules_warning": self.rules_warning and redact(self.rules_warning),
             "proxy_warning": self.proxy_warning,
+            "export_warning": (warning := self.export_warning()) and redact(warning),
         }

@@ -4,25 +4,31 @@ import contextlib
 import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from fraud_ip.enforce.notifications.notifier import notifying
 from fraud_ip.errors import UsageError
 from fraud_ip.infra.runners import Runner
 from fraud_ip.infra.runners.threads import THREADS, ThreadRunner
+from fraud_ip.pipeline.forwarding import Forwarder, ScanJudge
 from fraud_ip.pipeline.intake import Intake
 from fraud_ip.pipeline.judging import Judge
 from fraud_ip.pipeline.loop import Chores, Loop
+from fraud_ip.pipeline.scan_windows import join_scan_windows
 from fraud_ip.settings import Settings
 from fraud_ip.sources import Source
 from fraud_ip.sources.files.content.stream import DamagedLogError, open_log
 from fraud_ip.sources.files.inputs import Input, RemoteFile, find_inputs
 from fraud_ip.sources.files.local import LocalFiles
 from fraud_ip.sources.files.scan import FILES_TO_COME, Scan
+from fraud_ip.tables.inbox.changes import ConflictError
 from fraud_ip.tables.inbox.receiver import InboxReader
 from fraud_ip.tables.inbox.sender import open_committer
 from fraud_ip.tables.log.commit import Counts
 from fraud_ip.tables.log.writer import Writer
+
+_TRIES = 5
 
 
 def scan_files(settings: Settings, files: Sequence[str | Path]) -> Counts:
@@ -51,19 +57,32 @@ def scan(
         open_committer(settings, "scan", stop) as writer,
         contextlib.ExitStack() as stack,
     ):
-        chores = Chores()  # beside the job, they are the job's
+        chores: Chores
         if isinstance(writer, Writer):
             stack.enter_context(notifying(settings, writer.storage, lambda: intake.lookup))
-            chores = _WritersChores(settings, writer)
+            join_scan_windows(writer)
+            loop, chores = Loop(intake, Judge(settings), writer), _WritersChores(settings, writer)
+        else:
+            writer.judge = ScanJudge(intake, Judge(settings), ThreadRunner(writer.storage, THREADS))
+            loop, chores = Loop(intake, Forwarder(writer), writer), Chores()
         own = Scan(writer, intake.parser, stop, progress, left_line)
-        is_apart = own.is_beside_the_job or bool(writer.state.scan_windows)  # so that it can resume
-        loop = Loop(intake, Judge(settings, is_apart), writer)
-        for source, runner in _sources(settings, own, files):
-            loop.run(source, runner, chores)
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                for source, runner in _sources(settings, own, files):
+                    loop.run(source, runner, chores)
+                break
+            except ConflictError:  # the job has stored some of the same lines
+                if isinstance(writer, Writer) or not tries_left:
+                    raise
+                writer.catch_up()
+                own = replace(own, failures=[])
+        counts = loop.counts + Counts(
+            offenders=0 if isinstance(writer, Writer) else writer.offenders
+        )
         if own.failures:
-            stored = [f"All else was scanned: {loop.counts}"] * bool(loop.counts.records)
+            stored = [f"All else was scanned: {counts}"] * bool(counts.records)
             raise type(own.failures[0])("\n".join([*map(str, own.failures), *stored]))
-    return loop.counts
+    return counts
 
 
 def _sources(

@@ -7,10 +7,8 @@ from datetime import datetime, timezone
 from typing import Any
 
 from fraud_ip.errors import FraudIpError
-from fraud_ip.infra.kafka.cluster import Cluster
 from fraud_ip.infra.storage import open_storage
 from fraud_ip.settings import Settings
-from fraud_ip.sources.kafka import positions
 from fraud_ip.tables import coverage
 from fraud_ip.tables.log.commit import State
 from fraud_ip.tables.log.commit_log import CommitLog
@@ -22,7 +20,7 @@ def read_status(settings: Settings, *, may_ask_kafka: bool = True) -> dict[str, 
     storage = open_storage(settings.output_path, settings.spark)
     log, holder, now = CommitLog(storage), current_holder(storage), time.time()
     state = log.newest_state()
-    alive = bool(holder and holder.command == "stream" and holder.is_alive(now))
+    alive = bool(holder and holder.is_job and holder.is_alive(now))
     reported = holder.status if holder else {}
     last_batch = reported.get("last_batch") or _last_batch(log)
     last_intake = state.last_intake or (holder.started if holder and alive else None)
@@ -43,6 +41,7 @@ def read_status(settings: Settings, *, may_ask_kafka: bool = True) -> dict[str, 
         "lists": [_aged(info, "updated", now) for info in reported.get("lists", ())],
         "rules_warning": reported.get("rules_warning"),
         "proxy_warning": reported.get("proxy_warning"),
+        "export_warning": reported.get("export_warning") if alive else None,
         "gaps": [str(gap) for gap in state.gaps],
     }
 
@@ -52,7 +51,7 @@ def _state_of(holder: Holder | None, now: float) -> str:
         return "never run"
     if not holder.is_alive(now):
         return "dead" if not holder.released else "failed" if holder.error else "stopped"
-    if holder.command != "stream":
+    if not holder.is_job:
         return "stopped"
     if holder.status.get("fault"):
         return "retrying"
@@ -82,6 +81,9 @@ def _lag(settings: Settings, state: State) -> int | None:
     """With no job to report it, the lag comes from Kafka, if that answers quickly."""
     if not state.topics:
         return None
+    from fraud_ip.infra.kafka.cluster import Cluster  # only now, since `run` has no use for it
+    from fraud_ip.sources.kafka import positions
+
     hurried = replace(settings, given={**settings.given, "kafka.default.api.timeout.ms": "3000"})
     with contextlib.suppress(FraudIpError), Cluster(hurried) as cluster:
         topics = positions.identify(state, cluster.id(), cluster.describe(settings.topics))

@@ -1,12 +1,11 @@
 """What `doctor` checks. None changes a table or creates a topic."""
 
 import contextlib
-import json
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from http.client import HTTPConnection, HTTPException
-from typing import Literal, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 from fraud_ip.enforce.notifications.notifier import endpoints
 from fraud_ip.errors import FraudIpError
@@ -14,8 +13,10 @@ from fraud_ip.geo.watch import GeoWatch
 from fraud_ip.infra.jvm.install.java import java_version, spark_java
 from fraud_ip.infra.jvm.install.spark_home import spark_version
 from fraud_ip.infra.kafka.cluster import Cluster
-from fraud_ip.infra.storage import open_storage
+from fraud_ip.infra.storage import local_path, open_storage
 from fraud_ip.lists.spec import DEMO_LIST_NAME
+from fraud_ip.onboarding import enforcement
+from fraud_ip.onboarding.enforcement import Findings, Outcome
 from fraud_ip.onboarding.sample import Sample
 from fraud_ip.rules.file import RulesFile
 from fraud_ip.rules.in_force import open_in_force
@@ -24,10 +25,8 @@ from fraud_ip.tables import layout
 from fraud_ip.tables.log.commit_log import CommitLog
 from fraud_ip.tables.log.lease import current_holder
 
-Outcome = Literal["ok", "note", "FAILED"]
-_Findings = Iterator[tuple[Outcome, str]]
 _UNENFORCED = "nothing enforces challenges"
-_SNIPPET = "add conf/nginx-gate.conf or conf/Caddyfile to the web server"
+_SNIPPET = "add the gate's snippet, from `fraud-ip init` or conf/, to the web server"
 
 
 class Diagnosis(NamedTuple):
@@ -36,9 +35,15 @@ class Diagnosis(NamedTuple):
     detail: str
 
 
-def run_checks(settings: Settings) -> Iterator[Diagnosis]:
-    """One that fails does not stop the others."""
-    for name, (check, remedy) in _CHECKS.items():
+def run_checks(settings: Settings, url: str | None = None) -> Iterator[Diagnosis]:
+    """One that fails does not stop the others. `url` is a page of the site that is guarded."""
+    checks = dict(_CHECKS)
+    if url:  # before the gate's check, which then sees its requests
+        checks["blocks"] = partial(enforcement.site, url=url), ""
+    is_small = not (settings.get("broker.list") or settings.hive_metastore_uris)
+    if settings.log_files and is_small and local_path(settings.output_path):
+        del checks["Java"], checks["Kafka"]
+    for name, (check, remedy) in checks.items():
         try:
             for outcome, detail in check(settings):
                 yield Diagnosis(name, outcome, detail)
@@ -66,12 +71,12 @@ def check_sample(sample: Sample) -> Iterator[Diagnosis]:
         yield Diagnosis("proxies", "FAILED" if suspicion.is_sure else "note", str(suspicion))
 
 
-def _java(settings: Settings) -> _Findings:
+def _java(settings: Settings) -> Findings:
     java = spark_java()
     yield "ok", f"{java} is Java {java_version(java)}, for Spark {spark_version()}"
 
 
-def _kafka(settings: Settings) -> _Findings:
+def _kafka(settings: Settings) -> Findings:
     hurried = replace(settings, given={"kafka.default.api.timeout.ms": "5000", **settings.given})
     try:
         with Cluster(hurried) as cluster:
@@ -91,7 +96,7 @@ def _kafka(settings: Settings) -> _Findings:
             yield "note", f"there is no topic {name} yet; the job creates it if the brokers allow"
 
 
-def _storage(settings: Settings) -> _Findings:
+def _storage(settings: Settings) -> Findings:
     storage = open_storage(settings.output_path, settings.spark)
     is_new = storage.stat("") is None
     storage.create(probe := f"_doctor-{layout.tag()}", b"")
@@ -103,7 +108,7 @@ def _storage(settings: Settings) -> _Findings:
     yield "ok", f"{storage.url()} can be written; it has taken {records:,} records{writer}"
 
 
-def _metastore(settings: Settings) -> _Findings:
+def _metastore(settings: Settings) -> Findings:
     if not settings.hive_metastore_uris:
         yield "ok", "none is set; `fraud-ip query` needs none"
         return
@@ -117,7 +122,7 @@ def _metastore(settings: Settings) -> _Findings:
         yield "ok", f"{settings.hive_database} has the tables"
 
 
-def _rules(settings: Settings) -> _Findings:
+def _rules(settings: Settings) -> Findings:
     policy = open_in_force(settings).policy
     with contextlib.closing(policy.lookup) as lookup:
         lookup.is_fraud("192.0.2.1")  # a lookup connects only when it is asked
@@ -135,17 +140,15 @@ def _rules(settings: Settings) -> _Findings:
             yield "ok", f"{info.action} list {info.name} has {info.entries:,} entries"
 
 
-def _challenges(settings: Settings) -> _Findings:
+def _challenges(settings: Settings) -> Findings:
     if settings.gate_port:
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.gate_host, settings.gate_host)
         gate = f"the gate on port {settings.gate_port}"
-        with contextlib.closing(HTTPConnection(host, settings.gate_port, timeout=5)) as connection:
-            try:
-                connection.request("GET", "/status")
-                asked = json.load(connection.getresponse())["asked"]
-            except (OSError, HTTPException, ValueError, KeyError, TypeError):
-                yield "note", f"{_UNENFORCED}: {gate} does not answer; start `fraud-ip serve`"
-                return
+        if (asked := enforcement.gate_asked(settings)) is None:
+            yield (
+                "note",
+                f"{_UNENFORCED}: {gate} does not answer; start `fraud-ip run` or `fraud-ip serve`",
+            )
+            return
         if asked:
             yield "ok", f"{gate} has been asked about {asked:,} requests"
         else:
@@ -160,23 +163,25 @@ def _challenges(settings: Settings) -> _Findings:
                 yield "note", f"{lack}; set gate.port, run `fraud-ip serve`, and {_SNIPPET}"
 
 
-def _geo(settings: Settings) -> _Findings:
+def _geo(settings: Settings) -> Findings:
     if settings.geo_databases:
         GeoWatch(settings)
         yield "ok", f"{len(settings.geo_databases)} databases can be read"
 
 
-def _alerts(settings: Settings) -> _Findings:
+def _alerts(settings: Settings) -> Findings:
     if found := endpoints(settings):
         yield "ok", f"Apprise knows all {len(found)} URLs; nothing was sent"
 
 
-_CHECKS: dict[str, tuple[Callable[[Settings], _Findings], str]] = {
+_CHECKS: dict[str, tuple[Callable[[Settings], Findings], str]] = {
     "Java": (_java, ""),
     "Kafka": (_kafka, "Start the brokers, or mend broker.list and the kafka.* keys"),
     "storage": (_storage, "Give this user the right to write there, or change output.path"),
     "metastore": (_metastore, "Start it, or leave hive.metastore.uris out"),
     "lists": (_rules, "Mend that in the rules file, or at the list's source"),
+    "run": (enforcement.following, "Let this user read the log, or mend log.files"),
+    "blocks": (enforcement.blocks, ""),
     "gate": (_challenges, ""),
     "geo": (_geo, "Replace the file, or leave it out of geo.databases"),
     "alerts": (_alerts, ""),

@@ -53,7 +53,7 @@ def settings_text(given: Mapping[str, str], sample: Sample | None) -> str:
         "# Pass this file with -c. Relative paths start at its folder.",
         *(_assignment(key, text) for key, text in chosen.items()),
         "",
-        "# Take the # from what you need. `scan` needs no Kafka.",
+        "# Take the # from what you need. `run` and `scan` need no Kafka.",
         *(f"#{_assignment(key, text)}" for key, text in optional.items()),
     ]
     return "".join(f"{line}\n" for line in lines)

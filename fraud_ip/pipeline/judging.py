@@ -7,8 +7,8 @@ of the previous index stay as well, so that the previous commit is whole too.
 import functools
 import itertools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
 
 from fraud_ip.infra.runners import FileTask, Runner
 from fraud_ip.infra.storage import Storage
@@ -25,9 +25,8 @@ from fraud_ip.rules.state.pieces import Piece
 from fraud_ip.rules.state.upgrade import read_state
 from fraud_ip.rules.threshold import Threshold
 from fraud_ip.settings import Settings
-from fraud_ip.sources import Source
 from fraud_ip.tables import layout
-from fraud_ip.tables.log.commit import Move, State
+from fraud_ip.tables.log.commit import Move
 from fraud_ip.tables.log.writer import Committer
 from fraud_ip.tables.overrides import read_overrides
 
@@ -53,30 +52,32 @@ class Judgement:
     deletes: Sequence[str] = ()
 
 
-class Judge:
-    """`is_apart` has it use the scans' own windows, and leave the job's alone."""
+class Pace(Protocol):
+    """As in a `Source`."""
 
-    def __init__(self, settings: Settings, is_apart: bool = False) -> None:
-        self._settings, self._is_apart = settings, is_apart
-        self._folder = layout.SCAN_STATE if is_apart else layout.STATE
+    @property
+    def kind(self) -> str: ...
+
+    @property
+    def is_live(self) -> bool: ...
+
+
+class Judge:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        #: What had more to come after the last batch that was no scan's.
+        self.behind: Collection[SourcePartition] = ()
         #: The newest state by its index's path, which spares reading it, and its files by name.
         self._states: dict[str | None, WindowState] = {}
         self._cached: dict[str, list[Piece]] = {}
         #: The pardons, and the rows that `overrides` had when they were read.
         self._pardons: tuple[Pardons | None, Mapping[str, int]] = None, {}
 
-    def _index(self, state: State) -> str | None:
-        """The path of the windows that are in force."""
-        return state.scan_windows if self._is_apart else state.windows
-
-    def with_index(self, state: State, path: str | None) -> State:
-        return replace(state, scan_windows=path) if self._is_apart else replace(state, windows=path)
-
     def _stored_files(self, storage: Storage) -> list[str]:
-        return [self._path(entry.name) for entry in storage.list(self._folder)]
+        return [self._path(entry.name) for entry in storage.list(layout.STATE)]
 
     def is_due(self, writer: Committer, rules: Sequence[Threshold], live_at: int | None) -> bool:
-        if not any(rule.waits for rule in rules) or not (index := self._index(writer.state)):
+        if not any(rule.waits for rule in rules) or not (index := writer.state.windows):
             return False
         if (state := self._states.get(index)) is None:
             state, upgraded = _read(writer.storage, index)
@@ -89,10 +90,11 @@ class Judge:
         runner: Runner,
         batch: BatchContext,
         staged: Staged,
-        source: Source,
+        source: Pace,
         behind: Collection[SourcePartition],
     ) -> Judgement:
-        storage, former, is_scan = writer.storage, self._index(writer.state), source.kind == "scan"
+        storage, former, is_scan = writer.storage, writer.state.windows, source.kind == "scan"
+        self.behind = self.behind if is_scan else behind
         if not batch.detector.thresholds:
             if is_scan or not former:  # a scan leaves the windows of rules that it lacks
                 return Judgement(former)
@@ -188,7 +190,7 @@ class Judge:
         return found
 
     def _path(self, name: str) -> str:
-        return f"{self._folder}/{name}"
+        return f"{layout.STATE}/{name}"
 
 
 def _read(storage: Storage, index: str | None) -> tuple[WindowState, bytes | None]:

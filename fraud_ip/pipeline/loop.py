@@ -3,19 +3,19 @@
 import contextlib
 import logging
 import time
-from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fraud_ip.infra.runners import Batches, Runner, Splits
 from fraud_ip.pipeline import staging
+from fraud_ip.pipeline.forwarding import Forwarder
 from fraud_ip.pipeline.intake import Intake
 from fraud_ip.pipeline.judging import Judge, Judgement
 from fraud_ip.pipeline.staging import BatchContext, Staged
-from fraud_ip.sources import Batch, Source
+from fraud_ip.sources import Batch, End, Source
 from fraud_ip.tables import coverage, layout
-from fraud_ip.tables.log.commit import Counts, Move, State
-from fraud_ip.tables.log.writer import Committer, StagedFile
+from fraud_ip.tables.log.commit import Counts
+from fraud_ip.tables.log.writer import Committer
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class Chores:
 @dataclass
 class Loop:
     intake: Intake
-    judge: Judge
+    judge: Judge | Forwarder
     writer: Committer
     #: Of the batches that it has committed.
     counts: Counts = Counts()
@@ -72,21 +72,24 @@ class Loop:
             return
         context = self.intake.begin(writer)
         staged = self.stage(context, batch.splits, runner) if batch.splits else {}
-        state, behind = batch.end(writer.state)
-        judged = self.judge.judge(writer, runner, context, staged, source, behind)
-        self._commit(source.kind, context, {**staged, **judged.staged}, state, judged)
+        if batch.splits and batch.sift(runner):
+            context = self.intake.begin(writer)
+            staged = self.stage(context, batch.splits, runner)
+        end = batch.end(writer.state)
+        judged = self.judge.judge(writer, runner, context, staged, source, end.behind)
+        self._commit(source.kind, context, {**staged, **judged.staged}, end, judged)
 
     def stage(self, context: BatchContext, splits: Splits[Batches], runner: Runner) -> Staged:
         return runner.stage(staging.Staging.of(context, runner), splits, context.folder)
 
     def _commit(
-        self, kind: str, context: BatchContext, staged: Staged, state: State, judged: Judgement
+        self, kind: str, context: BatchContext, staged: Staged, end: End, judged: Judgement
     ) -> None:
-        writer, lookup, counts = self.writer, context.known.lookup, staging.counts_of(staged)
-        files = list(_files(staged, "rows"))
+        writer, lookup, files = self.writer, context.known.lookup, staging.files_of(staged)
+        counts = staging.counts_of(staged) + Counts(repeats=end.repeats)
         hours = [file.partition.hour for file in files if file.partition.table == layout.RAW]
         uncovered = () if context.detector.keeps_requests else hours
-        state = self.judge.with_index(state, judged.windows)
+        state = replace(end.state, windows=judged.windows)
         versions = {f"list:{info.name}": info.version for info in lookup.lists()}
         self.intake.proxies.look_at(writer.storage, staged)
         writer.add_rows(
@@ -94,24 +97,12 @@ class Loop:
             coverage.with_coverage(writer.storage, state, uncovered),
             files,
             counts,
-            moves=[*judged.moves, *_to_outbox(staged, writer.next_number)],
+            moves=[*judged.moves, *staging.to_outbox(staged, writer.next_number)],
             deletes=judged.deletes,
             versions={"lookup": lookup.version(), **versions},
         )
         self.counts += counts
         _warn_of_unread_lines(counts, staged)
-
-
-def _files(staged: Staged, role: str) -> Iterator[StagedFile]:
-    for path, label in staged.items():
-        if label.role == role and label.partition:
-            yield StagedFile(path, label.partition, label.rows)
-
-
-def _to_outbox(staged: Staged, number: int) -> Iterator[Move]:
-    for file in _files(staged, "alerts"):
-        outbox = f"{layout.OUTBOX}/{number}-{file.partition.home}"
-        yield Move(file.path, f"{outbox}/{layout.file_name(number, file.rows)}")
 
 
 def _warn_of_unread_lines(counts: Counts, staged: Staged) -> None:

@@ -18,10 +18,10 @@ from fraud_ip.rules.engine import shards
 from fraud_ip.rules.engine.events import Events, EventSummary
 from fraud_ip.rules.engine.steps import Report, Step
 from fraud_ip.rules.state import pieces
-from fraud_ip.tables import parquet
+from fraud_ip.tables import layout, parquet
 from fraud_ip.tables.filing import HOUR, microseconds
 from fraud_ip.tables.layout import FRAUD, OFFENDERS, RAW, REQUESTS, Partition
-from fraud_ip.tables.log.commit import Counts
+from fraud_ip.tables.log.commit import Counts, Move, StagedFile
 
 
 @dataclass(frozen=True)
@@ -116,6 +116,17 @@ def counts_of(staged: Staged) -> Counts:
             rows[label.partition.table] += label.rows
             flaws.update(label.flaws)
     return Counts(rows[RAW], rows[FRAUD], offenders=rows[OFFENDERS], **flaws)
+
+
+def files_of(staged: Staged, role: str = "rows") -> list[StagedFile]:
+    own = ((path, label) for path, label in staged.items() if label.role == role)
+    return [StagedFile(path, each.partition, each.rows) for path, each in own if each.partition]
+
+
+def to_outbox(staged: Staged, number: int) -> Iterator[Move]:
+    for file in files_of(staged, "alerts"):
+        outbox = f"{layout.OUTBOX}/{number}-{file.partition.home}"
+        yield Move(file.path, f"{outbox}/{layout.file_name(number, file.rows)}")
 
 
 def _encode_events(events: Events) -> tuple[Label, pa.Buffer]:

@@ -13,6 +13,8 @@ from fraud_ip.rules.filters import ASKS, EVERY_REQUEST, NO_REQUEST, Filter, Tabl
 
 #: For one rule. The cases of so many fill a truth table.
 MAX_QUESTIONS = 6
+#: How the name of a memory starts.
+MEMORY = "seen "
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Seen(Filter):
     def memory(self) -> str:
         """Equal for those that ask about the same requests, at whatever times. It is stored."""
         parts = (str(self.inner), self.same, self.other, self.normalize)
-        return f"seen {hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]}"
+        return f"{MEMORY}{hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]}"
 
     def _passes(self, fields: Fields, rows: Rows) -> Mask:
         raise TypeError("one request cannot tell; use `bound` or `tables`")

@@ -14,6 +14,7 @@ from fraud_ip.settings import secrets
 
 #: Families of keys that are handed on unread.
 PREFIXES = ("kafka.", "spark.", "lookup.", "log.format.")
+EXPORT_FORMATS = ("plain", "nginx", "nginx-geo", "apache", "caddy", "nftables", "ipset")
 
 
 @dataclass(frozen=True)
@@ -147,6 +148,7 @@ class Settings:
     starting_offsets: str | datetime = _key("starting.offsets", "earliest", _start)
     on_data_loss: str = _key("on.data.loss", "fail", values.one_of("fail", "skip"))
 
+    log_files: tuple[str, ...] = _key("log.files", "", values.comma_list)
     log_format: str = _key("log.format", "auto", str)
     log_timezone: str = _key("log.timezone", "UTC", _zone)
     trusted_proxies: tuple[str, ...] = _key("trusted.proxies", "", _proxies)
@@ -174,6 +176,9 @@ class Settings:
     hive_metastore_uris: str | None = _key("hive.metastore.uris", None, _metastores)
     query_engine: str = _key("query.engine", "auto", values.one_of("auto", "duckdb", "spark"))
 
+    export_file: str | None = _key("export.file", None, str, is_path=True)
+    export_format: str = _key("export.format", "nginx", values.one_of(*EXPORT_FORMATS))
+    export_run: str | None = _key("export.run", None, str)
     alerts_notify: tuple[str, ...] = _key("alerts.notify", "", secrets.urls_in)
     alerts_about: tuple[str, ...] = _key("alerts.about", "block,challenge,watch,list", _subjects)
     alerts_interval: float = _key("alerts.interval", "30s", values.duration)

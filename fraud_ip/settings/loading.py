@@ -18,6 +18,7 @@ from fraud_ip.settings.keys import KEYS, PREFIXES, Key, Settings
 
 _BY_NAME = {key.name: key for key in KEYS.values()}
 _QUOTE_OR_COMMENT = re.compile(r"""\s#|^\s*["'\u201c\u2018]""")
+_FREE_TEXT = ("log.format", "export.run")
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 
 
@@ -97,7 +98,7 @@ def _resolve(assignment: _Assignment) -> str:
         hint = f"did you mean {nearest[0]}?" if nearest else f"the keys are {', '.join(_BY_NAME)}"
         raise UsageError(f"{origin}: unknown key {name[:80]!r}; {hint}")
 
-    if name in _BY_NAME and name != "log.format" and _QUOTE_OR_COMMENT.search(assignment.value):
+    if name in _BY_NAME and name not in _FREE_TEXT and _QUOTE_OR_COMMENT.search(assignment.value):
         raise UsageError(f"{origin}: {name} takes neither quotes nor a comment after its value")
 
     try:
@@ -106,7 +107,7 @@ def _resolve(assignment: _Assignment) -> str:
         raise UsageError(f"{origin}: {name} {error}") from None
     if secrets.is_secret_key(name):
         secrets.remember(value)
-    if name == "geo.databases":
+    if name in ("geo.databases", "log.files"):
         return ",".join(locate(path, assignment.folder) for path in comma_list(value))
     names_a_file = _BY_NAME[name].is_path if name in _BY_NAME else _is_kafka_file(name)
     return locate(value, assignment.folder) if value and names_a_file else value

@@ -1,7 +1,7 @@
 """A source says what is new after the committed positions, as splits that a task can read.
 
-`kafka` is the job's direct DStream, and `files` are logs on a disk or on HDFS.
-tests/sources/test_contract.py is the contract.
+`kafka` is the job's direct DStream, and `files` are logs on a disk or on HDFS, read once or
+followed. tests/sources/test_contract.py is the contract.
 """
 
 from abc import ABC, abstractmethod
@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Generator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from fraud_ip.infra.runners import Batches, Splits
+from fraud_ip.infra.runners import Batches, Runner, Splits
 from fraud_ip.tables.log.commit import State
 
 
@@ -18,6 +18,8 @@ class End(NamedTuple):
     state: State
     #: The source ids and partitions that have more to come.
     behind: Collection[tuple[str, int]]
+    #: The records that were dropped, since they are stored already.
+    repeats: int = 0
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Batch:
     splits: Splits[Batches] | None
     #: Gets the committed state, once the splits have been read.
     end: Callable[[State], End]
+    #: Called once they have been read. True if they had repeats, and are to be read again without.
+    sift: Callable[[Runner], bool] = lambda runner: False
 
 
 class Source(ABC):
@@ -39,3 +43,22 @@ class Source(ABC):
     @abstractmethod
     def batches(self) -> Generator[Batch | None, None, None]:
         """Commit each before asking for the next. None comes now and then while it waits."""
+
+
+class SourceChangedError(Exception):
+    """No fault, but the source must resume, as when a topic has gained partitions."""
+
+
+class JobSource(Source):
+    """That of `stream` or `run`."""
+
+    kind = "batch"
+    #: The records that were left to read at the end of the last batch.
+    last_lag = 0
+
+    @abstractmethod
+    def resume(self) -> None:
+        """Go on from the newest commit. Call it first, and again after any failure."""
+
+    def lag(self) -> int:
+        return self.last_lag

@@ -73,6 +73,10 @@ _RAW = Table(
         Column("source_partition", "INT", "The Kafka partition, 0 for a file"),
         Column("source_offset", "BIGINT", "The Kafka offset, or the line number from 1"),
         Column("batch_id", "BIGINT", "The number of the commit that added the row"),
+        Column(
+            "file_key", "STRING", "For a line from the producer, a digest of how its file starts"
+        ),
+        Column("file_line", "BIGINT", "For a line from the producer, its number in that file"),
     ),
     (
         Column(

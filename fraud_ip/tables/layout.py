@@ -8,7 +8,7 @@ _staging/<n>-<attempt>/           files that commit n may publish
 _compacted/<n>-<tag>/             a partition's replacement while it is being compacted
 _outbox/<n>-<table>/              committed rows whose alerts are still to be sent
 _state/                           the thresholds' windows: an index, and the files of its runs
-_scan_state/                      the same for scans, once one has run beside the job
+_scan_state/                      the same for scans, up to commit format 4
 _inbox/                           changes that other processes ask the writer to commit
 _notified/                        whom each endpoint of `alerts.notify` has been told of
 _writer/                          the lease of the one writer, with its status, and the reserve

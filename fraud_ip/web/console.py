@@ -9,6 +9,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from fraud_ip.base.ongoing_warning import OngoingWarning
+from fraud_ip.base.pacer import Pacer
 from fraud_ip.enforce.bouncers.addresses import KINDS, Addresses
 from fraud_ip.enforce.bouncers.stream import DecisionStream, memory_file
 from fraud_ip.enforce.decisions.ledger import NoTablesError
@@ -20,6 +21,7 @@ from fraud_ip.query.figures.counting import SqlCounter
 from fraud_ip.query.figures.in_memory import ExtractCounter
 from fraud_ip.query.figures.requests import RequestFigures
 from fraud_ip.query.warm import open_pool
+from fraud_ip.query.warm.pool import Pool
 from fraud_ip.settings import Settings
 from fraud_ip.tables.period import Period
 from fraud_ip.web.live import LiveDecisions
@@ -31,10 +33,16 @@ _ASKERS = 8
 
 
 class Console:
-    def __init__(self, settings: Settings, criteria: Criteria) -> None:
-        self.settings, self.stop = settings, threading.Event()
+    """With a `pacer` it shares the writer's process. It is then woken by each change, and fills
+    its memory only once somebody has opened a page.
+    """
+
+    def __init__(self, settings: Settings, criteria: Criteria, pacer: Pacer | None = None) -> None:
+        self.settings, self.stop = settings, pacer.stop if pacer else threading.Event()
+        self.pacer = pacer or Pacer(self.stop, POLL_SECONDS)
         self.live = LiveDecisions(settings, criteria)
-        self.pool, self.proxies = open_pool(settings), ProxyNotice(settings)
+        self._pool = None if pacer else open_pool(settings)
+        self._opening, self.proxies = threading.Lock(), ProxyNotice(settings)
         #: For questions to the lookup that a bouncer cannot wait long for.
         self.askers, self.lookup_fault = ThreadPoolExecutor(_ASKERS), OngoingWarning()
         file = memory_file(settings.output_path)
@@ -48,6 +56,12 @@ class Console:
             for kind in KINDS
         }
 
+    @property
+    def pool(self) -> Pool:
+        with self._opening:
+            self._pool = self._pool or open_pool(self.settings)
+            return self._pool
+
     def engine(self) -> AbstractContextManager[Engine]:
         return self.pool.engine(self.settings.serve_timeout)
 
@@ -57,14 +71,14 @@ class Console:
         return RequestFigures(SqlCounter(engine, period), host)
 
     def follow(self) -> None:
-        while not self.stop.wait(RETRY_SECONDS if self.live.fault else POLL_SECONDS):
+        while not self.pacer.wait(RETRY_SECONDS if self.live.fault else None):
             self.live.refresh()
 
     def warm_up(self) -> None:
         has_more = True
         while not self.stop.wait(_BETWEEN_STEPS if has_more else _WHEN_WARM):
             try:
-                has_more = self.pool.warm_up()
+                has_more = bool(self._pool and self._pool.warm_up())
             except (FraudIpError, OSError) as error:  # pages meet and report the same fault
                 log.debug("could not list the tables: %s", error)
                 has_more = False

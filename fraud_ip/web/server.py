@@ -1,5 +1,6 @@
 """Listens, and runs the console and the gate with the threads that keep them current."""
 
+import asyncio
 import contextlib
 import functools
 import logging
@@ -13,6 +14,7 @@ from ipaddress import ip_address
 import uvicorn
 from starlette.types import ASGIApp
 
+from fraud_ip.base.pacer import Pacer
 from fraud_ip.enforce.export.selection import Criteria
 from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.settings import Settings
@@ -62,7 +64,11 @@ def _bound(name: str, host: str, port: int, is_open: bool) -> socket.socket:
 
 @contextlib.contextmanager
 def serving(
-    settings: Settings, criteria: Criteria, listener: socket.socket, stop: threading.Event
+    settings: Settings,
+    criteria: Criteria,
+    listener: socket.socket,
+    stop: threading.Event,
+    pacer: Pacer | None = None,
 ) -> Iterator[str]:
     """Serve for the length of the block, which gets the address. A failure sets `stop`.
 
@@ -75,7 +81,7 @@ def serving(
         if (port := settings.gate_port) is not None:
             is_open = bool(settings.trusted_proxies)
             gate = stack.enter_context(_bound("gate", settings.gate_host, port, is_open))
-        console = stack.enter_context(contextlib.closing(Console(settings, criteria)))
+        console = stack.enter_context(contextlib.closing(Console(settings, criteria, pacer)))
         servers = {_server(create_app(console, tokens), proxy_headers=True): listener}
         if gate:
             servers[_server(create_gate(console, gate_key()), proxy_headers=False)] = gate
@@ -103,16 +109,34 @@ def serving(
             yield url
         finally:
             for server in servers:
-                server.should_exit = True
+                server.end()
             console.stop.set()
+            console.pacer.wake()
             for thread in threads:
                 thread.join()
         if failures:
             raise failures[0]
 
 
-def _server(app: ASGIApp, proxy_headers: bool) -> uvicorn.Server:
-    return uvicorn.Server(
+class _Server(uvicorn.Server):
+    """uvicorn's own wakes ten times a second to see if it should end. That costs a quiet site."""
+
+    _ending: "asyncio.Future[None] | None" = None
+
+    async def main_loop(self) -> None:
+        self._ending = asyncio.get_running_loop().create_future()
+        while not await self.on_tick(0):  # which renews the Date header
+            await asyncio.wait([self._ending], timeout=1)
+
+    def end(self) -> None:
+        self.should_exit = True
+        if self._ending:
+            with contextlib.suppress(RuntimeError):  # its loop has ended
+                self._ending.get_loop().call_soon_threadsafe(self._ending.cancel)
+
+
+def _server(app: ASGIApp, proxy_headers: bool) -> _Server:
+    return _Server(
         uvicorn.Config(
             app,
             log_config=None,

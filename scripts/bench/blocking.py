@@ -4,7 +4,6 @@ import contextlib
 import getpass
 import logging
 import shlex
-import shutil
 import statistics
 import sys
 import time
@@ -14,6 +13,7 @@ import httpx
 from servers.server import free_port
 
 from bench import runs
+from bench.one_server import find_nginx
 from bench.rig import Rig
 from fraud_ip.errors import FraudIpError
 
@@ -26,7 +26,7 @@ _TEMPORARY = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
 
 def blocking(rig: Rig) -> dict[str, Any]:
     """This process plays the proxy. A pardon is timed from the start of its command."""
-    if not (program := shutil.which("nginx") or shutil.which("/usr/sbin/nginx")):
+    if not (program := find_nginx()):
         log.warning("nginx is not installed, so blocking is not measured")
         return {}
     (folder := rig.folder / "blocking").mkdir()

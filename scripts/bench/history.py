@@ -17,9 +17,8 @@ from fraud_ip.jobs.scan import scan_files
 from fraud_ip.settings import Settings, load_settings
 from fraud_ip.tables import layout
 from fraud_ip.tables.layout import RAW, REQUESTS, Partition
-from fraud_ip.tables.log.commit import Counts, TopicPosition
+from fraud_ip.tables.log.commit import Counts, StagedFile, TopicPosition
 from fraud_ip.tables.log.commit_log import CommitLog
-from fraud_ip.tables.log.writer import StagedFile
 from fraud_ip.tables.opening import open_writer
 
 _USUAL, _TIMES = 200, 10

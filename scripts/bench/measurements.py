@@ -21,6 +21,8 @@ from bench.driver_share import driver_share
 from bench.formats import formats
 from bench.history import history
 from bench.list_cost import list_cost
+from bench.one_server import one_server
+from bench.peers import peers
 from bench.rig import Rig, Topic
 from bench.shapes import reshaped
 from fraud_ip.errors import FraudIpError
@@ -235,7 +237,7 @@ MEASUREMENTS: dict[str, Callable[[Rig], Figures]] = {
     each.__name__: each
     for each in (
         *(commands, answers, console, scan, formats, random, repeat, lists),
-        *(threshold, pack, latency, blocking, backlog, hbase),
+        *(threshold, pack, latency, blocking, one_server, peers, backlog, hbase),
         *(ageing.compact, ageing.audit, history, driver_share),
     )
 }

@@ -97,10 +97,14 @@ def repeat_visitors(random: np.random.Generator, count: int, listed: Addresses) 
 
 
 def write_log(
-    path: Path, random: np.random.Generator, clients: Addresses, rate: float = _LINES_A_SECOND
+    path: Path,
+    random: np.random.Generator,
+    clients: Addresses,
+    rate: float = _LINES_A_SECOND,
+    first: np.datetime64 = _START,
 ) -> Log:
     """Combined-format lines of about 220 bytes, in time order, at `rate` lines a second."""
-    _write(path, random, clients, np.full(len(clients), -1), rate)
+    _write(path, random, clients, np.full(len(clients), -1), rate, first)
     return Log(path, clients)
 
 
@@ -111,12 +115,17 @@ def write_attacked_log(path: Path, random: np.random.Generator, clients: Address
     for start in range(0, len(clients) - _LINES_A_WAVE + 1, _LINES_A_WAVE):
         rows = start + random.choice(_LINES_A_WAVE, len(wave), replace=False)
         clients[rows], attacks[rows] = random_addresses(random, len(_ATTACKS))[wave], wave
-    _write(path, random, clients, attacks, _LINES_A_SECOND)
+    _write(path, random, clients, attacks, _LINES_A_SECOND, _START)
     return Log(path, clients, frozenset(format_ipv4(clients[attacks >= 0]).to_pylist()))
 
 
 def _write(
-    path: Path, random: np.random.Generator, clients: Addresses, attacks: Integers, rate: float
+    path: Path,
+    random: np.random.Generator,
+    clients: Addresses,
+    attacks: Integers,
+    rate: float,
+    first: np.datetime64,
 ) -> None:
     """`attacks` has each line's place in `_ATTACKS`, or -1."""
     with path.open("wb") as file:
@@ -125,15 +134,15 @@ def _write(
             own = attacks[rows]
             hostile = pa.array(list(_ATTACKS)).take(pa.array(own, mask=own < 0))
             requests = pc.coalesce(hostile, _requests(random, len(own)))
-            times = _times((np.arange(len(own)) + start) // rate)
+            times = _times(first, (np.arange(len(own)) + start) // rate)
             file.write(
                 joined(format_ipv4(clients[rows]), " - - [", times, ' +0000] "', requests, "\n")
             )
 
 
-def _times(seconds: NDArray[Any]) -> pa.Array:
+def _times(first: np.datetime64, seconds: NDArray[Any]) -> pa.Array:
     distinct, which = np.unique(seconds, return_inverse=True)
-    stamps = pa.array(_START + distinct.astype(np.int64))
+    stamps = pa.array(first + distinct.astype(np.int64))
     return pc.strftime(stamps, "%d/%b/%Y:%H:%M:%S").take(which)
 
 

@@ -10,6 +10,7 @@ import click
 from fraud_ip.cli.common import CONTEXT, run, stop_on_signals
 from fraud_ip.errors import UsageError
 from trials.faults import THREE_KAFKAS, Faults, deal, kinds
+from trials.growing import grow_under_faults
 from trials.trial import open_trial
 
 log = logging.getLogger("chaos")
@@ -37,19 +38,39 @@ _STRIKES_IN_RECOVERY = 0.25  # the share of faults that do not wait for the job 
     multiple=True,
     help="Deal just these, as often as each other, such as 'pause the job'.",
 )
-def chaos(count: int, seed: int | None, chosen: Sequence[str], only: Sequence[str]) -> None:
+@click.option(
+    "--logs",
+    is_flag=True,
+    help="Follow live logs, with `run` and then the producer. Rotate them, and replace the broker.",
+)
+def chaos(
+    count: int, seed: int | None, chosen: Sequence[str], only: Sequence[str], logs: bool
+) -> None:
     """Kill and pause the job, and kill its parts and its servers, at random. Then audit and count.
 
     After the first fault, Ctrl-C goes straight to the audit.
     """
     seed = random.randrange(10**6) if seed is None else seed
+    log.info("seed %d", seed)
+    chance = random.Random(seed)
+    struck = (
+        grow_under_faults(count, chance, click.echo)
+        if logs
+        else _strike_the_job(count, seed, chance, chosen, only)
+    )
+    tally = ", ".join(f"{name} x{times}" for name, times in sorted(Counter(struck).items()))
+    click.echo(f"survived {len(struck)} of {count} faults with seed {seed}: {tally}")
+
+
+def _strike_the_job(
+    count: int, seed: int, chance: random.Random, chosen: Sequence[str], only: Sequence[str]
+) -> list[str]:
     servers = sorted({*chosen} if THREE_KAFKAS in chosen else {"kafka", *chosen})
-    chance, known = random.Random(seed), kinds(servers)
+    known = kinds(servers)
     if unknown := [name for name in only if name not in known]:
         raise UsageError(f"no fault is called {unknown[0]!r}; choose from {', '.join(known)}")
     deck = only or [name for name, kind in known.items() for _ in range(kind.cards)]
     struck: list[str] = []
-    log.info("seed %d", seed)
     with open_trial("chaos", servers, _KEYS) as trial:
         faults = Faults(trial, chance)
         with trial.under_load(seed, attacked=1, many_starts=count >= _MANY):
@@ -66,8 +87,7 @@ def chaos(count: int, seed: int | None, chosen: Sequence[str], only: Sequence[st
                 trial.check_sender()
         click.echo(trial.run("audit"))
         click.echo(trial.count())
-    tally = ", ".join(f"{name} x{times}" for name, times in sorted(Counter(struck).items()))
-    click.echo(f"survived {len(struck)} of {count} faults with seed {seed}: {tally}")
+    return struck
 
 
 if __name__ == "__main__":

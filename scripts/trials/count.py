@@ -70,20 +70,20 @@ def compare(sent: list[Any], journal: Journal, alerts: list[Any], output: Path) 
     requests = {at: request for at, line in lines.items() if (request := reference.read(line))}
     fraud = [(at, lines[at]) for at, request in requests.items() if request.is_fraud]
     offences = list(reference.offences(requests.values()))
-    overrides = [_cells(row, ("client", "action", "reason")) for row in _rows(output / "overrides")]
+    overrides = [_cells(row, ("client", "action", "reason")) for row in rows(output / "overrides")]
     in_doubt = journal.overrides("begun") - (accepted := journal.overrides("accepted"))
     owed = [*map(override_of, accepted), *{*map(override_of, in_doubt)}.intersection(overrides)]
     distinct = {alert["id"]: alert for alert in (json.loads(a.value) for a in alerts)}.values()
     checks: dict[str, tuple[Iterable[Any], Iterable[Any]]] = {
-        "iprecords": (lines.items(), map(_record, _rows(output / "iprecords"))),
-        "fraudips": (fraud, map(_record, _rows(output / "fraudips"))),
+        "iprecords": (lines.items(), map(_record, rows(output / "iprecords"))),
+        "fraudips": (fraud, map(_record, rows(output / "fraudips"))),
         "requests": (
             requests.items(),
-            ((_origin(row), _cells(row, Request._fields)) for row in _rows(output / "requests")),
+            ((_origin(row), _cells(row, Request._fields)) for row in rows(output / "requests")),
         ),
         "offenders": (
             offences,
-            (_cells(row, Offence._fields) for row in _rows(output / "offenders")),
+            (_cells(row, Offence._fields) for row in rows(output / "offenders")),
         ),
         "overrides": (owed, overrides),
         "fraud alerts": (fraud, (_record(a) for a in distinct if a["type"] == "fraud")),
@@ -92,7 +92,7 @@ def compare(sent: list[Any], journal: Journal, alerts: list[Any], output: Path) 
             (_cells(a, Offence._fields[:3]) for a in distinct if a["type"] == "offender"),
         ),
     }
-    wrong = [f"{name}: {flaw}" for name, both in checks.items() if (flaw := _flaw(*both))]
+    wrong = [f"{name}: {found}" for name, both in checks.items() if (found := flaw(*both))]
     if wrong:
         raise FraudIpError("\n".join(["the count is wrong", *wrong]))
     return (
@@ -103,7 +103,7 @@ def compare(sent: list[Any], journal: Journal, alerts: list[Any], output: Path) 
     )
 
 
-def _flaw(wanted: Iterable[Any], found: Iterable[Any]) -> str | None:
+def flaw(wanted: Iterable[Any], found: Iterable[Any]) -> str | None:
     want, have = Counter(wanted), Counter(found)
     if missing_or_extra := (missing := want - have) + (extra := have - want):
         example = next(iter(missing_or_extra))
@@ -111,7 +111,7 @@ def _flaw(wanted: Iterable[Any], found: Iterable[Any]) -> str | None:
     return None if want else "nothing was sent that calls for any"
 
 
-def _rows(table: Path) -> Iterator[Row]:
+def rows(table: Path) -> Iterator[Row]:
     for path in table.glob("dt=*/hr=*/[!._]*"):
         file = pq.ParquetFile(pa.BufferReader(path.read_bytes()), coerce_int96_timestamp_unit="us")
         yield from file.read().to_pylist()

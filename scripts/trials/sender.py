@@ -46,7 +46,7 @@ def _scan(settings: Settings, path: Path) -> None:
     while True:
         try:
             holder = current_holder(open_storage(settings.output_path, settings.spark))
-            if holder and holder.command == "stream" and holder.is_alive(time.time()):
+            if holder and holder.is_job and holder.is_alive(time.time()):
                 log.info("scanned %s: %s", path.name, scan(settings, [path], _Unhurried()))
                 return
         except (FraudIpError, OSError) as error:

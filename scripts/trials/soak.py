@@ -4,7 +4,7 @@ import contextlib
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ import psutil
 from fraud_ip.cli.common import CONTEXT, run, stop_on_signals
 from fraud_ip.errors import FraudIpError
 from trials.job import Job
+from trials.run_soak import samples_of_run
 from trials.trial import open_trial
 
 log = logging.getLogger("soak")
@@ -28,7 +29,13 @@ _KEYS = {
 }
 _JAVA = ("-Xlog:gc:file=gc.log::filecount=0", "-Xms64m", "-Xmn48m")
 #: By unit: the growth that is still flat, as a share and an amount on top.
-_ALLOWED = {"MB": (0.05, 10), "threads": (0, 5), "open files": (0, 5), "seconds": (0.5, 0)}
+_ALLOWED = {
+    "MB": (0.05, 10),
+    "threads": (0, 5),
+    "open files": (0, 5),
+    "files": (0.5, 0),
+    "seconds": (0.5, 0),
+}
 
 
 @dataclass(frozen=True)
@@ -72,12 +79,20 @@ def _measure(job: Job, gc_log: Path) -> Iterator[tuple[str, str, float]]:
 @click.command(context_settings=CONTEXT)
 @click.option("--batches", type=click.IntRange(20), default=1500, show_default=True)
 @click.option("--seed", type=int, default=0, show_default=True, help="Fixes the traffic.")
-def soak(batches: int, seed: int) -> None:
+@click.option("--run", "is_run", is_flag=True, help="Soak `fraud-ip run` instead, with no server.")
+def soak(batches: int, seed: int, is_run: bool) -> None:
     """Run the job with every feature on, and exit 1 if anything grows or is lost.
 
     After the first batches, Ctrl-C gives the verdict on those that have run.
     """
     series: dict[tuple[str, str], list[float]] = defaultdict(list)
+    if is_run:
+        for name, unit, value in samples_of_run(batches, seed):
+            series[name, unit].append(value)
+        _judge(
+            series, f"each line exactly once, and {max(series['tables', 'files'])} files at most"
+        )
+        return
     with open_trial("soak", ["kafka"], _KEYS, _JAVA) as trial:
         job, gc_log = trial.job, trial.folder / "gc.log"
         with trial.under_load(seed, attacked=0.15):
@@ -91,12 +106,15 @@ def soak(batches: int, seed: int) -> None:
                     shown = (f"{name} {value:.0f} {unit}" for name, unit, value in sample)
                     log.info("batch %d: %s", len(job.durations()), ", ".join(shown))
         series["batch", "seconds"] = job.durations()
-        trends = [Trend.of(name, unit, values) for (name, unit), values in series.items()]
-        click.echo("\n".join([f"{'':28}{'early':>9}{'late':>9}", *map(str, trends)]))
-        click.echo(trial.count())
-        if growing := [f"{trend.name} ({trend.unit})" for trend in trends if not trend.is_flat]:
-            raise FraudIpError(f"not flat: {', '.join(growing)}")
+        _judge(series, trial.count())
     click.echo(f"flat over {len(series['batch', 'seconds'])} batches")
+
+
+def _judge(series: Mapping[tuple[str, str], Sequence[float]], counted: str) -> None:
+    trends = [Trend.of(name, unit, values) for (name, unit), values in series.items()]
+    click.echo("\n".join([f"{'':28}{'early':>9}{'late':>9}", *map(str, trends), counted]))
+    if growing := [f"{trend.name} ({trend.unit})" for trend in trends if not trend.is_flat]:
+        raise FraudIpError(f"not flat: {', '.join(growing)}")
 
 
 if __name__ == "__main__":

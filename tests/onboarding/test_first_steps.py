@@ -82,7 +82,10 @@ def test_the_commands_that_init_prints_find_the_attacker_behind_the_proxy(tmp_pa
     probe = PROBE.replace("203.0.113.7", "10.0.0.2") + ' "203.0.113.7"'
     said = run("init", log_of(tmp_path, [*PROXIED, probe])).stdout
     assert "now in trusted.proxies" in said and "spamhaus-drop" in said
-    commands = [shlex.split(line)[1:] for line in said.partition("Next:\n")[2].splitlines()]
+    assert "set_real_ip_from 10.0.0.2/32;" in (tmp_path / "nginx-http.conf").read_text().replace(
+        ".2;", ".2/32;"
+    )
+    commands = [shlex.split(line)[1:] for line in said.splitlines()[-2:]]
     *_, found = (run(*command).stdout for command in commands)
     assert "203.0.113.7" in found and "web.probe" in found and "10.0.0.2" not in found
 

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from producer.follower import Follower
+from producer.follower import LiveLog
 from producer.positions import Position
 from tests.producer.rotating import COMPRESSIONS, RELEASED, RedirectedServer, numbered, text
 
@@ -21,7 +21,7 @@ def server(tmp_path, request):
 def following(log, shipping):
     """A follower to which every rotated file has settled."""
     return contextlib.closing(
-        Follower(log, shipping.shipper, shipping.positions, lambda: time.time_ns() + 10 * 10**9)
+        LiveLog(log, shipping.shipper, shipping.positions, lambda: time.time_ns() + 10 * 10**9)
     )
 
 

@@ -1,5 +1,6 @@
 import contextlib
 import io
+import itertools
 import os
 import sqlite3
 import zlib
@@ -33,8 +34,16 @@ class Trickle:
 def drain(cursor):
     lines = []
     while (more := cursor.whole_lines()) is not None:
-        lines += more
+        lines += numbered(more)
     return lines
+
+
+def numbered(lines):
+    return [line[:2] for line in lines]
+
+
+def drain_all(cursor):
+    return drain(cursor) + numbered(cursor.unended_line())
 
 
 def expected(content):
@@ -46,7 +55,7 @@ def expected(content):
 @given(st.lists(PIECES))
 def test_lines_do_not_depend_on_how_the_bytes_arrive(chunks):
     cursor = Cursor(LogStream(Trickle(chunks), "log"), 10**6)
-    assert drain(cursor) + cursor.unended_line() == expected(b"".join(chunks))
+    assert drain_all(cursor) == expected(b"".join(chunks))
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
@@ -64,6 +73,17 @@ def test_a_growing_file_resumed_after_each_write_gives_each_line_once(tmp_path_f
                 lines += more
                 positions.save(cursor.position())
     assert lines == expected(b"".join(writes) + b"\n")
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(PIECES))
+def test_each_line_has_its_offset_and_the_crcs_around_it(chunks):
+    cursor, content, end = Cursor(LogStream(Trickle(chunks), "log"), 10**6), b"".join(chunks), 0
+    for line in [*itertools.chain(*iter(cursor.whole_lines, None)), *cursor.unended_line()]:
+        assert (line.start, line.start_crc) == (end, zlib.crc32(content[:end]))
+        end += line.length
+        assert line.end_crc == zlib.crc32(content[:end])
+    assert end == len(content)
 
 
 def test_an_endless_line_is_cut_and_the_next_is_whole():
@@ -86,8 +106,8 @@ def test_a_file_rewritten_during_a_read_is_not_read_from_its_middle(tmp_path):
 
 def test_a_newer_positions_file_is_refused(tmp_path):
     with contextlib.closing(sqlite3.connect(tmp_path / "positions.db")) as database:
-        database.execute("PRAGMA user_version = 3")
-    with pytest.raises(FraudIpError, match=r"format version 3.*upgrade"):
+        database.execute("PRAGMA user_version = 4")
+    with pytest.raises(FraudIpError, match=r"format version 4.*upgrade"):
         Positions(tmp_path, "d")
 
 

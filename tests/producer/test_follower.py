@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from producer.follower import Follower, is_rotated_name
+from fraud_ip.sources.files.rotation import is_rotated_name
+from producer.follower import LiveLog
 
 
 class Server:
@@ -41,7 +42,7 @@ class Server:
         return old
 
     def look(self):
-        self.follower = self.follower or Follower(
+        self.follower = self.follower or LiveLog(
             self.log,
             self.shipping.shipper,
             self.shipping.positions,

@@ -15,7 +15,7 @@ from fraud_ip.sources.files.content.view import FileView, RewrittenError
 from producer.cursor import Cursor, locate
 from producer.positions import Position, Positions
 from tests.producer.rotating import RELEASED, numbered, text
-from tests.producer.test_cursor import Trickle, drain, expected
+from tests.producer.test_cursor import Trickle, drain, drain_all, expected
 
 LOG = text(numbered(0, 500))
 
@@ -34,7 +34,7 @@ def positions(tmp_path):
 def new_lines(path, positions):
     with io.FileIO(path) as file:
         cursor = locate(file, "log", positions, 2**20).cursor
-        lines = drain(cursor) + cursor.unended_line()
+        lines = drain_all(cursor)
         positions.save(cursor.position())
     return [line for _, line in lines]
 
@@ -96,7 +96,7 @@ def test_a_sparse_hole_is_not_read(log, positions, monkeypatch):
 def test_inner_holes_go_however_the_bytes_arrive(chunks):
     lines = [re.sub(b"\0{512,}", b"", line.lstrip(b"\0")) for line in b"".join(chunks).split(b"\n")]
     cursor = Cursor(LogStream(Trickle(chunks), "log"), 10**6)
-    assert drain(cursor) + cursor.unended_line() == expected(b"\n".join(lines))
+    assert drain_all(cursor) == expected(b"\n".join(lines))
 
 
 def test_a_hole_does_not_count_against_a_lines_length():

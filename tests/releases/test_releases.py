@@ -55,6 +55,18 @@ def test_a_scan_goes_on_from_its_position_and_its_windows(settings, tmp_path):
     assert sorted(row["client"] for row in offenders) == [GUESSER, SLOW_GUESSER]
 
 
+def test_the_windows_of_a_scan_beside_the_job_join_the_jobs(site):
+    """Of four requests in a minute, the first client has two in the job's and one in the scan's.
+    The second has offended in the scan's.
+    """
+    shutil.unpack_archive(Path(__file__).with_name("73f3ea5-scan-windows.zip"), site.out)
+    site.rules({"thresholds": {"busy": {"count": 4, "within": "1m"}}})
+    clients = ["192.0.2.1", *["192.0.2.2"] * 4]
+    site.scan("".join(f"{log_line(each, '05/Mar/2024:10:00:30 +0000')}\n" for each in clients))
+    assert sorted(row["client"] for row in site.rows("offenders")) == clients[:2]
+    assert not list(site.out.glob("_scan_state/*"))
+
+
 def test_its_compaction_is_finished(settings):
     output = Path(settings.output_path)
     begun, hours = (

@@ -1,12 +1,14 @@
 """The console on a free port of this process, and a visitor who asks it over HTTP."""
 
 import contextlib
+import itertools
 import re
 import threading
 
 import httpx
 
 from fraud_ip.enforce.export.selection import Criteria
+from fraud_ip.web.gate import proofs
 from fraud_ip.web.server import listen, serving
 from tests.support.product import wait_until
 
@@ -58,3 +60,13 @@ def served(site, options=None, **visiting):
 def address_in(process):
     """Of a spawned `serve` or `demo --serve`."""
     return process.wait(lambda: re.search(r"console(?: is at|:) (http\S+)", process.output))[1]
+
+
+def solved(page):
+    """What a browser sends back for the gate's page."""
+    puzzle = re.search('data-puzzle="(.+?)"', page)[1]
+    numbers = (
+        next(n for n in itertools.count() if proofs.solves(puzzle, part, n))
+        for part in range(proofs.PARTS)
+    )
+    return " ".join([puzzle, *map(str, numbers)])

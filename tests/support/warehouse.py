@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from fraud_ip.tables import layout, parquet
 from fraud_ip.tables.layout import FRAUD, RAW, Partition
-from fraud_ip.tables.log.commit import Counts, TopicPosition
-from fraud_ip.tables.log.writer import StagedFile, Writer
+from fraud_ip.tables.log.commit import Counts, StagedFile, TopicPosition
+from fraud_ip.tables.log.writer import Writer
 from fraud_ip.tables.upkeep.compaction import Compactor
 
 HOUR = 1_709_632_800  # 2024-03-05T10:00Z

@@ -7,8 +7,7 @@ import pytest
 
 from fraud_ip.tables import parquet
 from fraud_ip.tables.layout import FRAUD, Partition
-from fraud_ip.tables.log.commit import Counts
-from fraud_ip.tables.log.writer import StagedFile
+from fraud_ip.tables.log.commit import Counts, StagedFile
 from tests.support.warehouse import HOUR, compact, recovered
 
 MB = 2**20

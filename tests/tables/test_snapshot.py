@@ -8,7 +8,7 @@ from fraud_ip.query import on_duckdb
 from fraud_ip.query.on_duckdb import DuckDbEngine
 from fraud_ip.tables.inbox.changes import Extra, RebuiltHour, RebuiltHours
 from fraud_ip.tables.layout import RAW, REQUESTS
-from fraud_ip.tables.log.writer import StagedFile
+from fraud_ip.tables.log.commit import StagedFile
 from fraud_ip.tables.snapshot import take_snapshot
 from tests.support.faulty_storage import FaultyStorage
 from tests.support.warehouse import add_batch, compact, offsets_in, position, recovered

@@ -63,6 +63,7 @@ def test_no_page_is_wider_than_a_phone_whatever_the_log_holds(shop, web, page):
 
 
 @pytest.mark.slow
+@pytest.mark.release
 def test_the_demo_serves_live_attacks_and_the_job_stores_a_pardon(tmp_path, page):
     keys = QUICK_JVM | {"serve.port": 0, "output.path": tmp_path / "demo"}
     demo = Spawned([*FRAUD_IP, "demo", "--serve", *flags(keys)], tmp_path / "demo.log", {})

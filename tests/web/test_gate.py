@@ -1,8 +1,6 @@
 """The gate's own answers, `/v1/check`, and what bouncers and the console hear of challenges."""
 
 import contextlib
-import itertools
-import re
 import time
 
 import httpx
@@ -15,7 +13,7 @@ from fraud_ip.pipeline.detect.blocks import CHALLENGE_BYTES, PASS_PATH
 from fraud_ip.web.gate import proofs
 from fraud_ip.web.gate.page import page
 from tests.support.product import wait_until
-from tests.support.served import BOUNCER_TOKEN, TOKEN, TOKENS, served
+from tests.support.served import BOUNCER_TOKEN, TOKEN, TOKENS, served, solved
 from tests.support.shop import ATTACKER, LISTED, PROXY, RULES, SHOPPER
 
 DOUBTED, ALLOWED, CRAWLER = "203.0.113.9", "192.0.2.1", "192.0.2.2"
@@ -44,12 +42,7 @@ class Gate(httpx.Client):
         return self.auth(*args, **options).status_code
 
     def solution(self, client):
-        puzzle = re.search('data-puzzle="(.+?)"', self.auth(client).text)[1]
-        numbers = (
-            next(n for n in itertools.count() if proofs.solves(puzzle, part, n))
-            for part in range(proofs.PARTS)
-        )
-        return " ".join([puzzle, *map(str, numbers)])
+        return solved(self.auth(client).text)
 
     def redeem(self, client, solution):
         headers = {"X-Real-IP": client, "X-Forwarded-Uri": PASS_PATH}

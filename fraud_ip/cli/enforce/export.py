@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from fraud_ip.base.pacer import Pacer
 from fraud_ip.base.values import duration
 from fraud_ip.cli.common import Command, stop_on_signals, with_moving_period, with_settings
 from fraud_ip.cli.startup import start_quickly
@@ -50,7 +51,7 @@ def with_criteria(command: Command) -> Command:
     default="1s",
     show_default=True,
     metavar="TIME",
-    help="With --watch: the least time between two changes.",
+    help="With --watch: the least time between two runs of that command.",
 )
 @with_settings
 def command(
@@ -73,6 +74,7 @@ def command(
     """
     start_quickly(settings)
     from fraud_ip.enforce.decisions.ledger import require_tables
+    from fraud_ip.enforce.export.live import POLL_SECONDS
     from fraud_ip.enforce.export.selection import Criteria, Selector
     from fraud_ip.enforce.export.watch import Target, Watch
     from fraud_ip.rules.in_force import open_lookup
@@ -86,7 +88,7 @@ def command(
     with contextlib.closing(open_lookup(settings)) as lookup:
         if watch and file:
             target = Target(file, file_format, run, interval)
-            Watch(settings, lookup, criteria, target).run(stop_on_signals())
+            Watch(settings, lookup, criteria, target).run(Pacer(stop_on_signals(), POLL_SECONDS))
             return
         require_tables(settings)
         selected = Selector(settings, criteria).select(lookup)

@@ -60,6 +60,8 @@ def _rows(status: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "rules", status["rules_warning"]
     if status["proxy_warning"]:
         yield "clients", status["proxy_warning"]
+    if status["export_warning"]:
+        yield "export", status["export_warning"]
     for info in status["lists"]:
         facts = f"{info['entries']:,} entries, {brief_duration(info['age_seconds'])} old"
         yield (

@@ -22,9 +22,12 @@ _FIELDS = ("client", "event_time", "host", "user_name", "method", "path", "statu
 
 @click.command("doctor")
 @click.argument("log", required=False, type=Path)
+@click.option(
+    "--url", metavar="URL", help="A page of your site on this machine, to try a block on."
+)
 @with_settings
-def command(settings: Settings, log: Path | None) -> None:
-    """Show how lines are read, and check Java, Kafka, storage, the metastore and the lists.
+def command(settings: Settings, log: Path | None, url: str | None) -> None:
+    """Show how lines are read, and check each step from the log to a refused request.
 
     Without a LOG it reads the newest stored lines. It exits 1 if a check fails.
     """
@@ -39,7 +42,7 @@ def command(settings: Settings, log: Path | None) -> None:
     if sample:
         _show(sample)
     failures = 0
-    for findings in (check_sample(sample) if sample else (), run_checks(settings)):
+    for findings in (check_sample(sample) if sample else (), run_checks(settings, url)):
         for check, outcome, detail in findings:
             say(f"{outcome:7}{check:10} {redact(detail)}")
             failures += outcome == "FAILED"

@@ -108,7 +108,7 @@ def record(settings: Settings, override: Override, stop: threading.Event) -> boo
     is_served = bool(holder and holder.is_alive(time.time()))
     may_write = _is_own(storage)
     patience = _PATIENCE_SECONDS if is_served or may_write else 0
-    return await_commit(settings, storage, change_id, stop, patience, may_write)
+    return bool(await_commit(settings, storage, change_id, stop, patience, may_write))
 
 
 def _check_width(

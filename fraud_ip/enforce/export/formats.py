@@ -68,6 +68,14 @@ def _nginx_geo(blocked: BlockList) -> Iterator[str]:
     yield "}"
 
 
+def _apache(blocked: BlockList) -> Iterator[str]:
+    yield _HEADER
+    for entry in (*blocked.ipv4, *blocked.ipv6):
+        yield f"RewriteCond expr \"-R '{entry}'\" [OR]"
+    yield "RewriteCond expr false"
+    yield "RewriteRule ^ - [forbidden]"
+
+
 def _caddy(blocked: BlockList) -> Iterator[str]:
     yield _HEADER
     yield "@fraud_ip_blocked {"
@@ -112,6 +120,7 @@ FORMATS: dict[str, Callable[[BlockList], Iterator[str]]] = {
     "plain": _plain,
     "nginx": _nginx,
     "nginx-geo": _nginx_geo,
+    "apache": _apache,
     "caddy": _caddy,
     "nftables": _nftables,
     "ipset": _ipset,

@@ -2,16 +2,16 @@
 
 import contextlib
 import logging
-import subprocess
-import threading
 from dataclasses import dataclass
 from pathlib import Path
 
 from fraud_ip.base.ongoing_warning import OngoingWarning
+from fraud_ip.base.pacer import Pacer
 from fraud_ip.enforce.export.blocked import Blocked
 from fraud_ip.enforce.export.formats import WITH_CHALLENGES, BlockList, render
 from fraud_ip.enforce.export.live import POLL_SECONDS, RETRY_SECONDS, LiveSelection
 from fraud_ip.enforce.export.memory import LastExport
+from fraud_ip.enforce.export.reloading import Reloader
 from fraud_ip.enforce.export.selection import Criteria
 from fraud_ip.errors import FraudIpError
 from fraud_ip.infra.storage import LocalStorage, local_path
@@ -22,7 +22,6 @@ from fraud_ip.tables.log import reserve
 
 log = logging.getLogger(__name__)
 
-_COMMAND_SECONDS = 60
 _MOST_NAMED = 5
 
 
@@ -30,7 +29,7 @@ _MOST_NAMED = 5
 class Target:
     file: OutFile
     format: str
-    #: A shell command, and the fewest seconds from one run or change of the file to the next.
+    #: A shell command, and the fewest seconds from one run of it to the next.
     command: str | None
     interval: float
 
@@ -46,25 +45,30 @@ class Watch:
         self._wanted: Blocked | None = None
         self._done: Blocked | None = None
         self._written: BlockList | None = None
-        self._is_reload_due = False
+        self._reloader = Reloader(target.command, target.interval)
         self._said: list[str] = []
-        self._unreadable, self._failing = OngoingWarning(), OngoingWarning()
-        self._unwritable = OngoingWarning()
+        self._unreadable, self._unwritable = OngoingWarning(), OngoingWarning()
 
-    def run(self, stop: threading.Event) -> None:
-        """Until `stop` is set. The file stays as it is then."""
-        while not stop.wait(self.step()):
-            pass
+    @property
+    def warning(self) -> str | None:
+        """Why the server may not have the present list."""
+        return self._unreadable.text or self._unwritable.text or self._reloader.failure.text
 
-    def step(self) -> float:
-        """Bring the file up to date, and give the seconds until the next step."""
+    def run(self, pacer: Pacer) -> None:
+        """Until it is stopped. The file stays as it is then."""
+        try:
+            while not pacer.wait(self.step()):
+                pass
+        finally:
+            self._reloader.finish()
+
+    def step(self) -> float | None:
+        """Bring the file up to date. It gives the seconds until the next step, if they matter."""
         self._follow()
         self._keep_file()
-        pause = RETRY_SECONDS if self._unreadable.text or self._unwritable.text else POLL_SECONDS
-        if self._is_reload_due:
-            self._is_reload_due = not self._reload()
-            pause = max(self._target.interval, RETRY_SECONDS * self._is_reload_due)
-        return pause
+        if pause := self._reloader.step():
+            return min(pause, POLL_SECONDS)
+        return RETRY_SECONDS if self._unreadable.text or self._unwritable.text else None
 
     def _follow(self) -> None:
         try:
@@ -145,26 +149,7 @@ class Watch:
         old, new = (self._written or BlockList()).entries(), blocked.entries()
         changes = [_named("added", new - old), _named("lifted", old - new)]
         log.info("%d entries%s", len(new), "".join(changes))
-        self._written, self._is_reload_due = blocked, True
-
-    def _reload(self) -> bool:
-        if self._target.command is None:
-            return True
-        try:
-            subprocess.run(
-                self._target.command,
-                shell=True,
-                stdin=subprocess.DEVNULL,
-                check=True,
-                timeout=_COMMAND_SECONDS,
-            )
-        except subprocess.CalledProcessError as error:
-            self._failing.set(f"--run ended with exit code {error.returncode}; it is tried again")
-        except subprocess.TimeoutExpired:
-            self._failing.set(f"--run took over {_COMMAND_SECONDS} s; it is tried again")
-        else:
-            self._failing.set(None)
-        return self._failing.text is None
+        self._written, self._reloader.is_due = blocked, True
 
 
 def _named(verb: str, entries: set[str]) -> str:

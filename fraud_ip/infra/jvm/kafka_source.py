@@ -29,7 +29,9 @@ def read_ranges(spark: SparkSession, options: Mapping[str, str], ranges: Ranges)
         assign[topic].append(number)
         starts[topic][number], ends[topic][number] = offsets.start, offsets.stop
     bounds = {"assign": assign, "startingOffsets": starts, "endingOffsets": ends}
-    reader = spark.read.format("kafka").options(**options, failOnDataLoss="true")
+    reader = spark.read.format("kafka").options(
+        **options, failOnDataLoss="true", includeHeaders="true"
+    )
     reader = reader.option("kafkaConsumer.pollTimeoutMs", "20000")
     return reader.options(**{name: json.dumps(value) for name, value in bounds.items()}).load()
 

@@ -25,7 +25,11 @@ from fraud_ip.settings import redact
 
 _SETUP_MS = 6000  # for one connection, so that a silent broker leaves time to try the others
 _HANG_UPS = 6  # in a row, over about three seconds, mean that the two sides speak differently
-_TRANSIENT = (errors.RetriableError, errors.UnknownBrokerIdError, errors.BrokerNotAvailableError)
+_TRANSIENT = (
+    *(errors.RetriableError, errors.UnknownBrokerIdError, errors.BrokerNotAvailableError),
+    # A broker that was replaced does not know this producer, but takes a new one.
+    *(errors.OutOfOrderSequenceNumberError, errors.UnknownProducerIdError),
+)
 _DENIAL = re.compile(r"\w+AuthorizationFailedError")  # some come only as text in another error
 _REMEDIES = {
     errors.SaslAuthenticationFailedError: "refused the login",

@@ -14,8 +14,11 @@ from fraud_ip.settings import Settings
 
 _MOST_RECORDS, _MOST_BYTES = 20_000, 16 * 1024 * 1024  # kafka-python's own queue has no bound
 _FRAMING = 100  # at most this much is added to a record that travels alone
+_HEADER_FRAMING = 4
 _LARGE = 64 * 1024
 _TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
+
+Headers = list[tuple[str, bytes]]
 
 
 class RecordTooLargeError(FraudIpError):
@@ -49,11 +52,15 @@ class Publisher:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def send(self, topic: str, value: bytes, key: bytes | None = None) -> None:
+    def send(
+        self, topic: str, value: bytes, key: bytes | None = None, headers: Headers | None = None
+    ) -> None:
         """Queue a record, or raise RecordTooLargeError. It may flush, and fail as `flush` does."""
         size = len(value) + len(key or b"")
+        for name, data in headers or ():
+            size += len(name) + len(data) + _HEADER_FRAMING
         if size <= self._accepted_size.get(topic, -1):
-            self._queue(topic, value, key)
+            self._queue(topic, value, key, headers)
             self._pending_bytes += size
             if len(self._pending) >= _MOST_RECORDS or self._pending_bytes >= _MOST_BYTES:
                 self.flush()
@@ -66,7 +73,7 @@ class Publisher:
         # A record that the broker finds too large fails all that are queued with it, and reading
         # the topic's limit takes a permission. So the largest record so far travels alone.
         self.flush()
-        self._queue(topic, value, key)
+        self._queue(topic, value, key, headers)
         try:
             self.flush()
         except FraudIpError as error:
@@ -97,11 +104,11 @@ class Publisher:
         finally:
             self._disconnect()
 
-    def _queue(self, topic: str, value: bytes, key: bytes | None) -> None:
+    def _queue(self, topic: str, value: bytes, key: bytes | None, headers: Headers | None) -> None:
         try:
             if self._producer is None:
                 self._producer = self._connector.open(self._patience)
-            self._pending.append((topic, self._producer.send(topic, value, key)))
+            self._pending.append((topic, self._producer.send(topic, value, key, headers)))
         except errors.KafkaError as cause:
             self._settle((topic, cause))
 

@@ -24,7 +24,7 @@ class OutFile:
         self.path = Path(os.path.realpath(path))
         folder = self.path.parent
         if path.exists() and not path.is_file():
-            raise UsageError(f"{path} is not a regular file; give --out the name of one")
+            raise UsageError(f"{path} is not a regular file; name one")
         if not folder.is_dir():
             raise UsageError(f"cannot write {path}: there is no folder {folder}; make it first")
         if not os.access(folder, os.W_OK | os.X_OK):

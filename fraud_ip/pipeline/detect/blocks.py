@@ -26,6 +26,8 @@ OFFENCE_COLUMNS = ("client", "event_time", "expires_at", "batch_id", "action")
 MEMORY = 7 * 24 * HOUR
 #: The size of the gate's page, and where the page sends its solution.
 CHALLENGE_BYTES, PASS_PATH = 5003, "/.fraud-ip/pass"
+#: Apache's usual format counts the headers too.
+_PAGE_SIZES = pa.array(range(CHALLENGE_BYTES, CHALLENGE_BYTES + 1000))
 #: 444 is what nginx logs when it closes the connection instead.
 _REFUSALS = pa.array([403, 444], pa.int32())
 #: Servers enforce a change this late at most: a bouncer may ask only once a minute.
@@ -57,7 +59,7 @@ class Blocks:
         """Which rows of `requests` got one of our answers."""
         statuses = requests["status"].combine_chunks()
         sizes = requests["bytes_sent"].combine_chunks()
-        is_our_page = pc.and_(pc.equal(statuses, 401), pc.equal(sizes, CHALLENGE_BYTES))
+        is_our_page = pc.and_(pc.equal(statuses, 401), pc.is_in(sizes, _PAGE_SIZES))
         found = as_mask(pc.equal(requests["path"], PASS_PATH).combine_chunks()).copy()
         rows = requests.select(["client", "list_name", "event_time", "received_at", "batch_id"])
         for periods, may_be in (

@@ -32,7 +32,8 @@ from fraud_ip.tables.inbox.changes import ConflictError, Extra, RebuiltHour, Reb
 from fraud_ip.tables.inbox.receiver import InboxReader
 from fraud_ip.tables.inbox.sender import InboxWriter, open_committer
 from fraud_ip.tables.layout import FRAUD, RAW, REQUESTS, Partition
-from fraud_ip.tables.log.writer import Committer, StagedFile, Writer
+from fraud_ip.tables.log.commit import StagedFile
+from fraud_ip.tables.log.writer import Committer, Writer
 from fraud_ip.tables.period import Period
 from fraud_ip.tables.reader import TableRows, exact_lines, files_of
 from fraud_ip.tables.snapshot import Snapshot, snapshot_of

@@ -51,6 +51,10 @@ def _audit(settings: Settings, storage: Storage, inventory: files.Inventory) -> 
     notes = [*inventory.notes, *(f"recorded gap: {gap}" for gap in state.gaps)]
     if settings.requests_enabled and (runs := coverage.lacking(settings, storage, state)):
         notes.append(coverage.describe(runs))
+    if repeats := state.totals.repeats:
+        notes.append(f"dropped {repeats} Kafka records, whose lines were stored already")
+    if borrowed := sum(b - a + 1 for at in state.files.values() for a, b in at.borrowed):
+        notes.append(f"passed over {borrowed} lines of files, which were stored already")
     engine = open_audit_engine(settings, storage)
     tallies = take_tallies(engine, inventory)
     damage += rows.check(engine, inventory, tallies)

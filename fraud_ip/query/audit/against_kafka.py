@@ -5,9 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from fraud_ip.base.arrays import as_mask
 from fraud_ip.infra.jvm.gateway import transient_errors
 from fraud_ip.infra.jvm.kafka_source import (
     LONGEST_MESSAGE,
@@ -26,6 +28,7 @@ from fraud_ip.query.audit.rows import name_rows
 from fraud_ip.query.audit.tallies import Origin, Tallies
 from fraud_ip.settings import Settings
 from fraud_ip.sources.kafka import positions
+from fraud_ip.sources.kafka.repeats.headers import HEADER_SQL
 from fraud_ip.tables.filing import HOUR, believable, filing_hours
 from fraud_ip.tables.layout import RAW
 from fraud_ip.tables.log.commit import State
@@ -47,7 +50,10 @@ def check(
     damage: list[str],
     notes: list[str],
 ) -> None:
-    """Every committed record that Kafka holds is in the table, byte for byte, unless it expired."""
+    """Every committed record that Kafka holds is in the table, byte for byte, unless it expired.
+
+    One that was dropped as a repeat must have a row with its text.
+    """
     state, period = inventory.commit.state, inventory.period
     held = _still_held(settings, state)
     if period != ALL_TIME:
@@ -72,8 +78,13 @@ def check(
             sent = _filed_in(sent, settings, _hours(period, state.expired.get(RAW, 0)))
         exact = F.coalesce("record_bytes", F.col("record").cast("binary"))
         stored = engine.rows(RAW, files).select(*_IDENTITY, F.xxhash64(exact).alias("digest"))
-        wanted = sent.select(*_IDENTITY, F.xxhash64("value").alias("digest"))
-        wanted.join(stored, [*_IDENTITY, "digest"], "anti").createOrReplaceTempView("missing")
+        wanted = sent.select(*_IDENTITY, "has_origin", F.xxhash64("value").alias("digest"))
+        missing = wanted.join(stored, [*_IDENTITY, "digest"], "anti")
+        if state.totals.repeats:
+            rows = engine.rows(RAW, inventory.files_to_read(RAW))
+            twins = rows.select(F.xxhash64(exact).alias("digest"), F.lit(True).alias("has_origin"))
+            missing = missing.join(twins, ["digest", "has_origin"], "anti")
+        missing.createOrReplaceTempView("missing")
     what = "gap: Kafka records missing or altered in iprecords"
     damage += name_rows(engine, "missing", by_source, state, what)
 
@@ -90,6 +101,7 @@ def _sent(spark: SparkSession, settings: Settings, held: Held) -> DataFrame:
             F.col("offset").alias("source_offset"),
             "value",
             "timestamp",
+            F.expr(HEADER_SQL).isNotNull().alias("has_origin"),
         )
         for source_id, ranges in held.items()
     )
@@ -147,6 +159,8 @@ def _filed_in(sent: DataFrame, settings: Settings, wanted: range) -> DataFrame:
                 "event_time"
             ]
             hours = filing_hours(event_time, believable(batch["timestamp"], _UNKNOWN_HOUR * HOUR))
-            yield batch.filter((hours >= wanted.start) & (hours < wanted.stop))
+            # A repeat with no time of its own may have its row in any hour.
+            is_placed = as_mask(pc.or_(event_time.is_valid(), pc.invert(batch["has_origin"])))
+            yield batch.filter((hours >= wanted.start) & (hours < wanted.stop) & is_placed)
 
     return sent.mapInArrow(keep, sent.schema)

@@ -121,19 +121,26 @@ def _check_positions(engine: AuditEngine, state: State, raw: Tallies) -> Iterato
 
 
 def _check_lines(engine: AuditEngine, state: State, raw: Tallies) -> Iterator[str]:
-    """Kafka's offsets may skip, by compaction and transactions. A file's lines never do."""
+    """Kafka's offsets may skip, by compaction and transactions. A file's, only if borrowed."""
     for source in sorted(Origin(source_id, 0) for source_id in state.files):
         span, tallies = _committed(state, source), raw.by_source.get(source, ())
         inside = sum(t.rows for t in tallies if t.first in span and t.last in span)
-        if inside == len(span) and source not in raw.repeating:
+        borrowed = state.files[source.id].borrowed
+        if (
+            inside + sum(last - first + 1 for first, last in borrowed) == len(span)
+            and source not in raw.repeating
+        ):
             continue
+        excused = "".join(
+            f" AND NOT (previous + 1 >= {a} AND line - 1 <= {b})" for a, b in borrowed
+        )
         gaps = f"""
             SELECT previous + 1, line - 1 FROM (
               SELECT line, lag(line, 1, 0) OVER (ORDER BY line) AS previous FROM (
                 SELECT source_offset AS line FROM files WHERE source_id = :id
                   AND source_partition = 0 AND source_offset < {span.stop}
                 UNION ALL SELECT {span.stop}))
-            WHERE line > previous + 1 ORDER BY line LIMIT {_MOST_NAMED}"""
+            WHERE line > previous + 1{excused} ORDER BY line LIMIT {_MOST_NAMED}"""
         views = {"files": (RAW, _holding(raw, [source]))}
         for first, last in engine.query(gaps, views, id=source.id):
             yield f"gap in iprecords: {_describe(state, source)} {first} to {last}"

@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from typing_extensions import TypedDict  # pydantic refuses typing's before Python 3.12
 
 from fraud_ip.base.arrays import Integers, Mask, as_mask
 from fraud_ip.base.hashing import Hashes, combine, hash_text

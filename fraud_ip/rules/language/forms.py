@@ -15,7 +15,7 @@ from fraud_ip.rules.seen import Seen
 
 KINDS = ("login", "signup", "payment", "comment")
 #: Seconds in which a client that got in is served its next page.
-NEXT_PAGE = 5.0
+NEXT_PAGE = 3.0
 _KEYS = tuple(key for key in FILTER_KEYS if key not in ("form", "failed"))
 _PAGE = "web.page"
 

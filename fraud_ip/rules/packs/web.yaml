@@ -37,7 +37,7 @@ forms:
       user_name: "*"
       status: 401
       fails:
-        not: {seen: {user_name: "*", status: 2xx, same: [client, user_name, path], before: 7d, after: 5s}}
+        not: {seen: {user_name: "*", status: 2xx, same: [client, user_name, path], before: 7d, after: 3s}}
   signup: {path: $signup, fails: {status: [400, 403, 409, 422, 429]}}
   payment:
     - {path: $payment, fails: {status: [400, 402, 422]}}
@@ -156,7 +156,7 @@ filters:
   web.has-pages: {seen: {normalize: true, all: web.page, other: path, before: 2d}}
   web.has-assets: {seen: {status: [2xx, 304], all: web.asset, not: {path: /favicon.ico}, before: 2d}}
   web.visitor: {any: [web.has-pages, web.has-assets]}
-  web.gets-around: {seen: {normalize: true, all: web.page, other: path, before: 10m, after: 5s}}
+  web.gets-around: {seen: {normalize: true, all: web.page, other: path, before: 10m, after: 3s}}
   web.is-browsing: {seen: {normalize: true, all: web.page, other: path, before: 1m}}
   web.from-home:  # the site has served other paths under that referrer
     all: web.from-origin

@@ -1,4 +1,4 @@
-"""Knowing a log again, for `scan` and the producer: by its content, and not its name or inode.
+"""Knowing a log again by its content, and not by its name or inode.
 
 So it is still known after a rename, a copy or compression, and a new file under an old name is not
 mistaken for it. A position has a digest of the first bytes, by which it is found, and the CRC of
@@ -6,9 +6,11 @@ all bytes that were read. A file continues a position if it starts with all thos
 """
 
 import hashlib
+import itertools
+import re
 import zlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
@@ -17,7 +19,9 @@ from fraud_ip.sources.files.content.stream import LogStream
 from fraud_ip.sources.files.content.view import FileView
 from fraud_ip.tables.log.commit import FilePosition
 
-HEAD_BYTES, DIGEST_LENGTH = 4096, 20
+HEAD_BYTES, DIGEST_LENGTH, KEY_LENGTH = 4096, 20, 16
+_FIRST_RECORD = re.compile(rb"(?:(?:#.*|\r?)\n)*[^\r\n]*")
+_NAMESAKES = 16
 
 C = TypeVar("C", bound="Measurable")
 _Log = TypeVar("_Log", bound="LogFile")
@@ -37,6 +41,11 @@ class Fingerprint:
     def up_to(self, size: int, length: int = DIGEST_LENGTH) -> str:
         """The digest of the log as it was when it had so many bytes."""
         return digest(holes.label(self.hole) + self.head[:size], length)
+
+    @property
+    def key(self) -> str:
+        """The digest up to the end of the first line that is no comment. Growing keeps it."""
+        return self.up_to(len(_FIRST_RECORD.findall(self.head)[0]), KEY_LENGTH)
 
     def up_to_each(self, sizes: Iterable[int]) -> Iterator[str]:
         """The same for many sizes, in one pass."""
@@ -97,7 +106,7 @@ class LogFile:
         *,
         keep_hole: bool = False,
     ) -> None:
-        self.name, self._view, self._bookmark, self._keep_hole = name, view, bookmark, keep_hole
+        self.name, self._view, self.bookmark, self._keep_hole = name, view, bookmark, keep_hole
         stream = self.from_start()
         self.start = Fingerprint(stream.hole, stream.read(HEAD_BYTES))
 
@@ -109,7 +118,7 @@ class LogFile:
         return type(self)(self._view, self.name, keep_hole=True)
 
     def measure(self, sizes: Collection[int]) -> tuple[list[Extent], int]:
-        if (mark := self._bookmark) and mark.extent.size in sizes:
+        if (mark := self.bookmark) and mark.extent.size in sizes:
             file = self.from_start()
             if file.bytes_before(mark.extent.size, len(mark.tail)) == mark.tail:
                 return _measured(file, sizes, mark.extent)
@@ -144,6 +153,8 @@ class Known:
         self._ranks: dict[str, int] = {}
         self._by_head: dict[str, set[str]] = defaultdict(set)
         self._head_sizes: set[int] = set()
+        self._borrowing: dict[str, set[str]] = defaultdict(set)
+        self._by_stem: dict[str, dict[str, None]] = defaultdict(dict)
         self.note(positions)
 
     def note(self, positions: Mapping[str, FilePosition]) -> None:
@@ -154,6 +165,9 @@ class Known:
             self._ranks.setdefault(source_id, len(self._ranks))
             self._by_head[position.head].add(source_id)
             self._head_sizes.add(min(position.size, HEAD_BYTES))
+            self._by_stem[_stem(position.name)][source_id] = None
+            if position.borrowed:
+                self._borrowing[position.key].add(source_id)
             hole = _hole_of(source_id)
             self.longest[hole] = max(self.longest[hole], position.size)
 
@@ -166,11 +180,23 @@ class Known:
         digests = start.up_to_each(size for size in self._head_sizes if size < len(start.head))
         return {key for each in digests for key in self._by_head.get(each, ())}
 
+    def borrowing(self, start: Fingerprint) -> set[str]:
+        """The sources with the same key whose first lines may have no rows of their own."""
+        return self._borrowing.get(start.key, set())
+
+    def named_like(self, name: str) -> list[str]:
+        """The newest few sources that had this file name, or a rotated form of it."""
+        return list(itertools.islice(reversed(self._by_stem.get(_stem(name), {})), _NAMESAKES))
+
     def among(self, source_ids: Iterable[str], hole: int, longer_than: int) -> list[str]:
         """Those with such a hole and size, oldest first."""
         own = (key for key in source_ids if key in self.positions and _hole_of(key) == hole)
         longer = (key for key in own if self.positions[key].size > longer_than)
         return sorted(longer, key=self._ranks.__getitem__)
+
+
+def _stem(name: str) -> str:
+    return name.partition(".")[0]
 
 
 def _hole_of(source_id: str) -> int:
@@ -184,6 +210,23 @@ class Continuation(Generic[C]):
     id: str
     position: FilePosition
     content: C
+    #: Runs of its further lines that have rows already.
+    borrowed: Sequence[tuple[int, int]] = ()
+    #: So many first lines may have rows. They are stored, but no rule counts them.
+    doubtful: int = 0
+
+    def reached(self, name: str, lines: int, extent: Extent, has_header: bool) -> FilePosition:
+        """The position after so many lines."""
+        start, runs = self.content.start, list(self.position.borrowed)
+        for first, last in sorted(run for run in self.borrowed if run[0] <= lines):
+            first, last = max(first, self.position.lines + 1), min(last, lines)
+            if runs and first <= runs[-1][1] + 1:
+                first, last = runs[-1][0], max(last, runs.pop()[1])
+            runs.append((first, last))
+        head = start.up_to(extent.size)
+        return FilePosition(
+            name, lines, extent.size, head, extent.crc, has_header, start.key, borrowed=runs
+        )
 
 
 class Match(Generic[C]):

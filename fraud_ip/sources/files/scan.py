@@ -32,11 +32,18 @@ class Scan:
     left_line: Callable[[], None] = lambda: None
     #: Why some files could not be read to their ends. They hold no other file back.
     failures: list[FraudIpError] = field(default_factory=list)
+    #: Each local file's when it was first opened, so that another try reads no further.
+    sizes: dict[tuple[int, int], int] = field(default_factory=dict)
+    is_live: bool = False
 
     def __post_init__(self) -> None:
         self.is_beside_the_job = not isinstance(self.writer, Writer)
         self.known = Known(self.writer.state.files)
         self.started = time.time_ns() // 1000
+
+    def received_at(self) -> int:
+        """For the next batch. Counts that live lines share go by the present time."""
+        return time.time_ns() // 1000 if self.is_live or self.is_beside_the_job else self.started
 
     def leave(self, name: str, ending: Ending) -> None:
         say_left(name, ending)

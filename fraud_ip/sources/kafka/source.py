@@ -15,10 +15,14 @@ from fraud_ip.base.ongoing_warning import OngoingWarning
 from fraud_ip.errors import FraudIpError
 from fraud_ip.infra.jvm.session import spark_session
 from fraud_ip.infra.kafka.cluster import Cluster, Offsets, Ranges
+from fraud_ip.infra.runners import Runner
+from fraud_ip.parsing.parser import LogParser
 from fraud_ip.settings import Settings
-from fraud_ip.sources import Batch, End, Source
+from fraud_ip.sources import Batch, End, JobSource, SourceChangedError
 from fraud_ip.sources.kafka import positions
 from fraud_ip.sources.kafka.dstream import DirectStream, Tick
+from fraud_ip.sources.kafka.repeats.ranges import with_ranges
+from fraud_ip.sources.kafka.repeats.sifting import Sieve, Sifted
 from fraud_ip.sources.kafka.splits import Consumers, OffsetRanges
 from fraud_ip.tables.log.commit import State
 from fraud_ip.tables.log.writer import Writer
@@ -26,16 +30,8 @@ from fraud_ip.tables.log.writer import Writer
 log = logging.getLogger(__name__)
 
 
-class TopicsChangedError(Exception):
-    """A topic has gained partitions, or is no longer the same topic."""
-
-
-class KafkaSource(Source):
-    """Call `resume` first, and again after any failure. One that is not live ends when it has
-    given all that Kafka held then.
-    """
-
-    kind = "batch"
+class KafkaSource(JobSource):
+    """One that is not live ends when it has given all that Kafka held when it resumed."""
 
     def __init__(
         self,
@@ -51,8 +47,7 @@ class KafkaSource(Source):
         self._worked = time.monotonic()
         self._mirrored: Offsets = {}
         self._mirror_error = OngoingWarning()
-        #: The offsets that were left to read at the end of the last batch.
-        self.last_lag = 0
+        self._sieve, self._sifted = Sieve(writer, LogParser.of(settings)), Sifted({}, {})
 
     def resume(self) -> None:
         """Take the topics as they are now, and commit any new positions and gaps."""
@@ -74,8 +69,9 @@ class KafkaSource(Source):
                     return
 
     def batch_of(self, ranges: Ranges) -> Batch:
-        splits = OffsetRanges(self._consumers, ranges) if ranges else None
-        return Batch(splits, functools.partial(self._end, ranges))
+        splits, self._sifted = OffsetRanges(self._consumers, ranges), Sifted({}, {})
+        end, sift = functools.partial(self._end, ranges), functools.partial(self._sift, splits)
+        return Batch(splits if ranges else None, end, sift)
 
     def sample(self) -> OffsetRanges:
         """To be staged in vain."""
@@ -111,6 +107,11 @@ class KafkaSource(Source):
             if not positions.backlog(self._offsets(), until):
                 return
 
+    def _sift(self, splits: OffsetRanges, runner: Runner) -> bool:
+        self._sifted = self._sieve.sift(self._consumers.sent(), splits, runner)
+        splits.dropped = self._sifted.dropped
+        return bool(splits.dropped)
+
     def _end(self, ranges: Ranges, state: State) -> End:
         self._check_topics()  # after reading, so the records are surely those of this topic id
         if ranges:
@@ -119,12 +120,14 @@ class KafkaSource(Source):
         backlog = self._backlog(positions.offsets(state, self._topics))
         self.last_lag = sum(backlog.values())
         behind = [(self._topics[name].id, number) for name, number in backlog]
-        return End(replace(state, last_intake=self._writer.clock()), behind)
+        now = self._writer.clock()
+        shipped = with_ranges(state.shipped, self._sifted.kept, now)
+        return End(replace(state, shipped=shipped, last_intake=now), behind, self._sifted.repeats)
 
     def _check_topics(self) -> None:
         present = self._cluster.describe(self._topics)
         if positions.identify(self._writer.state, self._cluster_id, present) != self._topics:
-            raise TopicsChangedError
+            raise SourceChangedError("the topics have changed; starting a new stream")
 
     def _offsets(self) -> Offsets:
         return positions.offsets(self._writer.state, self._topics)

@@ -1,7 +1,8 @@
 """A batch's offset ranges, as Spark reads them for the Python workers."""
 
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from pyspark import Accumulator, SparkContext
 
@@ -18,10 +19,13 @@ from fraud_ip.infra.kafka.cluster import Ranges
 from fraud_ip.infra.runners import Batches, Partitions, Splits
 from fraud_ip.infra.runners.spark import SparkRunner
 from fraud_ip.settings import Settings
+from fraud_ip.sources.kafka import worker
 from fraud_ip.sources.kafka.fragments import FRAGMENTS_AT_A_TIME, fragmented
 from fraud_ip.sources.kafka.positions import Topics
+from fraud_ip.sources.kafka.repeats.headers import HEADER_SQL
+from fraud_ip.sources.kafka.repeats.ranges import Sent
 from fraud_ip.sources.kafka.shares import share_out
-from fraud_ip.sources.kafka.worker import Decoder, Greatest
+from fraud_ip.sources.kafka.worker import Decoder, Dropped, Greatest, Union
 from fraud_ip.tables import hql
 
 _UNMEASURED = 2**31 - 1  # Spark's word for no limit
@@ -30,6 +34,7 @@ _BATCHES_REMEMBERED = 100
 _NO_RECORD = (
     *("X'' AS value", "'' AS topic", "now() AS timestamp"),
     *("0 AS partition", "id AS offset"),
+    "cast(NULL AS array<struct<key: string, value: binary>>) AS headers",
 )
 
 
@@ -40,6 +45,7 @@ class Consumers:
         self.settings = settings
         self._lengths = deque([0], _BATCHES_REMEMBERED)
         self._longest: Accumulator[int] | None = None
+        self._sent: Accumulator[worker.Ranges] | None = None
 
     def reconnect(self, topics: Topics) -> None:
         """Leave the cached ones, which may hold a deleted topic's records."""
@@ -53,9 +59,17 @@ class Consumers:
         partitions = sum(len(topic.partitions) for topic in self.topics.values())
         return consumer_options(self.settings, group, partitions, records)
 
-    def decoder(self, context: SparkContext) -> Decoder:
+    def decoder(self, context: SparkContext, dropped: Dropped) -> Decoder:
         self._longest = self._longest or context.accumulator(0, Greatest())
-        return Decoder({name: topic.id for name, topic in self.topics.items()}, self._longest)
+        self._sent = self._sent or context.accumulator({}, Union())
+        self._sent.value = {}
+        ids = {name: topic.id for name, topic in self.topics.items()}
+        return Decoder(ids, self._longest, self._sent, dropped)
+
+    def sent(self) -> Iterable[Sent]:
+        """The ranges of files in what was last read."""
+        assert self._sent
+        return self._sent.value.values()
 
     def note_read(self) -> None:
         assert self._longest
@@ -69,6 +83,7 @@ class OffsetRanges(Splits[Batches]):
 
     consumers: Consumers
     ranges: Ranges
+    dropped: Dropped = field(default_factory=dict)
 
     doing = "reading a batch"
 
@@ -83,7 +98,9 @@ class OffsetRanges(Splits[Batches]):
             records = spark.range(1, numPartitions=1).selectExpr(*_NO_RECORD)
         cases = (f"WHEN {hql.quote(name)} THEN {n}" for n, name in enumerate(consumers.topics))
         topic = f"CASE topic {' '.join(cases)} ELSE 0 END AS topic"
-        fragments = fragmented(records, (topic, "timestamp", "partition", "offset"))
+        fragments = fragmented(
+            records, (topic, "timestamp", "partition", "offset", f"{HEADER_SQL} AS origin")
+        )
         return Partitions(
-            fragments.coalesce(shares.tasks), consumers.decoder(context), shares.tasks
+            fragments.coalesce(shares.tasks), consumers.decoder(context, self.dropped), shares.tasks
         )

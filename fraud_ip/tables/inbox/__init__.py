@@ -1,4 +1,4 @@
-"""The inbox, through which other processes have the writer commit their changes (format 3).
+"""The inbox, through which other processes have the writer commit their changes (format 4).
 
     _inbox/<id>/            the files that a sender stages
     _inbox/<id>.json        the change, as JSON that mirrors its class; created last, atomically
@@ -11,7 +11,8 @@ it dies, the change is still committed. Files with no change are swept once thei
 
 A change that cannot be read is refused. What no sender would make, such as a link, is left alone.
 
-Format 2 added an override's `undoes`, and format 3 challenges and their `path`.
+Format 2 added an override's `undoes`, format 3 challenges and their `path`, and format 4 a scan's
+`events`.
 """
 
 import json
@@ -25,6 +26,7 @@ from fraud_ip.tables.inbox import access, checks
 from fraud_ip.tables.inbox.changes import (
     Change,
     ConflictError,
+    Judged,
     RebuiltHours,
     RefusedError,
     ScannedLines,
@@ -34,7 +36,7 @@ from fraud_ip.tables.layout import INBOX
 from fraud_ip.tables.log import reserve
 from fraud_ip.tables.overrides import Override
 
-FORMAT = 3
+FORMAT = 4
 LEASE = f"{INBOX}/lease"
 CHANGE, RECEIPT = ".json", ".receipt"
 #: The id of an override starts so. Any other starts with the epoch of its sender's lease.
@@ -42,6 +44,7 @@ OVERRIDE = "override-"
 _KINDS = {"override": Override, "scan": ScannedLines, "rebuild": RebuiltHours}
 _ID = re.compile(r"[\w-]{1,100}", re.ASCII)
 _MOST_BYTES, _MOST_OVERRIDE_BYTES = 32 * 2**20, 64 * 2**10
+_MOST_NAMED = 100
 
 
 def path(change_id: str, suffix: str = "") -> str:
@@ -92,8 +95,10 @@ def read(storage: Storage, change_id: str) -> Change:
     return change
 
 
-def receipt(refusal: RefusedError | None) -> bytes:
+def receipt(refusal: RefusedError | None, judged: Judged) -> bytes:
     answer = {
+        "offenders": sum(file.rows for file in judged.offenders),
+        "lacking": judged.lacking[:_MOST_NAMED],
         "refusal": refusal and str(refusal),
         "is_conflict": isinstance(refusal, ConflictError),
     }
@@ -107,6 +112,7 @@ def take_receipt(storage: Storage, change_id: str) -> dict[str, Any] | None:
     try:
         raw = _document(storage, path(change_id, RECEIPT), _MOST_OVERRIDE_BYTES)
         answer = {key: raw[key] for key in ("refusal", "is_conflict")}
+        answer |= {"offenders": int(raw.get("offenders", 0)), "lacking": raw.get("lacking", [])}
     except (ValueError, KeyError, TypeError) as error:
         raise RefusedError(f"cannot read the answer to {change_id}: {error}") from error
     storage.remove(path(change_id, RECEIPT))

@@ -4,20 +4,21 @@ A change's files are staged by its sender. `extra` is what else its commit has t
 """
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from fraud_ip.errors import FraudIpError
+from fraud_ip.rules.engine.events import EventSummary
 from fraud_ip.tables import coverage, layout, parquet
 from fraud_ip.tables.layout import OVERRIDES, RAW, REQUESTS, Partition
 from fraud_ip.tables.log import layered
-from fraud_ip.tables.log.commit import Counts, FilePosition, Move, State
-from fraud_ip.tables.log.writer import StagedFile, Writer, with_rows
+from fraud_ip.tables.log.commit import Counts, FilePosition, Move, StagedFile, State
+from fraud_ip.tables.log.writer import Writer, with_rows
 from fraud_ip.tables.overrides import Override
 from fraud_ip.tables.reader import files_of
 
-OVERTAKEN = "another scan has added lines meanwhile; scan again"
+OVERTAKEN = "another scan, or the job, has added lines meanwhile; scan again"
 
 
 class RefusedError(FraudIpError):
@@ -34,34 +35,74 @@ class Extra(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Events:
+    """What the rules have to count of a scan's lines."""
+
+    #: The name and the fingerprint of each owner.
+    rules: Sequence[tuple[str, str]]
+    files: Mapping[str, EventSummary]
+    behind: Sequence[tuple[str, int]]
+
+
+class Judged(NamedTuple):
+    """What the writer has staged of them."""
+
+    windows: str | None
+    offenders: Sequence[StagedFile] = ()
+    moves: Sequence[Move] = ()
+    deletes: Sequence[str] = ()
+    #: The scan's rules that the writer does not have.
+    lacking: Sequence[str] = ()
+
+
+Judging = Callable[[Writer, Events], Judged]
+
+
+@dataclass(frozen=True)
 class ScannedLines:
-    """New lines of a file. Its sender has judged them, with windows of its own."""
+    """New lines of a file."""
 
     #: The `scan_digest` of the state that it follows.
     basis: str
     positions: Mapping[str, FilePosition]
     files: Sequence[StagedFile]
     counts: Counts
+    #: Up to format 3 its sender had judged them, with windows of its own.
     windows: str | None
     moves: Sequence[Move]
     deletes: Sequence[str]
     versions: Mapping[str, str]
     #: The hours in which it adds raw rows that `requests` may lack.
     uncovered: Sequence[int]
+    #: The `kin_digest` of the state that it follows.
+    kin: str | None = None
+    events: Events | None = None
 
-    def commit(self, writer: Writer, extra: Extra) -> None:
+    def judged(self, writer: Writer, judge: Judging | None) -> Judged:
         state = writer.state
-        if scan_digest(state) != self.basis:
+        is_kin_same = self.kin in (None, kin_digest(state, self.positions))
+        if scan_digest(state) != self.basis or not is_kin_same:
             raise ConflictError(OVERTAKEN)
-        files = layered.updated(state.files, self.positions)
-        state = replace(state, files=files, scan_windows=self.windows)
+        if not self.events:
+            return Judged(state.windows)
+        if not judge:
+            raise ConflictError("the job ended before it had counted the lines; scan again")
+        return judge(writer, self.events)
+
+    def commit(self, writer: Writer, extra: Extra, judged: Judged) -> None:
+        state = replace(
+            writer.state,
+            files=layered.updated(writer.state.files, self.positions),
+            windows=judged.windows,
+            scan_windows=self.windows or writer.state.scan_windows,
+        )
         writer.add_rows(
             "scan",
             coverage.with_coverage(writer.storage, state, self.uncovered),
-            self.files,
-            self.counts,
-            moves=[*self.moves, *extra.moves],
-            deletes=[*self.deletes, *extra.deletes],
+            [*self.files, *judged.offenders],
+            self.counts + Counts(offenders=sum(file.rows for file in judged.offenders)),
+            moves=[*self.moves, *judged.moves, *extra.moves],
+            deletes=[*self.deletes, *judged.deletes, *extra.deletes],
             versions=self.versions,
         )
 
@@ -112,10 +153,7 @@ class RebuiltHours:
 Change = Override | ScannedLines | RebuiltHours
 
 
-def commit_change(writer: Writer, change: Change, extra: Extra) -> None:
-    if not isinstance(change, Override):
-        change.commit(writer, extra)
-        return
+def commit_override(writer: Writer, change: Override, extra: Extra) -> None:
     row = change.row(writer.clock(), writer.next_number)
     file = StagedFile(f"{writer.new_staging()}/row", Partition.at(OVERRIDES, change.event_time), 1)
     writer.storage.write(file.path, parquet.encode([row]).to_pybytes())
@@ -130,6 +168,23 @@ def scan_digest(state: State) -> str:
     return hashlib.sha256(ascii((positions, state.scan_windows)).encode()).hexdigest()
 
 
+def kin_digest(state: State, positions: Mapping[str, FilePosition]) -> str:
+    """Changes when the job stores lines that may be among those up to these positions."""
+    ends = {at.key: at.lines for at in sorted(positions.values(), key=lambda at: at.lines)}
+    read = [
+        (source, at.lines)
+        for source, at in state.files.items()
+        if source in positions or (at.key and at.key in ends)
+    ]
+    shipped = [
+        (each.first, min(each.last, ends[key]))
+        for key in sorted(ends.keys() & state.shipped.keys())
+        for each in state.shipped[key].ranges
+        if each.first <= ends[key]
+    ]
+    return hashlib.sha256(ascii((sorted(read), shipped)).encode()).hexdigest()
+
+
 def is_sound(change: Change, folder: str) -> bool:
     """Whether it moves only files of its own folder, and touches only what its kind may."""
     if isinstance(change, Override):
@@ -138,6 +193,7 @@ def is_sound(change: Change, folder: str) -> bool:
     others: Sequence[str]
     if isinstance(change, ScannedLines):
         sources += [move.source for move in change.moves]
+        sources += change.events.files if change.events else ()
         others = [*change.deletes, *(move.target for move in change.moves)]
         places: tuple[str, ...] = (f"{layout.SCAN_STATE}/", f"{layout.OUTBOX}/")
     else:

@@ -16,10 +16,12 @@ from fraud_ip.tables.inbox.changes import (
     Change,
     ConflictError,
     Extra,
+    Judged,
+    Judging,
     RebuiltHours,
     RefusedError,
     ScannedLines,
-    commit_change,
+    commit_override,
 )
 from fraud_ip.tables.log import removal
 from fraud_ip.tables.log.commit import Move
@@ -31,12 +33,16 @@ log = logging.getLogger(__name__)
 
 #: A sender that is silent for this long has gone, whatever the difference between the clocks.
 _ABANDONED_SECONDS = 86_400
+_NO_EVENTS = Judged(None)
 
 
 class InboxReader:
-    """Use it only while the writer has nothing staged."""
+    """Use it only while the writer has nothing staged. With no `judge`, it refuses events."""
 
-    def __init__(self, writer: Writer, is_alerting: bool = True) -> None:
+    def __init__(
+        self, writer: Writer, is_alerting: bool = True, judge: Judging | None = None
+    ) -> None:
+        self._judge = judge
         self._writer, self._storage, self._is_alerting = writer, writer.storage, is_alerting
         self._left: set[str] = set()
 
@@ -73,7 +79,14 @@ class InboxReader:
             return
         try:
             self._check_files(change_id, change)
-            commit_change(self._writer, self._with_wanted_alerts(change), self._answer(change_id))
+            if isinstance(change, ScannedLines):
+                judged = change.judged(self._writer, self._judge)
+                answer = self._answer(change_id, judged=judged)
+                self._with_wanted_alerts(change).commit(self._writer, answer, judged)
+            elif isinstance(change, RebuiltHours):
+                change.commit(self._writer, self._answer(change_id))
+            else:
+                commit_override(self._writer, change, self._answer(change_id))
         except RefusedError as error:
             self._refuse(change_id, error)
             return
@@ -90,11 +103,13 @@ class InboxReader:
             raise RefusedError("the job may not move the staged files; run this as the job's user")
         moves = change.moves if isinstance(change, ScannedLines) else ()
         sources = {*(file.path for file in change.files), *(move.source for move in moves)}
+        if isinstance(change, ScannedLines) and change.events:
+            sources.update(change.events.files)
         if not sources <= staged:
             raise ConflictError("its staged files were swept; run it again")
 
-    def _with_wanted_alerts(self, change: Change) -> Change:
-        if self._is_alerting or not isinstance(change, ScannedLines):
+    def _with_wanted_alerts(self, change: ScannedLines) -> ScannedLines:
+        if self._is_alerting:
             return change
         kept = [move for move in change.moves if not move.target.startswith(layout.OUTBOX)]
         return replace(change, moves=kept)
@@ -103,9 +118,11 @@ class InboxReader:
         log.info("refused %s: %s", inbox.path(change_id), why)
         self._writer.commit("refusal", self._writer.state, **self._answer(change_id, why)._asdict())
 
-    def _answer(self, change_id: str, refusal: RefusedError | None = None) -> Extra:
+    def _answer(
+        self, change_id: str, refusal: RefusedError | None = None, judged: Judged = _NO_EVENTS
+    ) -> Extra:
         draft = f"{self._writer.new_staging()}/receipt"
-        self._storage.write(draft, inbox.receipt(refusal))
+        self._storage.write(draft, inbox.receipt(refusal, judged))
         receipt = Move(draft, inbox.path(change_id, inbox.RECEIPT))
         return Extra([receipt], [inbox.path(change_id, inbox.CHANGE)])
 

@@ -6,6 +6,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from fraud_ip.base.ongoing_warning import OngoingWarning
 from fraud_ip.errors import FraudIpError
@@ -16,16 +17,19 @@ from fraud_ip.tables.inbox.changes import (
     OVERTAKEN,
     Change,
     ConflictError,
+    Events,
+    Judging,
     RefusedError,
     ScannedLines,
+    kin_digest,
     scan_digest,
 )
 from fraud_ip.tables.inbox.receiver import InboxReader
 from fraud_ip.tables.log import layered, reserve
-from fraud_ip.tables.log.commit import Counts, Move, State
+from fraud_ip.tables.log.commit import Counts, Move, StagedFile, State
 from fraud_ip.tables.log.commit_log import CommitLog, OtherWriterError
 from fraud_ip.tables.log.lease import BRIEF, Holder, Lease, current_holder
-from fraud_ip.tables.log.writer import StagedFile, Writer
+from fraud_ip.tables.log.writer import Writer
 from fraud_ip.tables.opening import open_writer
 from fraud_ip.tables.upkeep.schedule import winding_up_compaction
 
@@ -40,8 +44,9 @@ def await_commit(
     stop: threading.Event,
     patience: float = math.inf,
     may_write: bool = True,
-) -> bool:
-    """Wait for a submitted change. False if it is still in the inbox, for the next writer.
+    judge: Judging | None = None,
+) -> dict[str, Any] | None:
+    """Wait for a submitted change's receipt. None if it is still in the inbox, for the next writer.
 
     While no writer lives, this process is one for just as long as that takes. So a job that is
     being restarted is not turned away. On a full disk an override is left waiting, where it is in
@@ -58,23 +63,23 @@ def await_commit(
         if not is_waiting:
             raise ConflictError(f"another process took the answer to {change_id}; run it again")
         if stop.is_set() or time.monotonic() > deadline:
-            return False
+            return None
         holder = current_holder(storage)
         if may_write and not (holder and holder.is_alive(time.time())):
             try:
                 with open_writer(settings, BRIEF, stop) as own:
-                    InboxReader(own).commit_next()
+                    InboxReader(own, judge=judge).commit_next()
             except OtherWriterError:
                 pass
             except OSError as error:
                 if is_override and is_full(error):
-                    return False
+                    return None
                 raise
         stop.wait(_POLL_SECONDS)
     if receipt["refusal"]:
         kind = ConflictError if receipt["is_conflict"] else RefusedError
         raise kind(f"not committed: {receipt['refusal']}")
-    return True
+    return receipt
 
 
 class InboxWriter:
@@ -89,14 +94,18 @@ class InboxWriter:
         self.storage = storage
         self.clock: Callable[[], float] = time.time
         self._settings, self._epoch, self._stop = settings, epoch, stop
-        self._log = CommitLog(storage)
+        #: For a scan to set: what goes with the next rows, and who counts it while no job runs.
+        self.events: Events | None = None
+        self.judge: Judging | None = None
+        #: Among the lines that it has sent.
+        self.offenders = 0
+        self._log, self._lacking = CommitLog(storage), OngoingWarning()
         self._staging: str | None = None
-        self._is_overtaken = False  # by another scan, which wrote while the job was away
         for change_id in inbox.waiting(storage):  # a killed sender's, which this one must follow
             if not change_id.startswith(inbox.OVERRIDE) and inbox.may_answer(storage, change_id):
                 with contextlib.suppress(RefusedError):
                     self._await(change_id)
-        self._catch_up()
+        self.catch_up()
 
     def new_staging(self) -> str:
         if self._is_overtaken:
@@ -131,14 +140,17 @@ class InboxWriter:
                 moved,
                 files,
                 counts,
-                state.scan_windows,
+                None,
                 list(moves),
                 list(deletes),
                 versions or {},
                 sorted(coverage.uncovered_among(self.storage, state, hours)),
+                kin_digest(before, moved),
+                self.events,
             )
         )
-        self._is_overtaken = self.state.scans > before.scans + 1
+        is_kin_same = kin_digest(self.state, moved) == kin_digest(state, moved)
+        self._is_overtaken = self.state.scans > before.scans + 1 or not is_kin_same
 
     def send(self, change: Change) -> None:
         """Have a change committed, with the files in the newest staging folder."""
@@ -151,14 +163,21 @@ class InboxWriter:
             self.storage.delete(inbox.path(change_id))
             raise
         self.storage.delete(inbox.path(change_id))
-        self._catch_up()
+        self.catch_up()
 
     def _await(self, change_id: str) -> None:
-        if not await_commit(self._settings, self.storage, change_id, self._stop):
+        receipt = await_commit(
+            self._settings, self.storage, change_id, self._stop, judge=self.judge
+        )
+        if not receipt:
             raise FraudIpError("stopped; the job commits what was sent. Run it again to go on")
+        self.offenders += receipt["offenders"]
+        if names := ", ".join(map(str, receipt["lacking"])):
+            self._lacking.set(f"the job counts these lines, and its rules have no such {names}")
 
-    def _catch_up(self) -> None:
-        newest = self._log.newest()
+    def catch_up(self) -> None:
+        """After a conflict, what is made from the new `state` can be sent."""
+        newest, self._is_overtaken = self._log.newest(), False
         self.state = newest.state if newest else State()
         self.next_number = newest.number + 1 if newest else 0
 
@@ -205,7 +224,7 @@ def _become_writer(
 
 def _job(storage: Storage) -> Holder | None:
     holder = current_holder(storage)
-    return holder if holder and holder.command == "stream" else None
+    return holder if holder and holder.is_job else None
 
 
 def _wait_for_turn(

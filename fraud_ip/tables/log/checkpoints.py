@@ -1,6 +1,6 @@
 """Keeps the parts of a `State` that grow with age out of the commits.
 
-They are held as entries: files, each table's days, replacements, gaps, and hours without requests.
+They are held as entries: those of the `MAPS`, each table's days, gaps, and hours without requests.
 A commit names a stack of checkpoints, and repeats the few entries that have changed since the last
 of them. So it needs no other commit. When those are too many, they become a new checkpoint, which
 takes in the ones below it that are not much larger. A stack of n entries is then about log n deep,
@@ -16,6 +16,9 @@ from fraud_ip.tables.log.commit import State
 
 MOST_CHANGES = 32
 FILES, REPLACEMENTS, GAPS, UNCOVERED = "files", "stand_ins", "gaps", "without_requests"
+SHIPPED = "shipped"
+#: The parts that are a mapping of the state, with its name there.
+MAPS = {FILES: FILES, REPLACEMENTS: "replacements", SHIPPED: SHIPPED, "followed": "followed"}
 #: Followed by a table's name.
 ROWS = "rows."
 
@@ -72,12 +75,8 @@ class Stack:
 
     def share(self, state: State) -> State:
         """The state that these entries are of, with maps that the next state can be told from."""
-        return replace(
-            state,
-            files=self._map(FILES),
-            replacements=self._map(REPLACEMENTS),
-            rows={table: self._map(ROWS + table) for table in state.rows},
-        )
+        maps: dict[str, Any] = {name: self._map(part) for part, name in MAPS.items()}
+        return replace(state, **maps, rows={table: self._map(ROWS + table) for table in state.rows})
 
     def _map(self, part: str) -> Mapping[str, Any]:
         layers = (*(checkpoint.entries for checkpoint in self.checkpoints), self.changes)
@@ -86,8 +85,7 @@ class Stack:
 
 def changed_entries(before: State, after: State) -> Entries:
     pairs: dict[str, tuple[Mapping[str, Any], Mapping[str, Any]]] = {
-        FILES: (before.files, after.files),
-        REPLACEMENTS: (before.replacements, after.replacements),
+        part: (getattr(before, name), getattr(after, name)) for part, name in MAPS.items()
     }
     for table in {**before.rows, **after.rows}:
         pairs[ROWS + table] = before.rows.get(table, {}), after.rows.get(table, {})

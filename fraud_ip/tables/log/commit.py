@@ -6,12 +6,13 @@ newest commit is all that a start needs. `commit_json.py` has its stored form.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from typing import NamedTuple
 
 from fraud_ip.tables.layout import Partition
 
 #: The kinds of commit that add rows, and those that take files out of the tables.
 ADDING = ("batch", "scan", "override")
-REMOVING = ("compaction", "expiry", "rebuild")
+REMOVING = ("compaction", "merge", "expiry", "rebuild")
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Counts:
     #: Records that have a client, but whose path or status, or whose time, could not be read.
     unreadable_requests: int = 0
     unreadable_times: int = 0
+    #: Kafka records that were dropped, since the same line of the same file was stored already.
+    repeats: int = 0
 
     def __add__(self, other: "Counts") -> "Counts":
         return Counts(**{name: n + getattr(other, name) for name, n in asdict(self).items()})
@@ -56,6 +59,40 @@ class FilePosition:
     crc: int
     #: False if those bytes are known to hold no W3C `#Fields` line.
     may_have_header: bool = True
+    #: As `Fingerprint.key`, and `trimming.signature`. Format 4 had neither.
+    key: str = ""
+    last_lines: str = ""
+    #: The first and last numbers of runs of lines whose rows are another source's.
+    borrowed: Sequence[tuple[int, int]] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "borrowed", tuple(map(tuple, self.borrowed)))
+
+
+class LineRange(NamedTuple):
+    """Lines of one file that came through Kafka, and have rows."""
+
+    first: int
+    last: int
+    #: The size and the CRC of the file up to the first line's start, and up to the last one's end.
+    start: int
+    start_crc: int
+    end: int
+    end_crc: int
+    #: As in `fraud_ip.sources.files.origins`.
+    head: int
+    witness: int
+
+
+@dataclass(frozen=True)
+class Shipped:
+    """What is stored of the files that have one key, and when that last grew."""
+
+    ranges: Sequence[LineRange]
+    heard: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ranges", tuple(map(LineRange._make, self.ranges)))
 
 
 @dataclass(frozen=True)
@@ -87,8 +124,8 @@ class Replacement:
 class State:
     """Everything that must survive a crash.
 
-    Change `files`, `rows` and `replacements` with `layered.updated`. Any other mapping does too,
-    but its commit then has to compare all of it.
+    Change the mappings that grow with age with `layered.updated`. Any other mapping does too, but
+    its commit then has to compare all of it.
     """
 
     #: By source id.
@@ -109,12 +146,16 @@ class State:
     without_requests: Sequence[tuple[int, int]] | None = ()
     #: How many commits have dropped partitions.
     drops: int = 0
-    #: The file that holds the scans' own windows, once one has run beside the job.
+    #: Windows that scans kept apart up to format 4. The next batch joins them to the others.
     scan_windows: str | None = None
-    #: When records from Kafka were last committed.
+    #: When `stream` or `run` last committed records.
     last_intake: float | None = None
     #: How many commits scans have made. Formats 1 to 3 did not count them.
     scans: int = 0
+    #: By file key.
+    shipped: Mapping[str, Shipped] = field(default_factory=dict)
+    #: By the path or glob that `run` follows: the nanosecond before which rotated files are done.
+    followed: Mapping[str, int] = field(default_factory=dict)
 
     def folder(self, partition: Partition) -> str:
         """Where a partition's rows are read and written now."""
@@ -129,9 +170,18 @@ class Move:
 
 
 @dataclass(frozen=True)
+class StagedFile:
+    """A Parquet file in a staging folder, bound for a partition."""
+
+    path: str
+    partition: Partition
+    rows: int
+
+
+@dataclass(frozen=True)
 class Commit:
     number: int
-    #: start, batch, scan, override, refusal, compaction, expiry, rebuild or sweep.
+    #: start, batch, scan, override, refusal, compaction, merge, expiry, rebuild or sweep.
     kind: str
     time: float
     state: State

@@ -1,10 +1,11 @@
-"""Commits and checkpoints as JSON (format 4), which mirrors their classes field for field.
+"""Commits and checkpoints as JSON (format 5), which mirrors their classes field for field.
 
 A commit's `state` lacks what `checkpoints.py` keeps as entries: its `rows` only names the tables,
 and `without_requests` is only null or empty. `checkpoints`, `changes` and `retired` are its stack.
 
 Formats 1 to 3 had the whole state in each commit. Format 1 had no `requests` table, and format 2 no
-inbox. The fields that they lack have defaults that say so.
+inbox. Format 4 knew nothing of shipped or followed files. The fields that they lack have defaults
+that say so.
 """
 
 import contextlib
@@ -16,7 +17,9 @@ from typing import Any
 from fraud_ip.tables.log.checkpoints import (
     FILES,
     GAPS,
+    MAPS,
     REPLACEMENTS,
+    SHIPPED,
     Checkpoint,
     Entries,
     Stack,
@@ -29,13 +32,14 @@ from fraud_ip.tables.log.commit import (
     Gap,
     Move,
     Replacement,
+    Shipped,
     State,
     TopicPosition,
 )
 
-FORMAT = 4
+FORMAT = 5
 _FIRST_WITH_CHECKPOINTS = 4
-_CLASSES = {FILES: FilePosition, REPLACEMENTS: Replacement, GAPS: Gap}
+_CLASSES = {FILES: FilePosition, REPLACEMENTS: Replacement, GAPS: Gap, SHIPPED: Shipped}
 
 
 class NewerFormatError(ValueError):
@@ -43,7 +47,7 @@ class NewerFormatError(ValueError):
 
 
 def encode(commit: Commit, stack: Stack) -> bytes:
-    state = {k: v for k, v in vars(commit.state).items() if k not in (FILES, GAPS, "replacements")}
+    state = {k: v for k, v in vars(commit.state).items() if k not in (GAPS, *MAPS.values())}
     state["rows"] = list(commit.state.rows)
     state["without_requests"] = None if commit.state.without_requests is None else []
     names = [checkpoint.name for checkpoint in stack.checkpoints]

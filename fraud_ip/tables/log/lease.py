@@ -55,6 +55,11 @@ class Holder:
         return f"fraud-ip {self.command} (process {self.pid} on {self.host})"
 
     @property
+    def is_job(self) -> bool:
+        """Whether it goes on until it is stopped, and so commits what others send."""
+        return self.command in ("stream", "run")
+
+    @property
     def is_gone(self) -> bool:
         """Whether it has certainly ended. For another machine's process, only silence tells."""
         if self.released:

@@ -11,7 +11,7 @@ import contextlib
 import posixpath
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
@@ -20,7 +20,7 @@ from fraud_ip.infra.storage import Storage
 from fraud_ip.tables import layout
 from fraud_ip.tables.layout import Partition
 from fraud_ip.tables.log import layered, removal, reserve
-from fraud_ip.tables.log.commit import Commit, Counts, Move, State
+from fraud_ip.tables.log.commit import Commit, Counts, Move, StagedFile, State
 from fraud_ip.tables.log.commit_log import CommitLog, OtherWriterError
 
 _MAKING_ROOM = ("expiry", "sweep")
@@ -37,15 +37,6 @@ class Registry(Protocol):
 
     def drop(self, partitions: Sequence[Partition]) -> None:
         """Forget partitions."""
-
-
-@dataclass(frozen=True)
-class StagedFile:
-    """A Parquet file in a staging folder, bound for a partition."""
-
-    path: str
-    partition: Partition
-    rows: int
 
 
 class Committer(Protocol):

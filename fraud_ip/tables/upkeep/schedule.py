@@ -8,23 +8,33 @@ from concurrent.futures import ThreadPoolExecutor
 
 from fraud_ip.errors import FraudIpError
 from fraud_ip.settings import Settings
+from fraud_ip.tables.inbox.changes import Judging
 from fraud_ip.tables.inbox.receiver import InboxReader
 from fraud_ip.tables.log.writer import Writer
 from fraud_ip.tables.upkeep.compaction import Compactor
 from fraud_ip.tables.upkeep.merging import Merger
 from fraud_ip.tables.upkeep.retention import enforce
 from fraud_ip.tables.upkeep.retention_keys import retention_of
+from fraud_ip.tables.upkeep.tidying import Tidier
 
 _EXPIRY_SECONDS = 300
 
 
 class Upkeep:
-    def __init__(self, settings: Settings, writer: Writer, compactor: Compactor) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        writer: Writer,
+        compactor: Compactor,
+        judge: Judging | None = None,
+        tidier: Tidier | None = None,
+    ) -> None:
+        self._tidier = tidier
         self._writer = writer
         self._compactor = compactor
         self._retention = retention_of(settings)
         self._next_expiry = 0.0
-        self._inbox = InboxReader(writer, settings.output_topic is not None)
+        self._inbox = InboxReader(writer, settings.output_topic is not None, judge)
 
     def read_inbox(self) -> None:
         self._inbox.commit_next(self._compactor.settle)
@@ -37,6 +47,8 @@ class Upkeep:
             enforce(self._writer, self._retention, now)
             self._next_expiry = now + min(_EXPIRY_SECONDS, *self._retention.values())
         self.read_inbox()
+        if self._tidier and self._compactor.settle():
+            self._tidier.step()
         self._compactor.step()
 
 
@@ -60,11 +72,23 @@ def open_compactor(
 
 @contextlib.contextmanager
 def open_upkeep(
-    settings: Settings, writer: Writer, merger: Merger | None = None
+    settings: Settings,
+    writer: Writer,
+    merger: Merger | None = None,
+    judge: Judging | None = None,
+    *,
+    is_tidy: bool = False,
 ) -> Iterator[Upkeep]:
+    """`is_tidy` has it merge open hours too, if no metastore's readers could be disturbed."""
+    is_tidy &= settings.compaction_enabled and not writer.has_registry
     delay = settings.compaction_delay if settings.compaction_enabled else math.inf
-    with open_compactor(writer, settings.compaction_grace, delay, merger) as compactor:
-        yield Upkeep(settings, writer, compactor)
+    with (
+        open_compactor(writer, settings.compaction_grace, delay, merger) as compactor,
+        ThreadPoolExecutor(1, "tidying") as background,
+    ):
+        yield Upkeep(
+            settings, writer, compactor, judge, Tidier(writer, background) if is_tidy else None
+        )
 
 
 @contextlib.contextmanager

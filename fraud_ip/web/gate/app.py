@@ -22,12 +22,16 @@ from fraud_ip.web.gate.proofs import Proofs
 
 COOKIE = "fraud_ip_pass"
 _LONGEST_SOLUTION = 1000
+#: Apache hands on a request that is stopped, as it is.
+_METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 _NO_STORE = {"Cache-Control": "no-store"}
 
 
 def create_gate(console: Console, key: str) -> Starlette:
     gate = _Gate(console, key)
-    app = Starlette(routes=[Route("/auth", gate.auth), Route("/status", gate.status)])
+    app = Starlette(
+        routes=[Route("/auth", gate.auth, methods=_METHODS), Route("/status", gate.status)]
+    )
     app.router.redirect_slashes = False
     return app
 

@@ -52,7 +52,7 @@ def status(console: TheConsole) -> Health:
         facts.append(f"{rejected:,} unreadable lines so far")
     lists = [*job["lists"], *map(vars, live.current.decider.lookup.lists())]
     warnings = [
-        *(job["error"], job["rules_warning"], live.rules_warning),
+        *(job["error"], job["export_warning"], job["rules_warning"], live.rules_warning),
         job["proxy_warning"] or console.proxies.warning(job["totals"]["records"]),
         *(each["warning"] for each in lists),
         *live.current.warnings,

@@ -9,7 +9,7 @@ from unittest.mock import Mock
 import pytest
 
 from fraud_ip.enforce.decisions import ledger
-from fraud_ip.enforce.export import blocked, live
+from fraud_ip.enforce.export import blocked, live, reloading
 from fraud_ip.enforce.export.selection import Criteria
 from fraud_ip.enforce.export.watch import Target, Watch
 from fraud_ip.errors import UnavailableError, UsageError
@@ -35,9 +35,16 @@ class Edge:
         self.broken = shop.folder / "broken"
         file, log, broken = map(shlex.quote, map(str, (self.file, self._log, self.broken)))
         command = f"test ! -e {broken} && echo $(cat {file}) >>{log}"
-        target = Target(OutFile(self.file), "plain", command, interval=7)
+        target = Target(OutFile(self.file), "plain", command, interval=0)
         settings = shop.settings()
-        self.step = Watch(settings, open_lookup(settings), Criteria(**criteria), target).step
+        self.watch = Watch(settings, open_lookup(settings), Criteria(**criteria), target)
+
+    def step(self):
+        """And wait for the command."""
+        self.watch.step()
+        while self.watch._reloader._running:
+            time.sleep(0.005)
+            self.watch._reloader.step()
 
     def blocked(self):
         self.step()
@@ -52,9 +59,9 @@ def test_it_follows_offences_hits_lists_and_overrides_and_reloads_only_on_a_chan
     edge = Edge(shop)
     assert edge.blocked() == []
     shop.attack()
-    assert edge.step() == 7
+    edge.step()
     shop.visit(SHOPPER), shop.attack()
-    assert edge.step() < 1
+    edge.step()
     shop.visit(LISTED), shop.run("block", SHOPPER, "--reason", "x", "--for", "1h")
     edge.step()
     shop.run("pardon", ATTACKER, "--reason", "x")
@@ -177,12 +184,36 @@ def test_a_pardon_counts_while_the_tables_cannot_be_queried(shop, monkeypatch):
     assert edge.blocked() == []
 
 
-def test_a_command_that_fails_is_run_again(shop, caplog):
+def test_a_command_that_hangs_holds_up_no_change_and_runs_once_at_a_time(shop):
+    shop.attack()
+    file, runs, settings = shop.folder / "deny.txt", shop.folder / "runs", shop.settings()
+    target = Target(OutFile(file), "plain", f"echo run >>{runs}; sleep 60", interval=0)
+    watch = Watch(settings, open_lookup(settings), Criteria(), target)
+    watch.step()
+    shop.attack(SHOPPER)
+    watch.step()
+    assert file.read_text().split() == [SHOPPER, ATTACKER] and runs.read_text() == "run\n"
+    watch._reloader.finish()
+    assert "did not end in time" in watch.warning
+
+
+def test_the_interval_spaces_the_runs(tmp_path):
+    reloader = reloading.Reloader(f"echo run >>{tmp_path / 'runs'}", interval=70)
+    for _ in range(2):
+        reloader.is_due = True
+        pause = reloader.step()
+        reloader.finish()
+    assert pause > 60 and (tmp_path / "runs").read_text() == "run\n"
+
+
+def test_a_command_that_fails_is_run_again(shop, caplog, monkeypatch):
+    monkeypatch.setattr(reloading, "RETRY_SECONDS", 0.3)
     shop.attack()
     edge = Edge(shop)
     edge.broken.touch()
     edge.step(), edge.step()
     edge.broken.unlink()
+    time.sleep(0.3)
     edge.step(), edge.step()
     assert edge.reloads == [ATTACKER] and caplog.text.count("exit code 1") == 1
 

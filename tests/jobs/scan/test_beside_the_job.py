@@ -10,21 +10,24 @@ import json
 import shutil
 import threading
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 
 from fraud_ip.enforce.decisions import overriding
 from fraud_ip.errors import FraudIpError
+from fraud_ip.infra.runners.threads import ThreadRunner
 from fraud_ip.infra.storage import LocalStorage
+from fraud_ip.jobs.scan import scan_files
 from fraud_ip.pipeline import rebuild as rebuilding
+from fraud_ip.pipeline.forwarding import ScanJudge
+from fraud_ip.pipeline.intake import Intake
+from fraud_ip.pipeline.judging import Judge
 from fraud_ip.query.audit import files
 from fraud_ip.tables import inbox
 from fraud_ip.tables.inbox import sender as inbox_writer
-from fraud_ip.tables.inbox.changes import ConflictError, RebuiltHours
+from fraud_ip.tables.inbox.changes import RebuiltHours
 from fraud_ip.tables.inbox.receiver import InboxReader
 from fraud_ip.tables.log import lease
-from fraud_ip.tables.log.commit_log import CommitLog
 from fraud_ip.tables.log.writer import Writer
 from fraud_ip.tables.opening import open_writer
 from fraud_ip.tables.overrides import Override
@@ -60,13 +63,14 @@ class Job:
             yield self
 
     def restart(self):
-        self.writer = Writer(self.storage)
+        self.writer, settings = Writer(self.storage), self.site.loaded()
+        self.judge = ScanJudge(Intake(settings), Judge(settings), ThreadRunner(self.storage))
         self.writer.recover()
 
     def step(self):
         self.before_step()
         try:
-            InboxReader(self.writer).commit_next()
+            InboxReader(self.writer, judge=self.judge).commit_next()
         except InjectedFault:
             self.storage.fail_at = None
             self.restart()
@@ -97,7 +101,7 @@ def pardon(site):
 
 def assert_once(site, job):
     assert (site.text(), len(site.rows("requests")), len(site.rows("offenders"))) == (LOG, 5, 1)
-    assert (job.damage(), job.leftovers(), job.writer.state.windows) == ([], [], None)
+    assert (job.damage(), job.leftovers(), job.writer.state.scan_windows) == ([], [], None)
 
 
 def test_a_crash_of_the_job_at_any_step_commits_each_change_once(site, job):
@@ -134,18 +138,38 @@ def test_a_crash_of_the_scan_at_any_step_loses_and_repeats_nothing(site, job, mo
     assert point > 50
 
 
-def test_the_jobs_windows_are_left_as_they_are(site, job):
-    site.scan(lines(1, 4), "before.log")
+def test_a_scan_counts_with_the_job_and_hears_of_its_offenders(site, job):
+    site.scan(lines(1, 3), "before.log")
     with job.running():
-        before = {path.name: path.read_bytes() for path in (site.out / "_state").iterdir()}
-        windows = job.writer.state.windows
-        site.scan(lines(11, 13))
-        assert site.rows("offenders") == [] and job.writer.state.windows == windows
-        assert {path.name: path.read_bytes() for path in (site.out / "_state").iterdir()} == before
-        site.scan(lines(11, 14))
+        site.scan(lines(11, 12))
         assert site.rows("offenders") == []
-    site.scan(lines(11, 15))  # with the job stopped, it still goes on from its own
-    assert len(site.rows("offenders")) == 1
+        (site.folder / "more.log").write_text(lines(21, 22))
+        assert scan_files(site.loaded(), [site.folder / "more.log"]).offenders == 1
+    site.scan(lines(31, 39), "after.log")
+    assert len(site.rows("offenders")) == job.writer.state.totals.offenders == 1
+
+
+def test_only_the_rules_that_the_job_has_too_are_counted(site, job, caplog):
+    with job.running():
+        site.rules({"thresholds": {"any": {"count": 1, "within": "1m"}, **RULES["thresholds"]}})
+        site.scan(LOG)
+    assert [row["rule"] for row in site.rows("offenders")] == ["busy"]
+    assert "its rules have no such any" in caplog.text
+
+
+def test_damaged_events_are_refused_and_the_job_goes_on(site, job):
+    def damage():
+        for change_id in inbox.waiting(job.disk):
+            for path in inbox.read(job.disk, change_id).events.files:
+                job.disk.write(path, b"junk")
+
+    with job.running():
+        job.before_step = damage
+        with pytest.raises(FraudIpError, match=r"its events in .* are damaged"):
+            site.scan(LOG)
+        job.before_step = lambda: None
+        site.scan(LOG)
+        assert_once(site, job)
 
 
 def test_with_the_job_gone_the_scan_commits_its_own_changes(site, job, monkeypatch):
@@ -157,7 +181,7 @@ def test_with_the_job_gone_the_scan_commits_its_own_changes(site, job, monkeypat
     assert lease.current_holder(job.disk).command == lease.BRIEF
 
 
-def test_a_scan_that_another_has_overtaken_is_refused_whole(site, job, monkeypatch):
+def test_a_scan_that_another_has_overtaken_goes_on_from_there(site, job, monkeypatch):
     with contextlib.ExitStack() as running:
         running.enter_context(job.running())
         submit = inbox.submit
@@ -169,12 +193,13 @@ def test_a_scan_that_another_has_overtaken_is_refused_whole(site, job, monkeypat
 
         monkeypatch.setattr(inbox, "submit", after_another_scan)
         monkeypatch.setattr(job, "step", lambda: None)
-        with pytest.raises(ConflictError, match="another scan has added lines"):
-            site.scan(LOG)
+        assert site.scan(LOG) == 0
     assert (site.text(), job.damage()) == (LOG, [])
 
 
-def test_a_scan_is_refused_if_another_came_between_two_of_its_changes(site, job, monkeypatch):
+def test_a_scan_stores_nothing_twice_if_another_came_between_two_of_its_changes(
+    site, job, monkeypatch
+):
     take_receipt, others = inbox.take_receipt, [lines(0, 30)]
 
     def then_another_scan(*arguments):
@@ -185,20 +210,10 @@ def test_a_scan_is_refused_if_another_came_between_two_of_its_changes(site, job,
         return receipt
 
     monkeypatch.setattr(inbox, "take_receipt", then_another_scan)
-    with contextlib.ExitStack() as running, pytest.raises(ConflictError, match="another scan"):
+    with contextlib.ExitStack() as running:
         running.enter_context(job.running())
         site.scan(lines(0, 30))
     assert (site.text(), job.damage()) == (lines(0, 30), [])
-
-
-def test_a_job_of_a_release_that_does_not_count_scans_takes_every_change(site, job, monkeypatch):
-    def append(log, commit, append=CommitLog.append):
-        return append(log, replace(commit, state=replace(commit.state, scans=0)))
-
-    monkeypatch.setattr(CommitLog, "append", append)
-    with job.running():
-        site.scan(lines(0, 30))
-    assert site.text() == lines(0, 30) and job.writer.next_number > 2
 
 
 @pytest.mark.parametrize("is_compacted", [False, True])

@@ -21,7 +21,13 @@ def test_a_flagged_line_has_every_column_in_both_tables(site):
         "received_at": raw["received_at"], "source": "access.log", "source_id": raw["source_id"],
         "source_partition": 0, "source_offset": 2, "batch_id": 0, "dt": "2024-01-01", "hr": "02",
     }  # fmt: skip
-    assert raw == common | {"record_bytes": None, "is_fraud": True, "error": None}
+    assert raw == common | {
+        "record_bytes": None,
+        "is_fraud": True,
+        "error": None,
+        "file_key": None,
+        "file_line": None,
+    }
     assert fraud == common | {
         "list_name": "ours", "list_entry": LISTED, "method": "POST", "path": "/a?b",
         "protocol": "HTTP/1.1", "status": 403, "bytes_sent": 12, "referrer": None, "user_agent": "ua",

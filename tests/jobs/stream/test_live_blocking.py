@@ -6,6 +6,7 @@ import http.client
 import shlex
 import signal
 
+import pytest
 from servers.server import free_port
 
 from tests.support.pipeline import Spawned
@@ -87,6 +88,7 @@ def chain(pipeline, site):
         yield parts
 
 
+@pytest.mark.release
 def test_an_attacker_gets_403_until_it_is_pardoned_and_a_shopper_never(pipeline, tmp_path):
     site = Site(tmp_path)
     pipeline.rules(

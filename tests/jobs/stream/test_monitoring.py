@@ -36,7 +36,8 @@ def test_status_and_metrics_follow_the_job_from_start_to_stop(pipeline):
     assert re.search(r"(?m)^rules .*absent\.txt", table)
     assert (metrics["fraud_ip_rules_failing"], after_edit["fraud_ip_rules_failing"]) == (0, 1)
     assert (status["alive"], status["state"], status["lag"]) == (True, "running", 0)
-    assert status["totals"] == {"records": 10, "fraud": 3, "rejected": 1, "offenders": 0}
+    totals = {"records": 10, "fraud": 3, "rejected": 1, "offenders": 0, "repeats": 0}
+    assert status["totals"] == totals
     assert [(each["name"], each["entries"]) for each in status["lists"]] == [("bad", 1)]
     assert "10 records, 3 fraud, 1 rejected" in table and "block list bad" in table
     expected = {

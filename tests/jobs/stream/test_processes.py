@@ -123,6 +123,7 @@ def test_hdfs_the_metastore_and_hbase_may_each_be_away(pipeline, hdfs, metastore
     assert hours == [{"hr": str(hour), "n": 9} for hour in range(10, 14)]
 
 
+@pytest.mark.release
 def test_a_lasting_fault_is_exit_1_with_its_cause(pipeline):
     pipeline.use_moody_lookup().write_text("away")
     pipeline.send(9)

@@ -39,6 +39,14 @@ def test_a_short_chaos_ends_with_a_clean_audit_and_count():
 
 
 @pytest.mark.release
+def test_a_short_chaos_of_live_logs_ends_so_too():
+    done = script("chaos", "--logs", "--faults=18", "--seed=1")
+    assert done.returncode == 0, done.stderr
+    assert "audit clean" in done.stdout and "each exactly once" in done.stdout
+    assert "replace the broker x1" in done.stdout and "trim a log x1" in done.stdout
+
+
+@pytest.mark.release
 @pytest.mark.timeout(1200)
 def test_a_soak_past_its_warm_up_leaks_no_memory_threads_or_files():
     """Batch time is left to the full soak, since it depends on the machine's other work."""

@@ -9,6 +9,7 @@ import lzma
 import threading
 import uuid
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -69,13 +70,14 @@ class Twins:
 
 
 def stored(site):
-    """Every row and position."""
+    """Every row and position. Only a local scan notes the last lines, to know a trimmed log."""
     rows = Counter(
         (table, *(value for name, value in row.items() if name not in _OF_THE_RUN))
         for table in ("iprecords", "requests", "fraudips", "offenders")
         for row in site.rows(table)
     )
-    return rows + Counter(CommitLog(LocalStorage(site.out)).newest_state().files.items())
+    files = CommitLog(LocalStorage(site.out)).newest_state().files
+    return rows + Counter((key, replace(at, last_lines="")) for key, at in files.items())
 
 
 def guesses(start, end):

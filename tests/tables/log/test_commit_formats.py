@@ -21,11 +21,20 @@ def as_format_3(commit):
     state = commit.state
     rows = {table: dict(days) for table, days in state.rows.items()}
     plain = replace(
-        state, files=dict(state.files), replacements=dict(state.replacements), rows=rows
+        state,
+        files=dict(state.files),
+        replacements=dict(state.replacements),
+        rows=rows,
+        shipped=dict(state.shipped),
+        followed=dict(state.followed),
     )
     raw = json.loads(json.dumps(asdict(replace(commit, state=plain))))
     raw["state"]["stand_ins"] = raw["state"].pop("replacements")
-    assert raw["state"].pop("scans") == 0
+    later = [raw["state"].pop(name) for name in ("scans", "shipped", "followed")]
+    later += [counts.pop("repeats") for counts in (raw["counts"], raw["state"]["totals"])]
+    for position in raw["state"]["files"].values():
+        later += [position.pop(name) for name in ("key", "last_lines", "borrowed")]
+    assert not any(later)
     return {"format": 3, **raw}
 
 

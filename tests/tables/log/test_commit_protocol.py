@@ -129,8 +129,8 @@ def test_a_corrupt_newest_commit_stops_the_start_and_its_remedy_works(disk, cont
 
 def test_a_newer_format_is_refused(disk):
     write_up_to(disk, 2)
-    disk.write("_commits/1.json", json.dumps({"format": 5}).encode())
-    with pytest.raises(FraudIpError, match="format 5, from a later release"):
+    disk.write("_commits/1.json", json.dumps({"format": 6}).encode())
+    with pytest.raises(FraudIpError, match="format 6, from a later release"):
         recovered(disk)
 
 

@@ -10,8 +10,7 @@ from fraud_ip.query.audit import files
 from fraud_ip.settings import load_settings
 from fraud_ip.tables import layout, parquet
 from fraud_ip.tables.layout import FRAUD, OFFENDERS, RAW, REQUESTS, Partition
-from fraud_ip.tables.log.commit import Counts
-from fraud_ip.tables.log.writer import StagedFile
+from fraud_ip.tables.log.commit import Counts, StagedFile
 from fraud_ip.tables.reader import TableRows
 from fraud_ip.tables.snapshot import take_snapshot
 from fraud_ip.tables.upkeep.retention import enforce

@@ -1,5 +1,6 @@
 """One log file, read as runs of whole lines."""
 
+import math
 import mmap
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -39,9 +40,16 @@ class Completed(NamedTuple):
 
 
 class Content(LogFile):
+    #: For a follower, which knows better than a file's name and age whether it has ended.
+    has_ended: bool | None = None
+
     @property
     def modified(self) -> float:
         return self._view.modified
+
+    @property
+    def stored_size(self) -> int:
+        return self._view.size
 
     def runs(
         self,
@@ -49,12 +57,18 @@ class Content(LogFile):
         share: float = 1,
         leave: Callable[[Ending], None] = lambda ending: None,
     ) -> Iterator[LineRun]:
-        quiet = quiet_seconds(self.name, self.modified)
-        return read_runs(self.from_start(), self.name, quiet, start, share, leave)
+        return read_runs(self.from_start(), self.name, self._quiet, start, share, leave)
 
     def completed(self, size: int) -> Completed | None:
-        quiet = quiet_seconds(self.name, self.modified)
-        return completed_line(self.from_start(), self.name, quiet, size)
+        if (mark := self.bookmark) and mark.extent.size == size and mark.tail.endswith(b"\n"):
+            return None
+        return completed_line(self.from_start(), self.name, self._quiet, size)
+
+    @property
+    def _quiet(self) -> float:
+        if self.has_ended is None:
+            return quiet_seconds(self.name, self.modified)
+        return math.inf if self.has_ended else 0
 
 
 def read_runs(

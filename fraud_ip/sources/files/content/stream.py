@@ -9,6 +9,7 @@ a blank line is a record.
 
 import codecs
 import contextlib
+import functools
 import io
 import os
 import re
@@ -24,6 +25,7 @@ _CHUNK = 256 * 1024
 _SIGNATURE = 16  # bytes that tell the formats apart
 # Only the start of the first line shows the encoding, since a visitor writes what follows.
 _FIRST_LINE = re.compile(rb".{0,4}[^\n]{0,12}", re.DOTALL)
+_encoding_of = functools.lru_cache(1024)(text.encoding_of)  # a follower asks at every look
 _REFUSED = {
     "a zip archive": re.compile(rb"PK(\x03\x04|\x05\x06)"),
     "compressed with lz4": re.compile(rb"\x04\x22\x4d\x18"),
@@ -238,7 +240,7 @@ def _without_packing(stream: _Chunks, name: str) -> _Chunks:
 
 
 def _encoding(stream: _Chunks) -> str:
-    return str(text.encoding_of(_FIRST_LINE.findall(stream.head()[:_SIGNATURE])[0]))
+    return str(_encoding_of(_FIRST_LINE.findall(stream.head()[:_SIGNATURE])[0]))
 
 
 def _decoded(stream: _Chunks, name: str) -> _Chunks:

@@ -2,6 +2,7 @@
 
 import io
 import os
+import sys
 
 from fraud_ip.sources.files.content import holes
 
@@ -19,17 +20,17 @@ class FileView:
     a check that the file still starts as it did, and still has the first text that was read.
     """
 
-    def __init__(self, file: io.FileIO) -> None:
+    def __init__(self, file: io.FileIO, most_bytes: int = sys.maxsize) -> None:
         self._descriptor = file.fileno()
         found = os.fstat(self._descriptor)
-        self._size, self.modified = found.st_size, found.st_mtime
+        self.size, self.modified = min(found.st_size, most_bytes), found.st_mtime
         head = os.pread(self._descriptor, _SAMPLE, 0)
         self._samples = [(0, head)]
         self._has_text = not head.startswith(b"\0")
         self._offset = 0
 
     def read(self, size: int, /) -> bytes:
-        wanted = max(min(size, self._size - self._offset), 0)
+        wanted = max(min(size, self.size - self._offset), 0)
         data = os.pread(self._descriptor, wanted, self._offset)
         if not self._has_text and (start := holes.leading(data)) < len(data):
             self._samples.append((self._offset + start, data[start : start + _SAMPLE]))
@@ -46,7 +47,7 @@ class FileView:
         if whence == os.SEEK_DATA:
             self._offset = os.lseek(self._descriptor, offset, whence)
         else:
-            self._offset = offset + (0, self._offset, self._size)[whence]
+            self._offset = offset + (0, self._offset, self.size)[whence]
         return self._offset
 
     def _is_unchanged(self) -> bool:

@@ -1,4 +1,4 @@
-"""Compares a file's lines with those that `iprecords` holds of a scanned file.
+"""Compares a file's lines with those that `iprecords` holds of a file.
 
 A position's CRC covers all that was read, and so says nothing about a shorter file. The rows do.
 They are looked for in the hours that the file's own lines would be filed under.
@@ -7,10 +7,11 @@ They are looked for in the hours that the file's own lines would be filed under.
 import itertools
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import Generic, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fraud_ip.parsing.parser import LogParser
 from fraud_ip.sources.files.content import holes
@@ -19,6 +20,7 @@ from fraud_ip.sources.files.copies.first_lines import FirstLine, FirstLines
 from fraud_ip.sources.files.lines import NO_HOUR, own_hours
 from fraud_ip.tables import layout
 from fraud_ip.tables.layout import RAW, Partition
+from fraud_ip.tables.log.commit import FilePosition
 from fraud_ip.tables.log.writer import Committer
 from fraud_ip.tables.reader import files_of
 
@@ -29,6 +31,22 @@ FIRST_LINES = 16
 #: How many of the newest files are searched for rows whose hour is unknown.
 _MOST_GUESSED_FILES = 200
 _MOST_NOTED = 4096
+
+
+class Original(NamedTuple):
+    """Stored lines, of which a file may be a copy."""
+
+    #: The `source_id` or else the `file_key` of their rows.
+    ids: Sequence[str]
+    #: Runs of them that may have no such rows.
+    borrowed: Sequence[tuple[int, int]] = ()
+    #: The file's lines that are compared, and what is added to their numbers.
+    lines: range = range(1, 2**62)
+    shift: int = 0
+
+    @classmethod
+    def of(cls, source_id: str, position: FilePosition) -> "Original":
+        return cls([source_id, *[position.key] * bool(position.borrowed)], position.borrowed)
 
 
 class StoredLines(ABC, Generic[C]):
@@ -42,8 +60,8 @@ class StoredLines(ABC, Generic[C]):
         self._noted: list[FirstLine] = []
 
     @abstractmethod
-    def compare(self, source_id: str, content: C) -> int | None:
-        """None if a line differs from the source's; else how many could not be compared."""
+    def compare(self, original: Original, content: C) -> int | None:
+        """None if a line differs from the stored one; else how many could not be compared."""
 
     @abstractmethod
     def _first_lines(self, paths: Iterable[str]) -> Iterable[FirstLine]:
@@ -91,18 +109,33 @@ class StoredLines(ABC, Generic[C]):
             self._firsts[NO_HOUR].add(line)
         self._noted = []
 
-    def _files_of(self, hours: set[int]) -> Iterator[str]:
-        return self._files(Partition.at(RAW, hour * 3600) for hour in sorted(hours))
+    def _files_of(self, hours: Iterable[int]) -> Iterator[str]:
+        return raw_files_of(self._writer, hours)
 
     def _newest_files(self) -> Iterator[str]:
-        compacting = map(Partition.parse, self._writer.state.replacements)
-        partitions = {*layout.partitions(self._writer.storage, RAW), *compacting}
-        newest = sorted((each for each in partitions if each.table == RAW), reverse=True)
-        return itertools.islice(self._files(newest), _MOST_GUESSED_FILES)
+        return newest_raw_files(self._writer)
 
-    def _files(self, partitions: Iterable[Partition]) -> Iterator[str]:
-        for partition in partitions:
-            yield from files_of(self._writer.storage, self._writer.state, partition)
+
+def raw_files_of(writer: Committer, hours: Iterable[int]) -> Iterator[str]:
+    for hour in sorted(hours):
+        yield from files_of(writer.storage, writer.state, Partition.at(RAW, hour * 3600))
+
+
+def newest_raw_files(writer: Committer) -> Iterator[str]:
+    """Where rows whose hour is unknown are looked for."""
+    compacting = map(Partition.parse, writer.state.replacements)
+    partitions = {*layout.partitions(writer.storage, RAW), *compacting}
+    newest = sorted((each for each in partitions if each.table == RAW), reverse=True)
+    files = (path for each in newest for path in files_of(writer.storage, writer.state, each))
+    return itertools.islice(files, _MOST_GUESSED_FILES)
+
+
+def by_file(raw: pa.Table | pa.RecordBatch) -> tuple[pa.Array, pa.Array]:
+    """For rows of `iprecords`: what `Original.ids` has, and the line's number."""
+    return (
+        pc.coalesce(raw["file_key"], raw["source_id"]),
+        pc.coalesce(raw["file_line"], raw["source_offset"]),
+    )
 
 
 def _lines_in(head: bytes) -> pa.BinaryArray:

@@ -73,7 +73,8 @@ class RemoteFiles(Source):
         scan = self._scan
         if scan.stop.is_set():
             raise stopped_in(content.file)
-        if (recognition := Recognition(content, scan.known, self._stored)).originals:
+        recognition = Recognition(content, scan.known, self._stored, scan.writer.state.shipped)
+        if recognition.originals:
             yield from self._flush([FILES_TO_COME])
         if found := recognition.continuation():
             yield from self._amend(found)
@@ -98,7 +99,7 @@ class RemoteFiles(Source):
             line, header = completed
             lines, position = amendment(line, found.id, number, file.name, header, file.modified)
             if lines.source_id not in self._scan.writer.state.files:
-                splits = Given[Batches]([list(lines.messages(self._scan.started))])
+                splits = Given[Batches]([list(lines.messages(self._scan.received_at()))])
                 yield Batch(splits, partial(end_at, {lines.source_id: position}, [FILES_TO_COME]))
 
     def _is_full(self) -> bool:
@@ -120,7 +121,7 @@ class RemoteFiles(Source):
         work = [each.lines for each in planned]
         pieces, sizes = [w.part.piece for w in work], [w.part.survey.size for w in work]
         splits: Splits[Batches] = self._reader.splits(
-            pieces, partial(messages, work, self._scan.started), sizes
+            pieces, partial(messages, work, self._scan.received_at()), sizes
         )
         positions = {each.lines.source_id: each.position for each in planned}
         yield Batch(splits, partial(end_at, positions, behind))
@@ -130,12 +131,11 @@ class RemoteFiles(Source):
 
 def _plan(source: Continuation[Surveyed]) -> Iterator[_Planned]:
     """The parts that have new lines."""
-    file, start, counted = source.content.file, source.content.start, source.position.lines
+    file, counted = source.content.file, source.position.lines
     for part in source.content.parts:
         if part.survey.lines and (lines := part.lines_before + part.survey.lines) > counted:
-            extent, has_header = extent_after(part), bool(part.survey.header or part.header)
-            head = start.up_to(extent.size)
-            position = FilePosition(file.name, lines, extent.size, head, extent.crc, has_header)
+            has_header = bool(part.survey.header or part.header)
+            new = NewLines(part, source.id, file.name, counted, file.modified, source.borrowed)
             yield _Planned(
-                file, NewLines(part, source.id, file.name, counted, file.modified), position
+                file, new, source.reached(file.name, lines, extent_after(part), has_header)
             )

@@ -134,13 +134,14 @@ class NewLines(NamedTuple):
     name: str
     counted: int
     modified: float
+    borrowed: Sequence[tuple[int, int]]
 
 
 def messages(
     work: Sequence[NewLines], received_at: int, pieces: Opened
 ) -> Iterator[pa.RecordBatch]:
     for number, stored in pieces:
-        part, source_id, name, counted, modified = work[number]
+        part, source_id, name, counted, modified, borrowed = work[number]
         for run, first, header in part.runs(stored):
-            lines = Lines(source_id, name, run.data, first, header, modified, run.is_cut)
+            lines = Lines(source_id, name, run.data, first, header, modified, run.is_cut, borrowed)
             yield from lines.messages(received_at, counted)
