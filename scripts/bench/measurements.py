@@ -86,6 +86,15 @@ def repeat(rig: Rig) -> Figures:
     return {"repeat_visitors": _compare(rig, rig.repeat_topic)}
 
 
+def shipped(rig: Rig) -> Figures:
+    """What it costs to know each line's place in its file."""
+    plain = rig.random_topic
+    topics = {"plain": plain, "shipped": rig.shipped_topic("shipped", plain.log)}
+    jobs = {name: partial(rig.run_product, topic, rig.listed) for name, topic in topics.items()}
+    without, with_them = (run.median_rate for run in _in_turn(rig, jobs).values())
+    return {"shipped": {"records_per_second": with_them, "ratio": _ratio(with_them, without)}}
+
+
 def lists(rig: Rig) -> Figures:
     """The small list is a thousand /14 networks, so that it flags its share of lines too."""
     draw = rig.random("more lists")
@@ -236,7 +245,7 @@ def commands(rig: Rig) -> Figures:
 MEASUREMENTS: dict[str, Callable[[Rig], Figures]] = {
     each.__name__: each
     for each in (
-        *(commands, answers, console, scan, formats, random, repeat, lists),
+        *(commands, answers, console, scan, formats, random, repeat, shipped, lists),
         *(threshold, pack, latency, blocking, one_server, peers, backlog, hbase),
         *(ageing.compact, ageing.audit, history, driver_share),
     )

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -102,6 +103,15 @@ class Rig:
         files = ",".join([str(lines.path)] * times)
         runs.timed(runs.rival_command("load", files, self.settings(name)))
         return Topic(name, lines, times)
+
+    def shipped_topic(self, name: str, lines: Log) -> Topic:
+        """Its records have the producer's headers."""
+        log.info("shipping to topic %s", name)
+        self.empty_topic(name)
+        producer = [sys.executable, "-m", "producer.ip_log_producer", "--ship", str(lines.path)]
+        state = f"--state-dir={self.folder / 'positions'}"
+        runs.timed([*producer, state, *runs.flags(self.settings(name))])
+        return Topic(name, lines)
 
     def settings(self, topic: str) -> dict[str, str]:
         """Settings for a run over a topic, into a fresh output folder."""

@@ -187,7 +187,7 @@ def test_a_prober_is_refused_and_a_doubtful_client_can_pass(folder, server):
 
 def test_commands_work_beside_it_and_doctor_sees_that_nothing_enforces(folder):
     machine = Machine(folder, nginx)
-    machine.cli(
+    said = machine.cli(
         "init",
         "access.log",
         "--set=protect=none",
@@ -195,6 +195,7 @@ def test_commands_work_beside_it_and_doctor_sees_that_nothing_enforces(folder):
         "--set=serve.port=0",
         f"--set=gate.port={free_port()}",
     )
+    assert f"fraud-ip scan {folder / 'access.log'} -c" in said  # though it is empty as yet
     export = folder / "blocked.conf"
     with (
         machine.spawned(nginx(folder, machine.port, False)[0], "server.out"),

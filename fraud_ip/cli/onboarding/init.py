@@ -124,7 +124,7 @@ def command(
         say(f"For {site.server}, which logs to {pattern}: {', '.join(site.files)}.")
     elif not pattern:
         say(f"No usual log is here that this user can see, so set log.files in {config}.")
-    own, named = f"-c {shlex.quote(str(config))}", shlex.quote(str(log or "access.log"))
+    own, named = f"-c {shlex.quote(str(config))}", shlex.quote(str(log or live or "access.log"))
     say("", "Next:")
     if sample and sample.problem:
         say(f"  fraud-ip doctor {named} {own}")
