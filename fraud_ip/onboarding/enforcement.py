@@ -19,6 +19,7 @@ from fraud_ip.errors import FraudIpError
 from fraud_ip.infra.storage import open_storage
 from fraud_ip.jobs.status import read_status
 from fraud_ip.onboarding.web_servers import CANARY
+from fraud_ip.pipeline.detect.blocks import REFUSALS
 from fraud_ip.rules.in_force import open_lookup
 from fraud_ip.settings import Settings
 from fraud_ip.sources.files.content.stream import open_file
@@ -34,7 +35,6 @@ Findings = Iterator[tuple[Outcome, str]]
 _LOGGING_SECONDS = 10
 #: A server has enforced a block by then.
 _LAG = timedelta(seconds=10)
-_REFUSALS = (403, 444)
 _REMEDY = "include the snippet that `fraud-ip init` wrote, and reload the server"
 
 
@@ -77,8 +77,8 @@ def blocks(settings: Settings) -> Findings:
         return
     if not (statuses := _answers_to_the_blocked(settings)):
         yield "note", "no blocked client has come back lately, so add --url to try a block"
-    elif statuses[-1] in _REFUSALS:
-        share = f"{sum(status in _REFUSALS for status in statuses)} of the {len(statuses)}"
+    elif statuses[-1] in REFUSALS:
+        share = f"{sum(status in REFUSALS for status in statuses)} of the {len(statuses)}"
         yield "ok", f"the server enforces: it refused {share} blocked clients that came back"
     else:
         seen = f"the last blocked client that came back got {statuses[-1]}"
@@ -96,7 +96,7 @@ def _answers_to_the_blocked(settings: Settings) -> list[int]:
         firsts = offences.group_by("client").aggregate([("event_time", "min")])
         clients = pc.replace_substring(firsts["client"].combine_chunks(), "/64", "")
         firsts = firsts.filter(decider.decide(clients)["blocked"])
-    is_telling = pc.field("status").isin([*_REFUSALS, 200, 204, 401, 404])
+    is_telling = pc.field("status").isin([*REFUSALS, 200, 204, 401, 404])
     is_telling &= pc.field("event_time") > pc.field("event_time_min") + pa.scalar(_LAG)
     lately = Period(datetime.now(timezone.utc) - timedelta(hours=1))
     requests = committed(storage, layout.REQUESTS, lately, ("client", "event_time", "status"))
@@ -110,16 +110,14 @@ def _answers_to_the_blocked(settings: Settings) -> list[int]:
 
 def site(settings: Settings, url: str) -> Findings:
     """Ask it as a visitor and as a blocked client, and look for the visit in the tables."""
-    storage, token = (
-        open_storage(settings.output_path, settings.spark),
-        f"fraud-ip-doctor-{uuid.uuid4().hex}",
-    )
+    storage = open_storage(settings.output_path, settings.spark)
+    token = f"fraud-ip-doctor-{uuid.uuid4().hex}"
     feed = CommitFeed(storage)
     number, asked = feed.next_number(), settings.gate_port and gate_asked(settings)
     status = _status(url, token)
-    if status in _REFUSALS or 300 <= status < 400:
+    if status in REFUSALS or 300 <= status < 400:
         raise FraudIpError(f"{url} answers anybody with {status}; give the URL of a page")
-    if (refusal := _status(url, token, CANARY)) in _REFUSALS:
+    if (refusal := _status(url, token, CANARY)) in REFUSALS:
         yield "ok", "the server enforces: it refuses a blocked address, and serves another"
     else:
         yield "FAILED", f"the server does not enforce: a blocked address got {refusal}; {_REMEDY}"

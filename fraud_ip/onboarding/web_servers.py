@@ -161,9 +161,8 @@ class Installation:
             f"deny {CANARY};  # `fraud-ip doctor --url` asks from there",
             f"include {self.export};",
         ]
-        gate = self._snippet("nginx-gate.conf").partition("\n")[
-            2
-        ]  # `deny` does its first line's work
+        # `deny` does its first line's work.
+        gate = self._snippet("nginx-gate.conf").partition("\n")[2]
         return {
             "nginx-http.conf": "\n".join([*http, ""]),
             "nginx-server.conf": f"# For each `server` block.\n{gate}",

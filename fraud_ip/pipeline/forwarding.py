@@ -79,10 +79,8 @@ class ScanJudge:
                 counted=counted, untimed=untimed, asked=summary["asked"], tails=summary["tails"]
             )
             staged[own] = Label("events", sum(counted), summary=summary)
-        pace, behind = (
-            SimpleNamespace(kind="scan", is_live=self.is_live),
-            [*self.judge.behind, *events.behind],
-        )
+        pace = SimpleNamespace(kind="scan", is_live=self.is_live)
+        behind = [*self.judge.behind, *events.behind]
         judged = self.judge.judge(writer, self.runner, batch, staged, pace, behind)
         moves = [*judged.moves, *staging.to_outbox(judged.staged, writer.next_number)]
         lacking = [

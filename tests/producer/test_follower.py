@@ -8,15 +8,15 @@ import pytest
 
 from fraud_ip.sources.files.rotation import is_rotated_name
 from producer.follower import LiveLog
+from tests.support.rotation import RotatedLog
 
 
-class Server:
+class Server(RotatedLog):
     """Writes and rotates a log, and runs the follower one look at a time."""
 
     def __init__(self, folder, shipping):
-        self.log, self.shipping = folder / "access.log", shipping
-        self.written, self.seconds_ahead, self.follower = [], 0, None
-        self.log.touch()
+        super().__init__(folder)
+        self.shipping, self.seconds_ahead, self.follower = shipping, 0, None
 
     def write(self, count=3, path=None):
         lines = [
@@ -28,18 +28,6 @@ class Server:
     def append(self, data, path=None):
         with (path or self.log).open("ab") as file:
             file.write(data)
-
-    def rename(self, name):
-        time.sleep(0.01)  # past the tick of the file system's clock
-        old = self.log.rename(self.log.with_name(name))
-        self.log.touch()
-        return old
-
-    def copy_truncate(self, name):
-        time.sleep(0.01)
-        old = shutil.copyfile(self.log, self.log.with_name(name))
-        os.truncate(self.log, 0)
-        return old
 
     def look(self):
         self.follower = self.follower or LiveLog(

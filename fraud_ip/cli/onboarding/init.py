@@ -48,7 +48,7 @@ def command(
     if not pattern and (usual := web_servers.usual_logs(server)):
         server, pattern = usual
     live = _busiest(pattern) if pattern else None
-    log = log or (live if live and _has_lines(live) else None)
+    log = log or (live if live and _may_read(live) else None)
     if log and log.is_file() and not log.stat().st_size:
         log = None
     if "log.timezone" not in settings.given and (zone := machine_zone()):
@@ -146,12 +146,12 @@ def _busiest(pattern: str) -> Path | None:
     return max(files, key=lambda path: path.stat().st_size, default=None)
 
 
-def _has_lines(log: Path) -> bool:
+def _may_read(log: Path) -> bool:
     if not (may_read := os.access(log, os.R_OK)):
         say(
             f"This user cannot read {log}. Join its group, {log.group()}, and run `fraud-ip learn`."
         )
-    return may_read and log.stat().st_size > 0
+    return may_read
 
 
 def _installation(

@@ -55,7 +55,5 @@ class Reloader:
         else:
             how = "did not end in time" if code is None else f"ended with exit code {code}"
             self.failure.set(f"the reload command {how}; it is tried again")
-            self.is_due, self._earliest = (
-                True,
-                max(self._earliest, time.monotonic() + RETRY_SECONDS),
-            )
+            self.is_due = True
+            self._earliest = max(self._earliest, time.monotonic() + RETRY_SECONDS)

@@ -29,7 +29,7 @@ from fraud_ip.infra.runners import (
     T,
 )
 from fraud_ip.infra.runners.threads import ThreadRunner
-from fraud_ip.infra.runners.worker import SEPARATOR, Outcome, Outcomes, OutcomesParam, Work
+from fraud_ip.infra.runners.worker import SEPARATOR, ByKey, Outcome, Outcomes, Work
 from fraud_ip.infra.storage import LocalStorage, Storage, local_path
 from fraud_ip.settings import Settings
 
@@ -57,7 +57,7 @@ class SparkRunner(Runner):
         self._sessions: dict[frozenset[tuple[str, str]], SparkSession] = {}
         self._shared: dict[str, tuple[object, str, Broadcast[Any]]] = {}
         self._reported: Outcomes = {}
-        self._outcomes = self._context.accumulator(self._reported, OutcomesParam())
+        self._outcomes = self._context.accumulator(self._reported, ByKey())
 
     @property
     def cores(self) -> float:

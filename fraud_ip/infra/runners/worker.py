@@ -38,11 +38,13 @@ class Outcome(NamedTuple):
 Outcomes = dict[tuple[str, int], Outcome]
 
 
-class OutcomesParam(AccumulatorParam[Outcomes]):
-    def zero(self, value: Outcomes) -> Outcomes:
+class ByKey(AccumulatorParam[dict[Any, Any]]):
+    """A task that is tried again reports the same keys, and so counts once."""
+
+    def zero(self, value: dict[Any, Any]) -> dict[Any, Any]:
         return {}
 
-    def addInPlace(self, value1: Outcomes, value2: Outcomes) -> Outcomes:
+    def addInPlace(self, value1: dict[Any, Any], value2: dict[Any, Any]) -> dict[Any, Any]:
         value1.update(value2)
         return value1
 

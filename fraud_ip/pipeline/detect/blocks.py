@@ -29,7 +29,7 @@ CHALLENGE_BYTES, PASS_PATH = 5003, "/.fraud-ip/pass"
 #: Apache's usual format counts the headers too.
 _PAGE_SIZES = pa.array(range(CHALLENGE_BYTES, CHALLENGE_BYTES + 1000))
 #: 444 is what nginx logs when it closes the connection instead.
-_REFUSALS = pa.array([403, 444], pa.int32())
+REFUSALS = (403, 444)
 #: Servers enforce a change this late at most: a bouncer may ask only once a minute.
 _LAG = 90 * 10**6
 _NEVER = 2**62
@@ -63,7 +63,7 @@ class Blocks:
         found = as_mask(pc.equal(requests["path"], PASS_PATH).combine_chunks()).copy()
         rows = requests.select(["client", "list_name", "event_time", "received_at", "batch_id"])
         for periods, may_be in (
-            (self._blocks, pc.is_in(statuses, _REFUSALS)),
+            (self._blocks, pc.is_in(statuses, pa.array(REFUSALS, pa.int32()))),
             (self._challenges, is_our_page),
         ):
             if len(places := np.flatnonzero(as_mask(may_be))):

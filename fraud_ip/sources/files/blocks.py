@@ -116,10 +116,8 @@ class BlockReader:
                 *(source_id, name, data, position.lines + 1, header, content.modified, is_cut),
                 *(found.borrowed, found.doubtful),
             )
-            header, last_lines = (
-                last_header(data) or header,
-                trimming.signature(position.last_lines, data),
-            )
+            header = last_header(data) or header
+            last_lines = trimming.signature(position.last_lines, data)
             position = found.reached(name, position.lines + count_lines(data), extent, bool(header))
             position = replace(position, last_lines=last_lines)
             yield Block(lines, position, path, progress, content.stored_size - progress)

@@ -169,16 +169,11 @@ class FollowedFiles(JobSource):
         return [FILES_TO_COME] * (has_more and len(self._followers) > 1)
 
     def _end(self, batcher: Batcher, batch: Batch, state: State) -> End:
-        end, block = (
-            batch.end(replace(state, last_intake=self._scan.writer.clock())),
-            batcher.following,
-        )
-        at = block and block.position
-        self.last_lag = (
-            (len(block.lines.data) + block.left) * at.lines // max(at.size, 1)
-            if block and at
-            else 0
-        )
+        end, lag = batch.end(replace(state, last_intake=self._writer.clock())), 0
+        if block := batcher.following:
+            left, at = len(block.lines.data) + block.left, block.position
+            lag = left * at.lines // max(at.size, 1)
+        self.last_lag = lag
         return end
 
 

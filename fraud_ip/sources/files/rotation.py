@@ -117,13 +117,10 @@ class Follower:
             files += [live] if live else []
             for number, file in enumerate(files, 1):
                 found = _status(file)
-                identity, is_settled = (
-                    _identity(found),
-                    self._clock() - found.st_ctime_ns > _SETTLED_NS,
-                )
-                seen.add(
-                    state := (identity, found.st_size, found.st_ctime_ns, is_settled, file is live)
-                )
+                identity = _identity(found)
+                is_settled = self._clock() - found.st_ctime_ns > _SETTLED_NS
+                state = (identity, found.st_size, found.st_ctime_ns, is_settled, file is live)
+                seen.add(state)
                 if state in self._done:
                     continue
                 was_live = identity in self._held

@@ -18,6 +18,7 @@ from fraud_ip.infra.jvm.session import ARROW_BYTES, ARROW_ROWS
 from fraud_ip.infra.kafka.cluster import Ranges
 from fraud_ip.infra.runners import Batches, Partitions, Splits
 from fraud_ip.infra.runners.spark import SparkRunner
+from fraud_ip.infra.runners.worker import ByKey
 from fraud_ip.settings import Settings
 from fraud_ip.sources.kafka import worker
 from fraud_ip.sources.kafka.fragments import FRAGMENTS_AT_A_TIME, fragmented
@@ -25,7 +26,7 @@ from fraud_ip.sources.kafka.positions import Topics
 from fraud_ip.sources.kafka.repeats.headers import HEADER_SQL
 from fraud_ip.sources.kafka.repeats.ranges import Sent
 from fraud_ip.sources.kafka.shares import share_out
-from fraud_ip.sources.kafka.worker import Decoder, Dropped, Greatest, Union
+from fraud_ip.sources.kafka.worker import Decoder, Dropped, Greatest
 from fraud_ip.tables import hql
 
 _UNMEASURED = 2**31 - 1  # Spark's word for no limit
@@ -61,7 +62,7 @@ class Consumers:
 
     def decoder(self, context: SparkContext, dropped: Dropped) -> Decoder:
         self._longest = self._longest or context.accumulator(0, Greatest())
-        self._sent = self._sent or context.accumulator({}, Union())
+        self._sent = self._sent or context.accumulator({}, ByKey())
         self._sent.value = {}
         ids = {name: topic.id for name, topic in self.topics.items()}
         return Decoder(ids, self._longest, self._sent, dropped)

@@ -33,15 +33,6 @@ class Greatest(AccumulatorParam[int]):
         return max(value1, value2)
 
 
-class Union(AccumulatorParam[Ranges]):
-    def zero(self, value: Ranges) -> Ranges:
-        return {}
-
-    def addInPlace(self, value1: Ranges, value2: Ranges) -> Ranges:
-        value1.update(value2)
-        return value1
-
-
 @dataclass(frozen=True)
 class Decoder:
     topic_ids: Mapping[str, str]

@@ -7,7 +7,8 @@ from ipaddress import ip_address
 
 import pytest
 
-from fraud_ip.enforce.export.formats import BlockList, render
+from fraud_ip.enforce.export.formats import FORMATS, BlockList, render
+from fraud_ip.settings.keys import EXPORT_FORMATS
 from tests.support.scans import lacking, tool
 
 FIRST = BlockList(
@@ -93,3 +94,7 @@ def test_a_firewall_format_says_what_it_left_out(file_format, caplog):
 def test_a_plain_list_is_nothing_but_its_entries():
     assert render(FIRST, "plain").splitlines() == [*FIRST.ipv4, *FIRST.ipv6, *FIRST.others]
     assert render(EMPTY, "plain") == ""
+
+
+def test_the_setting_takes_every_format_that_there_is():
+    assert tuple(FORMATS) == EXPORT_FORMATS

@@ -4,7 +4,6 @@ import contextlib
 import gzip
 import itertools
 import os
-import shutil
 import threading
 import time
 from collections import Counter
@@ -22,32 +21,21 @@ from fraud_ip.tables.opening import open_writer
 from fraud_ip.tables.upkeep import tidying
 from fraud_ip.tables.upkeep.schedule import open_upkeep
 from tests.support.product import log_line
+from tests.support.rotation import RotatedLog
 from tests.support.scanning import lines
 
 
-class Server:
+class Server(RotatedLog):
     def __init__(self, site):
-        self.site, self.log, self.written = site, site.folder / "access.log", []
-        self.pattern, self._running, self._batches = self.log, contextlib.ExitStack(), None
-        self.log.touch()
+        super().__init__(site.folder)
+        self.site, self.pattern = site, self.log
+        self._running, self._batches = contextlib.ExitStack(), None
 
     def write(self, count=3, path=None, text=None):
         text = text or lines(len(self.written), len(self.written) + count)
         with (path or self.log).open("a") as file:
             file.write(text)
         self.written += text.splitlines()
-
-    def rename(self, name):
-        time.sleep(0.01)  # past the tick of the file system's clock
-        old = self.log.rename(self.log.with_name(name))
-        self.log.touch()
-        return old
-
-    def copy_truncate(self, name):
-        time.sleep(0.01)
-        old = shutil.copyfile(self.log, self.log.with_name(name))
-        os.truncate(self.log, 0)
-        return old
 
     def turn(self, count=3):
         if not self._batches:

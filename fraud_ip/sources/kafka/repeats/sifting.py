@@ -57,10 +57,8 @@ class Sieve:
         is_repeat = np.zeros(len(found.offsets), np.bool_)
         for key in doubted:
             places = np.flatnonzero(found.origins["key"] == int(key, 16))
-            own_survey, before = (
-                Survey._make(each[places] for each in found),
-                len(stored[key].shipped),
-            )
+            own_survey = Survey._make(each[places] for each in found)
+            before = len(stored[key].shipped)
             rows = partial(self._rows, runner, [key, *positions[key]], own_survey)
             is_repeat[places] = repeats(self._arrived(own_survey, stored[key]), stored[key], rows)
             kept[key] = stored[key].shipped[before:]

@@ -46,8 +46,9 @@ def stored_digests(ids: Sequence[str], wanted: range, rows: Batches) -> Iterator
     for batch in rows:
         own, numbers = by_file(batch)
         is_wanted = pc.and_(pc.greater_equal(numbers, wanted.start), pc.less(numbers, wanted.stop))
-        if len(found := batch.filter(pc.and_(pc.is_in(own, pa.array(ids)), is_wanted))):
-            yield _digests(np.asarray(by_file(found)[1]), exact_lines(found).fill_null(b""))
+        is_wanted = pc.and_(pc.is_in(own, pa.array(ids)), is_wanted)
+        if len(found := batch.filter(is_wanted)):
+            yield _digests(np.asarray(numbers.filter(is_wanted)), exact_lines(found).fill_null(b""))
 
 
 def _digests(numbers: Integers, lines: pa.BinaryArray) -> Hashes:

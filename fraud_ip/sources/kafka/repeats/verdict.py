@@ -64,13 +64,9 @@ def _are_held(
         within = slice(*numbers.searchsorted([rival.first, rival.last + 1]))
         is_covered[within] = True
         if within.stop and numbers[last := within.stop - 1] == rival.last:
-            is_proven[within] |= (ends[last], origins["end_crc"][last]) == (
-                rival.end,
-                rival.end_crc,
-            )
-            has_grown[last] |= (
-                origins["start"][last] < rival.end < ends[last]
-            )  # it was half written
+            end = ends[last]
+            is_proven[within] |= (end, origins["end_crc"][last]) == (rival.end, rival.end_crc)
+            has_grown[last] |= origins["start"][last] < rival.end < end  # it was half written
     is_open, is_same = is_doubted & is_covered & ~is_proven, is_proven.copy()
     if is_open.any():
         known = np.concatenate([taken, rows(own[is_open])])
