@@ -206,6 +206,7 @@ def test_commands_work_beside_it_and_doctor_sees_that_nothing_enforces(folder):
         machine.wait_for(200, SHOPPER)
         machine.ask(PROBER, ".env")
         run.wait(lambda: PROBER in export.read_text())
+        run.wait(lambda: "exit code 3" in machine.cli("status"))  # from the lease's next beat
         checked = machine.cli("doctor", "--url", machine.url, expect=1)
         assert "exit code 3" in checked and "does not enforce: a blocked address got 200" in checked
         (folder / "old.log").write_text(lines(0, 50))
