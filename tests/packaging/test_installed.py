@@ -65,26 +65,19 @@ def test_the_installed_demo_ends_with_its_totals_and_leaves_no_process(
     venv, work = tmp_path / "venv", tmp_path / "work"
     call(sys.executable, "-m", "venv", "--without-pip", venv)
     package = wheel if source == "wheel" else f"git+{repository.as_uri()}"
-    call(
-        sys.executable,
-        "-m",
-        "pip",
-        "--python",
-        venv / "bin/python",
-        "install",
-        "--no-deps",
-        package,
-    )
-    # The dependencies are borrowed. A path file's folder has its own path files ignored, so the
-    # editable checkout does not come with them.
-    site = next(venv.glob("lib/*/site-packages"))
-    (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    work.mkdir()
+    # With a checkout on PYTHONPATH, pip would take the package for installed.
     env = {
         name: value
         for name, value in os.environ.items()
         if not name.startswith(("PYTHON", "PYSPARK"))
     }
+    pip = (sys.executable, "-m", "pip", "--python", venv / "bin/python")
+    call(*pip, "install", "--no-deps", package, env=env)
+    # The dependencies are borrowed. A path file's folder has its own path files ignored, so the
+    # editable checkout does not come with them.
+    site = next(venv.glob("lib/*/site-packages"))
+    (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    work.mkdir()
     env["DEMO_UNDER_TEST"] = str(work)
     where = call(
         venv / "bin/python", "-c", "import fraud_ip; print(fraud_ip.__file__)", cwd=work, env=env
