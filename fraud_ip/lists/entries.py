@@ -42,6 +42,9 @@ class Entries:
             domains.unique().sort(),
         )
 
+    def of(self, family: Family) -> Ranges:
+        return self.ipv4 if family is IPV4 else self.ipv6
+
     def distinct(self) -> "Entries":
         """Each entry once."""
         return Entries(self.ipv4.distinct(), self.ipv6.distinct(), self.domains.unique())

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.base.arrays import Integers
+from fraud_ip.base.arrays import Integers, runs_of
 from fraud_ip.lists.entries import trace_entries
 from fraud_ip.lists.ranges import Ranges
 
@@ -19,9 +19,10 @@ class Overlay:
 
     def __init__(self, entries: Sequence[str]) -> None:
         words = pa.array(entries, pa.string())
-        parsed, (ipv4, ipv6, _) = trace_entries(words)
+        parsed, (ipv4, ipv6, names) = trace_entries(words)
         self._layers = [_Layer(parsed.ipv4, ipv4), _Layer(parsed.ipv6, ipv6)]
-        self._reversed = words[::-1]
+        self._words, self._reversed = words, words[::-1]
+        self._names = names
 
     def __len__(self) -> int:
         return len(self._reversed)
@@ -36,12 +37,25 @@ class Overlay:
                 found[is_own] = layer.owners[layer.edges.searchsorted(keys[is_own], "right")]
         return found
 
+    def covers(self, clients: pa.StringArray) -> list[tuple[int, int]]:
+        """The place of each entry with that of each of the distinct clients that it covers."""
+        named = pc.index_in(self._words.take(self._names), clients).to_pylist()
+        found = [pair for pair in zip(self._names.tolist(), named, strict=True) if None not in pair]
+        for layer in self._layers:
+            keys, is_own = layer.family.parse(clients)
+            order = np.flatnonzero(is_own)[np.argsort(keys[is_own])]
+            starts = keys[order].searchsorted(layer.ranges.first)
+            sizes = keys[order].searchsorted(layer.ranges.last, "right") - starts
+            covered = order[runs_of(starts, sizes)]
+            found += zip(layer.places.repeat(sizes).tolist(), covered.tolist(), strict=True)
+        return found
+
 
 class _Layer:
     """One family's addresses, cut wherever an entry begins or ends."""
 
     def __init__(self, ranges: Ranges, places: Integers) -> None:
-        self.family = ranges.family
+        self.family, self.ranges, self.places = ranges.family, ranges, places
         self.edges = ranges.edges()
         self.owners = np.full(len(self.edges) + 1, NONE)
         starts = self.edges.searchsorted(ranges.first, "right")

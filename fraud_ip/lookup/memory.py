@@ -12,7 +12,7 @@ import pyarrow as pa
 from fraud_ip.base.arrays import replace_rows
 from fraud_ip.lists.entries import Entries
 from fraud_ip.lists.feeds.loading import LoadedList, load_lists
-from fraud_ip.lists.ranges import IPV4, IPV6, Family
+from fraud_ip.lists.ranges import IPV4, IPV6, Family, Ranges
 from fraud_ip.lists.spec import Action, ListSpec, distinctly_named, file_specs
 from fraud_ip.lookup.domain_index import DomainIndex
 from fraud_ip.lookup.interface import Details, ListInfo, Lookup, Rows, Verdicts
@@ -44,12 +44,17 @@ class MemoryLookup(Lookup):
         self._version = _version(lists)
         self._lists = [list_info(one) for one in lists]
         self._allow, self._block = _Side(lists, "allow"), _Side(lists, "block")
-        self._allow_lists = [one.entries for one in lists if one.spec.action == "allow"]
+        self._loaded = lists
 
     @functools.cached_property
     def allowed(self) -> Entries:
         """The entries of all allow lists. A pickle has none."""
-        return Entries.union(self._allow_lists)
+        return Entries.union([one.entries for one in self._loaded if one.spec.action == "allow"])
+
+    def entries_in(self, networks: Ranges) -> Ranges:
+        """Those of any list that share an address with some networks. A pickle has none."""
+        lists = (one.entries.of(networks.family) for one in self._loaded)
+        return Ranges.join(networks.family, [own[own.overlapping(networks)] for own in lists])
 
     def match(self, clients: pa.StringArray) -> Verdicts:
         allowed = np.zeros(len(clients), bool)
@@ -96,7 +101,7 @@ class MemoryLookup(Lookup):
         return self._lists
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_newest": None, "_allow_lists": None, "allowed": None}
+        return {**self.__dict__, "_newest": None, "_loaded": None, "allowed": None}
 
 
 def list_info(loaded: LoadedList) -> ListInfo:

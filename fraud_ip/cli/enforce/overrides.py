@@ -60,7 +60,6 @@ def override(
     """Record it, and print whom it touches and the decision that follows."""
     start_quickly(settings)
     from fraud_ip.enforce.decisions import overriding
-    from fraud_ip.enforce.decisions.decider import LISTED, OFFENCE
     from fraud_ip.enforce.decisions.ledger import Ledger, require_tables
     from fraud_ip.enforce.decisions.networks import decisions
     from fraud_ip.reports.offence_states import open_decider
@@ -90,8 +89,7 @@ def override(
         return
     with _unless_unreadable("the decision that follows"), open_decider(settings) as decider:
         (decision,) = decisions(decider, [wanted.client])
-        is_partial = overriding.is_wide(wanted.client) and decision.basis in (LISTED, OFFENCE)
-        say("Part of " * is_partial + str(decision))
+        say(str(decision))
         if action in ("block", "challenge") and decision.action != action:
             log.warning("the %s is recorded, but has no effect while that holds", action)
 

@@ -46,6 +46,7 @@ _STEPS = (
     *((basis, "challenge") for basis in (CHALLENGE, OFFENCE)),
 )
 _CLIENTS_A_CALL = 20_000
+FOR_EVER = np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,10 @@ class Decision:
     basis: str | None
     name: str | None
     detail: str | None
+    #: When the action ends, which may be after its basis has.
     until: datetime | None
+    #: For a network: only some of its addresses get the action.
+    is_partial: bool = False
 
     @property
     def is_spared(self) -> bool:
@@ -82,7 +86,7 @@ class Decision:
     def __str__(self) -> str:
         until = f" until {self.until:%Y-%m-%d %H:%M:%S} UTC" if self.until else ""
         verdicts = {"block": f"blocked{until}", "challenge": f"challenged{until}"}
-        verdict = verdicts.get(self.action, "not blocked")
+        verdict = "partly " * self.is_partial + verdicts.get(self.action, "not blocked")
         why = self.why + until * (self.action == "allow")
         return f"{self.client} is {verdict}: {why}" + (f" ({self.detail})" if self.detail else "")
 
@@ -186,6 +190,11 @@ class Decider:
             spared = (nothing, lists, nothing if protected is None else protected, own)
             return pc.choose(chosen, *spared, own, lists, rule, _column(newest, of_override), rule)
 
+        ends = ends_of(by_step(pa.nulls(count, TIMESTAMP), "expires_at", "expires_at"))
+        for basis, action in ((BLOCK, "block"), (CHALLENGE, "challenge")):
+            if len(rows := np.flatnonzero(as_mask(pc.equal(bases, basis)))):
+                offends = np.where(_is(caught, action), ends_of(caught["expires_at"]), 0)[rows]
+                ends[rows] = self._lasting(action, clients.take(rows), is_listed[rows], offends)
         return pa.table(
             {
                 "client": clients,
@@ -194,9 +203,27 @@ class Decider:
                 "basis": bases,
                 "name": by_step(names, "author", "rule", protection),
                 "detail": by_step(details, "reason", "reason"),
-                "until": by_step(pa.nulls(count, TIMESTAMP), "expires_at", "expires_at"),
+                "until": pa.array(ends, TIMESTAMP, mask=ends == FOR_EVER),
             }
         )
+
+    def _lasting(
+        self, action: str, clients: pa.StringArray, is_listed: Mask, offence_ends: Integers
+    ) -> Integers:
+        """When a manual action ends, given the older ones, lists and offences that lie under it."""
+        rows, overlay = (
+            (self._firm, self._firmly) if action == "block" else (self.overrides, self._overridden)
+        )
+        coded, expiries = clients.dictionary_encode(), ends_of(rows["expires_at"])
+        is_alike = _is(rows, action)
+        #: For each client, the end so far, and that of the override which then takes over.
+        ends, successors = np.zeros((2, len(coded.dictionary)), np.int64)
+        for row, client in sorted(overlay.covers(coded.dictionary), reverse=True):
+            if not successors[client] and expiries[row] > ends[client]:
+                (ends if is_alike[row] else successors)[client] = expiries[row]
+        ends, successors = (each[coded.indices.to_numpy()] for each in (ends, successors))
+        ends = np.where(np.isin(successors, (0, FOR_EVER)), np.maximum(ends, offence_ends), ends)
+        return np.where(is_listed & (successors == 0) & (action == "block"), FOR_EVER, ends)
 
     def _lasting_offences(self, clients: pa.StringArray) -> Integers:
         """For each client, the row of its strongest offence that lasts longest, or `NONE`."""
@@ -211,6 +238,11 @@ class Decider:
 
     def is_unexpired(self, rows: pa.Table) -> pa.BooleanArray:
         return pc.greater(rows["expires_at"].cast(TIMESTAMP), self._now).fill_null(True)
+
+
+def ends_of(times: pa.Array | pa.ChunkedArray) -> Integers:
+    """In epoch microseconds, with `FOR_EVER` for null."""
+    return np.array(times.cast(TIMESTAMP).cast(pa.int64()).fill_null(FOR_EVER))
 
 
 def _is(rows: pa.Table, action: str) -> Mask:

@@ -8,16 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.base.arrays import Mask, as_mask
-from fraud_ip.enforce.decisions.decider import Decider, Decision
+from fraud_ip.base.arrays import Mask, as_mask, runs_of
+from fraud_ip.enforce.decisions.decider import Decider, Decision, ends_of
 from fraud_ip.lists.entries import Entries, parse_entries, trace_entries
-from fraud_ip.lists.ranges import IPV4, IPV6, Ranges
+from fraud_ip.lists.ranges import IPV4, IPV6, Ranges, changes
 from fraud_ip.lookup import Lookup
 from fraud_ip.lookup.memory import MemoryLookup
 from fraud_ip.settings import Settings
 
 # ::/64 holds these, and a server on a dual-stack socket sees every IPv4 client as one of them.
 _IPV4_MAPPED = Ranges.of_numbers(IPV6, [(0xFFFF << 32, (0x10000 << 32) - 1)])
+_BY_STRENGTH = ("block", "challenge", "allow")
 
 
 def entries_of(texts: Sequence[str] | pa.StringArray) -> Entries:
@@ -38,7 +39,7 @@ def parts_with(action: str, decider: Decider, networks: Ranges, allowed: Entries
     if not len(networks):
         return networks
     outermost = networks.merged()
-    pieces = _pieces(decider, networks, allowed)
+    pieces = _pieces(networks, [each.of(networks.family) for each in (decider.named, allowed)])
     decided = decider.decide(pieces.family.format(pieces.first), by_block_lists=False)
     pieces = pieces[as_mask(pc.equal(decided["action"], action).combine_chunks())]
     owners = outermost.first.searchsorted(pieces.first, "right")
@@ -51,14 +52,65 @@ def parts_with(action: str, decider: Decider, networks: Ranges, allowed: Entries
 
 
 def decisions(decider: Decider, clients: Sequence[str]) -> list[Decision]:
-    """For canonical clients or networks. A network has the strongest action of its addresses."""
+    """For canonical clients or networks."""
+    rows = decider.decide(pa.array([c for c in clients if "/" not in c], pa.string())).to_pylist()
+    if networks := {client for client in clients if "/" in client}:
+        rows += of_networks(decider, pa.array(networks)).to_pylist()
+    found = {row["client"]: Decision(**row) for row in rows}
+    return [found[client] for client in clients]
+
+
+def of_networks(
+    decider: Decider, networks: pa.StringArray, *, by_block_lists: bool = True
+) -> pa.Table:
+    """The fields of `Decision`. A network has the strongest action of its addresses.
+
+    If they all get it, it rests on the piece that ends first, and otherwise on the largest.
+    """
+    entries, origins = trace_entries(networks)
     found = []
-    plain = pa.array([client.partition("/")[0] for client in clients], pa.string())
-    for client, row in zip(clients, decider.decide(plain).to_pylist(), strict=True):
-        if "/" in client:
-            row = _of_network(decider, client)
-        found.append(Decision(**row | {"client": client}))
-    return found
+    for own, rows in zip((entries.ipv4, entries.ipv6), origins, strict=False):
+        pieces, decided = _decided(decider, own, by_block_lists)
+        starts = pieces.first.searchsorted(own.first)
+        sizes = pieces.first.searchsorted(own.last, "right") - starts
+        owners, inside = np.arange(len(own)).repeat(sizes), runs_of(starts, sizes)
+        firsts, ends = np.cumsum(sizes) - sizes, ends_of(decided["until"])[inside]
+        strengths = pc.index_in(decided["action"], pa.array(_BY_STRENGTH)).to_numpy()[inside]
+        is_partial = np.minimum.reduceat(strengths, firsts) < np.maximum.reduceat(strengths, firsts)
+        extents = np.unique(pieces.spans(), return_inverse=True)[1][inside]
+        has_basis = decided["basis"].is_valid().to_numpy()[inside]
+        keys = (
+            -ends,
+            -extents,
+            np.where(is_partial[owners], 0, ends),
+            has_basis,
+            strengths,
+            owners,
+        )
+        decided = decided.take(inside[np.lexsort(keys)[firsts]])
+        decided = decided.set_column(0, "client", networks.take(rows))
+        found.append(decided.append_column("is_partial", pa.array(is_partial)))
+    return pa.concat_tables(found)
+
+
+def parts_of(decider: Decider, network: str, most: int) -> list[Decision]:
+    """The first runs of a network's addresses that something applies to, each as its `client`."""
+    pieces, decided = _decided(decider, _ranges_of(network), by_block_lists=True)
+    keys = (decided[name].fill_null("").to_numpy() for name in ("action", "basis", "name"))
+    begins = np.logical_or.reduce([changes(key) for key in keys])
+    runs = Ranges(pieces.family, pieces.first[begins], pieces.last[np.roll(begins, -1)])
+    decided = decided.filter(begins).set_column(0, "client", runs.text())
+    return [
+        Decision(**row) for row in decided.filter(decided["basis"].is_valid())[:most].to_pylist()
+    ]
+
+
+def telling_addresses(lookup: Lookup, target: str) -> pa.StringArray:
+    """A canonical client, or addresses of a network that meet each of a lookup's entries in it."""
+    if "/" not in target:
+        return pa.array([target])
+    own = _ranges_of(target)
+    return own.family.format(_pieces(own, [_listed_in(lookup, own)]).first)
 
 
 def overlap(clients: Sequence[str], other: str) -> Mask:
@@ -66,30 +118,43 @@ def overlap(clients: Sequence[str], other: str) -> Mask:
     entries, origins = trace_entries(pa.array(clients, pa.string()))
     found, wanted = np.array([client == other for client in clients], np.bool_), entries_of([other])
     for ranges, rows in zip((entries.ipv4, entries.ipv6), origins, strict=False):
-        found[rows] = ranges.overlapping(_of_family(wanted, ranges))
+        found[rows] = ranges.overlapping(wanted.of(ranges.family))
     return found
 
 
-def _of_network(decider: Decider, network: str) -> dict[str, Any]:
-    entries, lookup = entries_of([network]), decider.lookup
-    own = entries.ipv6 if len(entries.ipv6) else entries.ipv4
-    allowed = lookup.allowed if isinstance(lookup, MemoryLookup) else entries_of([])
-    pieces = _pieces(decider, own, allowed)
-    decided = decider.decide(own.family.format(pieces.first))
-    firsts = (pc.index(decided["action"], action).as_py() for action in ("block", "challenge"))
-    first = next((place for place in firsts if place >= 0), 0)
-    row: dict[str, Any] = decided.slice(first, 1).to_pylist()[0]
-    return row
+def _ranges_of(network: str) -> Ranges:
+    return entries_of([network]).of(IPV6 if ":" in network else IPV4)
 
 
-def _of_family(entries: Entries, like: Ranges) -> Ranges:
-    return entries.ipv4 if like.family is IPV4 else entries.ipv6
+def _decided(decider: Decider, networks: Ranges, by_block_lists: bool) -> tuple[Ranges, pa.Table]:
+    """Their pieces in order, and the decision on each."""
+    family, pieces = networks.family, networks
+    if len(networks):
+        listed = [_listed_in(decider.lookup, networks)] if by_block_lists else []
+        pieces = _pieces(networks, [decider.named.of(family), *listed])
+    return pieces, decider.decide(family.format(pieces.first), by_block_lists=by_block_lists)
 
 
-def _pieces(decider: Decider, networks: Ranges, allowed: Entries) -> Ranges:
+def _listed_in(lookup: Lookup, networks: Ranges) -> Ranges:
+    """A lookup that cannot name its entries is asked about the networks' first addresses."""
+    if isinstance(lookup, MemoryLookup):
+        return lookup.entries_in(networks)
+    family, keys = networks.family, networks.first
+    if family is IPV4:
+        keys = runs_of(
+            keys.astype(np.int64), np.minimum(networks.spans(), 255).astype(np.int64) + 1
+        )
+    asked = family.format(keys.astype(family.dtype))
+    verdicts = zip(asked.to_pylist(), lookup.match(asked).to_list(), strict=True)
+    hits = [
+        (address, verdict.list_entry or address) for address, verdict in verdicts if verdict.action
+    ]
+    return entries_of([text for hit in hits for text in hit]).of(family)
+
+
+def _pieces(networks: Ranges, cuts: list[Ranges]) -> Ranges:
     family = networks.family
-    cuts = [networks, _of_family(decider.named, networks), _of_family(allowed, networks)]
-    cuts += [_IPV4_MAPPED] * (family is IPV6)
+    cuts = [networks, *cuts, *[_IPV4_MAPPED] * (family is IPV6)]
     everything = Ranges.join(family, cuts)
     zero = np.zeros(1, family.dtype)
     firsts = np.union1d(zero, everything[everything.overlapping(networks)].edges())

@@ -8,6 +8,7 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fraud_ip.enforce.decisions.networks import of_networks
 from fraud_ip.enforce.export.formats import BlockList, render
 from fraud_ip.enforce.export.selection import Selected
 from fraud_ip.lists.overlay import NONE, Overlay
@@ -28,9 +29,8 @@ class Blocked:
             [*listed.ipv4, *listed.ipv6, *listed.others, *listed.challenged], pa.string()
         )
         is_network = pc.match_substring(names, "/")
-        networks = names.filter(is_network)
-        firsts = pc.replace_substring_regex(networks, "/.*", "")
-        wide = decider.decide(firsts, by_block_lists=False).set_column(0, "client", networks)
+        wide = of_networks(decider, names.filter(is_network), by_block_lists=False)
+        wide = wide.drop_columns("is_partial")
         return cls(
             listed, pa.concat_tables([decider.decide(names.filter(pc.invert(is_network))), wide])
         )

@@ -151,7 +151,7 @@ def test_a_wide_override_shows_whom_it_touches_and_is_undone_whole(shop):
     assert f"lifts 2 of 3 bans: 203.0.7.1, {ATTACKER}." in said and shop.exported() == [LISTED]
     with pytest.raises(UsageError, match=r"the newest that touches it is of 203\.0\.0\.0/16"):
         shop.run("undo", ATTACKER)
-    assert "Part of 203.0.0.0/16 is blocked" in shop.run("undo", "203.0.0.0/16")
+    assert "203.0.0.0/16 is partly blocked" in shop.run("undo", "203.0.0.0/16")
     assert len(shop.exported()) == 3
     said = shop.run("block", "198.51.0.0/16", "--reason", "x", "--for", "1h")
     assert f"covers 2 clients seen in the last 30 days: {SHOPPER}, 198.51.7.7." in said

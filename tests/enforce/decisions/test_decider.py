@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fraud_ip.enforce.decisions.decider import OFFENCE_COLUMNS, Decider
-from fraud_ip.enforce.decisions.networks import decisions, entries_of, parts_with
+from fraud_ip.enforce.decisions.networks import decisions, entries_of, parts_of, parts_with
 from fraud_ip.lists.entries import Entries
 from fraud_ip.lists.feeds.loading import LoadedList
 from fraud_ip.lists.spec import ListSpec
@@ -17,6 +17,7 @@ from fraud_ip.lookup.memory import MemoryLookup
 from fraud_ip.tables import parquet
 
 NOW = datetime(2024, 3, 5, 12, tzinfo=timezone.utc)
+ENDS = (5, 10, 15)
 
 
 def at(minutes):
@@ -80,7 +81,7 @@ def worlds(draw):
     offender = (
         st.just("2001:db8::/64") if space.version == 6 else st.sampled_from(list(map(str, space)))
     )
-    start, end = st.integers(-60, -1), st.sampled_from([-1, 0, 5])
+    start, end = st.integers(-60, -1), st.sampled_from([-1, 0, *ENDS])
     override = st.tuples(entry, st.sampled_from(["block", "challenge"]), start, end)
     override |= st.tuples(entry, st.just("pardon"), start, end | st.none())
     offence = st.tuples(
@@ -115,6 +116,56 @@ def test_each_address_gets_the_first_basis_that_applies_and_networks_agree(world
             covering = sum(address in ip_network(part) for part in parts)
             is_named = any(address in ip_network(each) for each in wide)
             assert covering == (expected(address, **unlisted)[0] == action and is_named)
+
+
+def later(facts, minutes):
+    def moved(rows):
+        return [(*row[:3], row[3] and row[3] - minutes) for row in rows]
+
+    return facts | {name: moved(facts[name]) for name in ("overrides", "offences")}
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(worlds())
+def test_a_block_lasts_until_the_last_of_its_reasons_ends(world):
+    space, facts = world
+    for address, found in zip(
+        space, decisions(decider(**facts), list(map(str, space))), strict=True
+    ):
+        actions = {end: expected(address, **later(facts, end))[0] for end in ENDS}
+        if found.blocked or (found.action == "challenge" and "block" not in actions.values()):
+            changes = (end for end, action in actions.items() if action != found.action)
+            assert found.until == at(next(changes, None))
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(worlds())
+def test_a_network_has_the_strongest_action_of_all_its_addresses(world):
+    space, facts = world
+    own, networks = decider(**facts), [space, *space.subnets(2)]
+    for network, found in zip(networks, decisions(own, list(map(str, networks))), strict=True):
+        each = decisions(own, list(map(str, network)))
+        actions = {one.action for one in each}
+        assert found.action == next(a for a in ("block", "challenge", "allow") if a in actions)
+        assert found.is_partial == (len(actions) > 1)
+        assert found.is_spared == all(one.is_spared for one in each)
+        if found.action != "allow" and not found.is_partial:
+            assert found.until == min(filter(None, (one.until for one in each)), default=None)
+
+
+def test_the_parts_of_a_network_are_its_runs_of_one_reason():
+    own = decider(
+        allow=["203.0.113.0", "203.0.113.9"],
+        block=["203.0.113.5", "203.0.113.200"],
+        overrides=[("203.0.113.0/25", "block", -1, 5)],
+    )
+    assert [(part.client, part.basis) for part in parts_of(own, "203.0.113.0/24", 10)] == [
+        ("203.0.113.0", "allow list"),
+        ("203.0.113.1-203.0.113.8", "manual block"),
+        ("203.0.113.9", "allow list"),
+        ("203.0.113.10-203.0.113.127", "manual block"),
+        ("203.0.113.200", "block list"),
+    ]
 
 
 def exported(network, **facts):
