@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import zlib
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -22,7 +23,9 @@ class AttackedShop:
 
     sample_size = 200
 
-    def __init__(self, seed: int | None) -> None:
+    def __init__(self, seed: int | None, has_hosts: bool = False) -> None:
+        """`has_hosts` starts each line with its host. One client in four is the outlet's."""
+        self._has_hosts = has_hosts
         self._random = draw = random.Random(seed)
         self._visits = [shop.visit(draw) for _ in range(_VISITS_AT_ONCE)]
         self._attacks = itertools.chain.from_iterable(_wave(draw) for _ in itertools.count())
@@ -32,6 +35,9 @@ class AttackedShop:
         client, line, status, referrer, agent = next(self._attacks) if is_attack else self._next()
         size = self._random.randint(2000, 40_000) if status == 200 else self._random.randint(0, 600)
         rest = f'"{line} HTTP/1.1" {status} {size} "{referrer}" "{agent}"'
+        if self._has_hosts:
+            site = shop.SITE if zlib.crc32(client.encode()) % 4 else shop.OUTLET
+            client, rest = f"{site.partition('//')[2]}:443 {client}", rest.replace(shop.SITE, site)
         return common_form(client, stamp(now), rest).encode()
 
     def _next(self) -> Request:

@@ -16,7 +16,15 @@ from . import traffic
 from .attacks import AttackedShop
 
 _SAMPLE_OPTIONS = ("repeat_share", "comma_form")
-_TRAFFIC_OPTIONS = ("records_per_tick", "count", "duration", "seed", "attacks", *_SAMPLE_OPTIONS)
+_TRAFFIC_OPTIONS = (
+    "records_per_tick",
+    "count",
+    "duration",
+    "seed",
+    "attacks",
+    "hosts",
+    *_SAMPLE_OPTIONS,
+)
 _SHIP_OPTIONS = ("follow", "from_start", "state_dir")
 
 
@@ -47,6 +55,7 @@ def _share(text: str) -> float:
 )
 @click.option("--comma-form", is_flag=True, help="Write the comma form, not the common log format.")
 @click.option("--attacks", is_flag=True, help="Send a shop's traffic, with attacks mixed in.")
+@click.option("--hosts", is_flag=True, help="With --attacks, start lines with one of two hosts.")
 @click.option("--ship", is_flag=True, help="Send the lines of each FILE; - is standard input.")
 @click.option("--follow", is_flag=True, help="Go on sending new lines, through rotation.")
 @click.option("--from-start", is_flag=True, help="Send lines that were shipped before, too.")
@@ -83,6 +92,7 @@ def _generate(
     duration: float | None,
     seed: int | None,
     attacks: bool,
+    hosts: bool,
     repeat_share: float,
     comma_form: bool,
 ) -> None:
@@ -90,8 +100,10 @@ def _generate(
 
     if attacks:
         _refuse(_SAMPLE_OPTIONS, "is for the sample's lines, and does not go with --attacks")
+    else:
+        _refuse(("hosts",), "goes with --attacks")
     form = traffic.comma_form if comma_form else traffic.common_form
-    lines = AttackedShop(seed) if attacks else traffic.Traffic(form, repeat_share, seed)
+    lines = AttackedShop(seed, hosts) if attacks else traffic.Traffic(form, repeat_share, seed)
     runs.generate(settings, lines, records_per_tick or lines.sample_size, count, duration)
 
 

@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterator
 from typing import NamedTuple
 
-SITE = "https://shop.example"
+SITE, OUTLET = "https://shop.example", "https://outlet.example"
 ATTACKERS = (ipaddress.ip_network("203.0.113.0/24"), ipaddress.ip_network("100.64.0.0/10"))
 BROWSERS = (
     "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko)"

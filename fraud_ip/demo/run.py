@@ -107,7 +107,12 @@ class _DemoTraffic(threading.Thread):
             "--seed": 3,
             "--records-per-tick": _RECORDS_A_TICK,
         }
-        command = [*_PRODUCER, "--attacks", *(f"{name}={value}" for name, value in options.items())]
+        command = [
+            *_PRODUCER,
+            "--attacks",
+            "--hosts",
+            *(f"{name}={value}" for name, value in options.items()),
+        ]
         length = f"for {self._seconds:g} s" if self._seconds else "until Ctrl-C"
         log.info("producing a shop's traffic, with attacks, %s", length)
         with subprocess.Popen(

@@ -12,6 +12,7 @@ from fraud_ip.tables.log.commit import Commit, Counts, State
 
 log = logging.getLogger(__name__)
 _RARE_COUNTS = ("offenders", "repeats", "unreadable_requests", "unreadable_times")
+_SLACK_SECONDS = 5
 
 
 class Progress:
@@ -40,6 +41,8 @@ class Progress:
         self.last_intake = time.time()
         self.fault: str | None = None
         self.faults = 0
+        #: When it last looked at its source, and the seconds that it waits between two looks.
+        self._observed, self.interval = 0.0, 0.0
         self.on_batch: Callable[[float], None] = lambda seconds: None
 
     def committed(self, commit: Commit, lag: int, seconds: float) -> None:
@@ -62,7 +65,11 @@ class Progress:
             counts.records,
             counts.fraud,
             counts.rejected,
-            "".join(f" {name}={n}" for name in _RARE_COUNTS if (n := getattr(counts, name))),
+            "".join(
+                f" {Counts.called(name)}={n}"
+                for name in _RARE_COUNTS
+                if (n := getattr(counts, name))
+            ),
             lag,
             seconds,
         )
@@ -70,6 +77,7 @@ class Progress:
     def observed(
         self, state: State, lag: int, lists: Sequence[ListInfo], rules_warning: str | None
     ) -> None:
+        self._observed = time.time()
         self.totals, self.gaps, self.lag = state.totals, len(state.gaps), lag
         self.lists, self.rules_warning = lists, rules_warning
         self.last_intake = state.last_intake or self.last_intake
@@ -93,8 +101,11 @@ class Progress:
             }
             for info in self.lists
         ]
+        usual = self.interval + 2 * (self.last_batch or {}).get("seconds", 0)
+        is_stalled = self._observed and time.time() - self._observed > usual + _SLACK_SECONDS
         return {
             "lag": self.lag,
+            "stalled_since": self._observed if is_stalled or self.fault else None,
             "last_batch": self.last_batch,
             "fault": self.fault,
             "lists": lists,

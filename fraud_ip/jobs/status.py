@@ -10,7 +10,7 @@ from fraud_ip.errors import FraudIpError
 from fraud_ip.infra.storage import open_storage
 from fraud_ip.settings import Settings
 from fraud_ip.tables import coverage
-from fraud_ip.tables.log.commit import State
+from fraud_ip.tables.log.commit import Commit, State
 from fraud_ip.tables.log.commit_log import CommitLog
 from fraud_ip.tables.log.lease import Holder, current_holder
 
@@ -22,7 +22,10 @@ def read_status(settings: Settings, *, may_ask_kafka: bool = True) -> dict[str, 
     state = log.newest_state()
     alive = bool(holder and holder.is_job and holder.is_alive(now))
     reported = holder.status if holder else {}
-    last_batch = reported.get("last_batch") or _last_batch(log)
+    newest = None if reported.get("last_batch") else _newest_intake(log)
+    last_batch = reported.get("last_batch") or (newest and _as_batch(newest))
+    is_scanned = bool(newest and newest.kind == "scan" and not state.topics)
+    stalled = reported.get("stalled_since") if alive else None
     last_intake = state.last_intake or (holder.started if holder and alive else None)
     totals = asdict(state.totals)
     unreadable = {name: totals.pop(f"unreadable_{name}") for name in ("requests", "times")}
@@ -31,6 +34,11 @@ def read_status(settings: Settings, *, may_ask_kafka: bool = True) -> dict[str, 
         "alive": alive,
         "state": _state_of(holder, now),
         "writer": str(holder) if holder else None,
+        "last_seen": _iso(holder.beat)
+        if holder and holder.is_job
+        else last_batch and _iso(last_batch["time"]),
+        "stalled_since": _iso(stalled) if stalled else None,
+        "only_scanned": is_scanned and not (holder and holder.is_job),
         "error": (holder.error or reported.get("fault")) if holder else None,
         "lag": reported.get("lag") if alive else _lag(settings, state) if may_ask_kafka else None,
         "last_batch": last_batch and _aged(last_batch, "time", now),
@@ -58,23 +66,24 @@ def _state_of(holder: Holder | None, now: float) -> str:
     return "starting" if holder.status.get("lag") is None else "running"
 
 
-def _last_batch(log: CommitLog) -> dict[str, Any] | None:
+def _newest_intake(log: CommitLog) -> Commit | None:
     with contextlib.suppress(FileNotFoundError):  # pruned meanwhile
-        for commit in map(log.read, reversed(log.numbers())):
-            if commit.kind in ("batch", "scan"):
-                records = commit.counts.records
-                return {
-                    "id": commit.number,
-                    "time": commit.time,
-                    "records": records,
-                    "seconds": None,
-                }
+        commits = map(log.read, reversed(log.numbers()))
+        return next((commit for commit in commits if commit.kind in ("batch", "scan")), None)
     return None
 
 
+def _as_batch(commit: Commit) -> dict[str, Any]:
+    records = commit.counts.records
+    return {"id": commit.number, "time": commit.time, "records": records, "seconds": None}
+
+
 def _aged(item: dict[str, Any], key: str, now: float) -> dict[str, Any]:
-    moment = datetime.fromtimestamp(item[key], timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
-    return item | {key: moment, "age_seconds": round(now - item[key])}
+    return item | {key: _iso(item[key]), "age_seconds": round(now - item[key])}
+
+
+def _iso(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _lag(settings: Settings, state: State) -> int | None:

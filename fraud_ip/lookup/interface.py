@@ -102,6 +102,8 @@ class ListInfo:
     warning: str | None = None
     source: str | None = None
     coverage: int | None = None
+    #: The lines of its source that could not be read, in words.
+    skipped: str | None = None
 
 
 class Lookup(ABC):

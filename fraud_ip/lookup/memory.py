@@ -116,6 +116,7 @@ def list_info(loaded: LoadedList) -> ListInfo:
         loaded.warning,
         spec.source,
         entries.ipv4_coverage,
+        loaded.skipped,
     )
 
 

@@ -1,10 +1,15 @@
 """Conditions and expressions. What a person typed is a bound value, never part of the SQL."""
 
 import itertools
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from ipaddress import ip_network
 
+from fraud_ip.errors import UsageError
+
+#: LIKE backtracks, so each star multiplies the time that a long text can take.
+MOST_STARS = 3
 _LONGEST_TEXT = 160
 _markers = itertools.count()
 
@@ -14,7 +19,8 @@ _WHEN_IPV6 = f"WHEN client LIKE '%:%' THEN concat(substring_index({_SPELT_OUT}, 
 #: SQL for a client's /24 or /64, with every zero group spelt out. A host name has none.
 NETWORK = (
     f"CASE {_WHEN_IPV6}"
-    " WHEN client RLIKE '^[0-9.]+$' THEN concat(substring_index(client, '.', 3), '.0/24') END"
+    " WHEN client RLIKE '^[0-9.]+$'"  # in DuckDB, substring_index takes thrice as long
+    " THEN concat(left(client, length(client) - instr(reverse(client), '.')), '.0/24') END"
 )
 #: SQL that is equal for an offender and for its requests' clients, which in IPv6 differ.
 OFFENDER = f"CASE {_WHEN_IPV6} ELSE client END"
@@ -43,8 +49,34 @@ class Where:
 EVERY_ROW = Where()
 
 
-def host_is(host: str | None) -> Where:
-    return Where.of("host = ?", host) if host else EVERY_ROW
+def text_is(column: str, typed: str) -> Where:
+    """`-` is no value, and `*` any text. Letter case counts only in quotes, where nothing is
+    special but a last `…`, which is the rest of a longer text.
+    """
+    if typed == "-":
+        return Where(f"{column} IS NULL")
+    if is_quoted(typed):
+        where, start = Where.of(f"{column} = ?", typed[1:-1]), typed[1:-2]
+        longer = Where.of(f"{column} LIKE ? ESCAPE '!'", f"{_escaped(start)}_%")
+        return longer if typed.endswith('…"') else where
+    parts = re.split(r"\*+", typed.lower())
+    if len(parts) > MOST_STARS + 1:
+        raise UsageError(f"a filter may have at most {MOST_STARS} stars")
+    if len(parts) == 1:
+        return Where.of(f"lower({column}) = ?", parts[0])
+    return Where.of(f"lower({column}) LIKE ? ESCAPE '!'", "%".join(map(_escaped, parts)))
+
+
+def is_quoted(typed: str) -> bool:
+    return len(typed) > 1 and typed[0] == typed[-1] == '"'
+
+
+def _escaped(text: str) -> str:
+    return re.sub("[%_!]", r"!\g<0>", text)
+
+
+def host_is(typed: str) -> Where:
+    return text_is(HOST, typed) if typed else EVERY_ROW
 
 
 def client_in(target: str) -> Where:
@@ -71,8 +103,9 @@ def shortened(text: str) -> str:
 
 #: SQL for a host as it is offered. A longer one is no name, but what a visitor sent.
 HOST = "CASE WHEN length(host) < 256 THEN host END"
+WITHOUT_QUERY = "split_part(path, chr(63), 1)"
 #: SQL for a path as it is ranked.
-PAGE = shortened("split_part(path, '?', 1)")
+PAGE = shortened(WITHOUT_QUERY)
 
 
 def prefix_of(network: str) -> str:

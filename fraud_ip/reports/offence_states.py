@@ -6,7 +6,14 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from fraud_ip.enforce.decisions.decider import OFFENCE, PARDON, PROTECTED, Decider, Decision
+from fraud_ip.enforce.decisions.decider import (
+    OFFENCE,
+    OFFENCE_COLUMNS,
+    PARDON,
+    PROTECTED,
+    Decider,
+    Decision,
+)
 from fraud_ip.enforce.decisions.ledger import Ledger
 from fraud_ip.enforce.decisions.networks import decisions
 from fraud_ip.errors import FraudIpError
@@ -14,8 +21,12 @@ from fraud_ip.lookup.memory import MemoryLookup
 from fraud_ip.query.engine import Engine
 from fraud_ip.rules.in_force import open_lookup
 from fraud_ip.settings import Settings
+from fraud_ip.tables import layout, parquet
 
 log = logging.getLogger(__name__)
+
+#: The columns of `offenders` that are shown with a state.
+SHOWN = pa.schema(map(parquet.schema(layout.OFFENDERS).field, (*OFFENCE_COLUMNS, "group_key")))
 
 
 @contextlib.contextmanager

@@ -21,7 +21,7 @@ from fraud_ip.rules.threshold import Threshold
 from fraud_ip.settings import Settings
 
 EXAMPLE = "many-missing:\n  status: 404\n  distinct: path\n  count: 20\n  within: 5m\n"
-_NAME = "the draft"
+_NAME, _LONGEST = "the draft", 20_000
 _TUNABLE = ("per", "distinct", "count", "within", "expires", "action")
 _SECTIONS = ("block", "allow", "tag", "packs", "paths", "filters", "forms")
 
@@ -67,6 +67,8 @@ def description_of(rule: Threshold) -> str:
 
 def _thresholds_in(text: str) -> dict[str, Value]:
     """With or without `thresholds:` above them, or one rule's keys with no name."""
+    if len(text) > _LONGEST:
+        raise UsageError(f"{_NAME} may have {_LONGEST:,} characters; for more, run `backtest`")
     if not any(line.partition("#")[0].strip() for line in text.splitlines()):
         raise UsageError("write a rule, such as `login: {status: 401, count: 20, within: 5m}`")
     keys = (root := Value.parse(text, _NAME)).mapping()

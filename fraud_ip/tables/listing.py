@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 
 from fraud_ip.infra.storage import Storage
 from fraud_ip.tables import layout
-from fraud_ip.tables.layout import Partition
+from fraud_ip.tables.layout import OFFENDERS, Partition
 from fraud_ip.tables.log.commit import ADDING
 from fraud_ip.tables.log.feed import CommitFeed
 from fraud_ip.tables.period import Period
@@ -35,8 +35,9 @@ class Listing:
             return self._snapshot
 
     def snapshot(self, tables: Sequence[str], period: Period) -> Snapshot:
-        hours = self.whole().files.items()
-        return Snapshot({h: own for h, own in hours if h.table in tables and period.overlaps(h)})
+        """With every hour of `offenders`, since an offence outlasts its own."""
+        hours = ((h, own) for h, own in self.whole().files.items() if h.table in tables)
+        return Snapshot({h: own for h, own in hours if h.table == OFFENDERS or period.overlaps(h)})
 
     def forget(self) -> None:
         self._listed = -math.inf

@@ -20,9 +20,11 @@ from fraud_ip.web.edge.verdicts import Rulings
 from fraud_ip.web.guard import Guard, is_for_edge
 from fraud_ip.web.models import Problem
 from fraud_ip.web.pages import (
+    backtest,
     blocked,
     client,
     health,
+    offences,
     overrides,
     overview,
     requests,
@@ -34,7 +36,7 @@ from fraud_ip.web.tokens import Tokens
 log = logging.getLogger(__name__)
 
 _ROUTES = (
-    *(overview, health, client, overrides, requests, blocked, rules),
+    *(overview, health, client, overrides, requests, blocked, offences, rules, backtest),
     *(blocklist, check, crowdsec, sign_in, rendering),
 )
 _HEADERS = {

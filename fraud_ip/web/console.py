@@ -65,10 +65,14 @@ class Console:
     def engine(self) -> AbstractContextManager[Engine]:
         return self.pool.engine(self.settings.serve_timeout)
 
-    def figures(self, engine: Engine, period: Period, host: str) -> RequestFigures:
-        if columns := self.pool.extract(period):
+    def figures(
+        self, engine: Engine, period: Period, host: str, *, waits: bool = False
+    ) -> RequestFigures:
+        """Unless it `waits`, it queries the files while memory is still being filled."""
+        pool = self.pool
+        if (waits or not pool.is_loading(period)) and (columns := pool.extract(period)):
             return RequestFigures(ExtractCounter(engine, period, columns), host)
-        return RequestFigures(SqlCounter(engine, period), host)
+        return RequestFigures(SqlCounter(engine, period), host, pool.extent(period))
 
     def follow(self) -> None:
         while not self.pacer.wait(RETRY_SECONDS if self.live.fault else None):

@@ -1,12 +1,13 @@
 """The decisions as of now. Routes read `current`, which is replaced whole and never changed."""
 
+import functools
 import logging
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fraud_ip.base.ongoing_warning import OngoingWarning
-from fraud_ip.enforce.decisions.decider import Decider
+from fraud_ip.enforce.decisions.decider import LISTED, Decider
 from fraud_ip.enforce.export.blocked import Blocked
 from fraud_ip.enforce.export.live import LiveSelection
 from fraud_ip.enforce.export.selection import Criteria
@@ -14,7 +15,8 @@ from fraud_ip.errors import FraudIpError
 from fraud_ip.geo.watch import GeoWatch
 from fraud_ip.lists.feeds.loading import LoadedList
 from fraud_ip.reports.explain import Knowledge
-from fraud_ip.rules.in_force import SingleList, open_in_force
+from fraud_ip.reports.stopped import MANUAL, Stopped
+from fraud_ip.rules.in_force import Policy, SingleList, open_in_force
 from fraud_ip.rules.language.parsing import Rules
 from fraud_ip.settings import Settings
 
@@ -37,9 +39,18 @@ class Current:
     def blocked(self) -> Blocked:
         return self.stopped.without_challenges
 
+    @functools.cached_property
+    def by_action(self) -> dict[str, Stopped]:
+        known = self.known
+        return {each: Stopped(each, self.stopped, known.decider, known.lists) for each in MANUAL}
+
     @property
     def decider(self) -> Decider:
         return self.known.decider
+
+    def is_in_blocklist(self, client: str, basis: str | None, is_blocked: bool) -> bool:
+        """Given the decision on it. Of a block list's clients, only flagged ones are."""
+        return self.blocked.touches(client) if basis == LISTED else is_blocked
 
 
 class LiveDecisions:
@@ -48,7 +59,7 @@ class LiveDecisions:
     current: Current
     rules: Rules
     loaded: Sequence[LoadedList]
-    rules_warning: str | None
+    policy: Policy
 
     def __init__(self, settings: Settings, criteria: Criteria) -> None:
         self._in_force, self._geo = open_in_force(settings), GeoWatch(settings)
@@ -82,7 +93,7 @@ class LiveDecisions:
     def _poll(self) -> None:
         in_force, policy = self._in_force, self._in_force.policy
         self.rules, self.loaded = in_force.rules, in_force.watch.lists()
-        self.rules_warning = policy.warning
+        self.policy = policy
         if self._selection.poll(policy.lookup):
             if self._lists_version != (version := (policy.lookup.version(), policy.tags)):
                 self._each_list, self._lists_version = in_force.each_list(), version

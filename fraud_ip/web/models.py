@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, Field
 
 from fraud_ip.enforce.decisions import decider
+from fraud_ip.web.live import Current
 from fraud_ip.web.scope import Scope
 
 
@@ -30,7 +31,11 @@ class Scoped(BaseModel):
 
 
 def echo(scope: Scope) -> dict[str, Any]:
-    return {"since": scope.period.since, "until": scope.period.until, "host": scope.host or None}
+    return {
+        "since": scope.period.since,
+        "until": scope.period.until,
+        "host": scope.host.lower() or None,
+    }
 
 
 class Decision(BaseModel):
@@ -40,16 +45,24 @@ class Decision(BaseModel):
     basis: str | None = Field(description=", ".join(decider.BASES) + ", or null")
     name: str | None = Field(description="The list, the override's author or the rule")
     detail: str | None = Field(description="The list's entry, or the reason")
-    until: Time | None
+    until: Time | None = Field(description="When the action ends, given all that calls for it")
+    is_partial: bool = Field(
+        default=False, description="Only some of a network's addresses get the action"
+    )
+    in_blocklist: bool = Field(
+        description="A client of a block list is in `/blocklist` only once it has been flagged"
+    )
 
     @classmethod
-    def of(cls, decision: decider.Decision) -> "Decision":
-        return cls(**vars(decision))
+    def of(cls, decision: decider.Decision, current: Current) -> "Decision":
+        is_there = current.is_in_blocklist(decision.client, decision.basis, decision.blocked)
+        return cls(**vars(decision), in_blocklist=is_there)
 
 
 class Offence(BaseModel):
     client: str
     rule: str
+    group_key: str | None = Field(description="What the rule counted together")
     event_time: Time
     expires_at: Time
     action: str

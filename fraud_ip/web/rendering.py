@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import time
-from datetime import datetime
+from datetime import datetime, timezone
 from importlib import resources
 from typing import Any
 from urllib.parse import quote
@@ -15,6 +15,7 @@ from markupsafe import Markup
 from fraud_ip.base.values import brief_duration
 from fraud_ip.enforce.export.formats import FORMATS
 from fraud_ip.lists.spec import DEMO_LIST_NAME
+from fraud_ip.query.conditions import MOST_STARS
 from fraud_ip.query.figures.templates import environment
 from fraud_ip.web.pages.filters import LABELS
 from fraud_ip.web.scope import Scope
@@ -23,13 +24,14 @@ router = APIRouter(include_in_schema=False)
 #: For a route that gives a page, and so is no part of the API.
 PAGE: dict[str, Any] = {"include_in_schema": False, "response_class": HTMLResponse}
 
-_LONGEST_FILTER = 300
+_LONGEST_FILTER = 501
 _templates = environment("fraud_ip.web", "templates")
 _STYLE = _templates.get_template("console.css").render()
 _own = resources.files("fraud_ip.web") / "static"
+_SCRIPTS = ("console.js", "charts.js", "live.js")
 _FILES = {
     "console.css": (_STYLE.encode(), "text/css"),
-    "console.js": ((_own / "console.js").read_bytes(), "text/javascript"),
+    "console.js": (b"\n".join((_own / name).read_bytes() for name in _SCRIPTS), "text/javascript"),
     "icon.svg": ((_own / "icon.svg").read_bytes(), "image/svg+xml"),
 }
 #: The sign-in page holds its style itself, as nothing else is served before the token.
@@ -43,6 +45,7 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
         "request": request,
         "scope": Scope(),
         "has_scope": "scope" in values,
+        "now": datetime.now(timezone.utc),
         "form_key": state.guard.form_key,
         "fault": state.console.live.fault,
         "has_tables": state.console.live.current.has_tables,
@@ -82,22 +85,28 @@ def _ago(moment: datetime) -> str:
 
 
 def _as_filter(value: object) -> str:
-    """A filter that finds a value, however long and odd that is."""
-    text = "-" if value is None else str(value)
-    start = text[:_LONGEST_FILTER].partition("*")[0]
-    return text if start == text else f"{start}*"
+    """A filter that finds just this value, however long and odd that is."""
+    if not isinstance(value, str):
+        return "-" if value is None else str(value)
+    return f'"{value}"' if len(value) <= _LONGEST_FILTER else f'"{value[:_LONGEST_FILTER]}…"'
+
+
+def _clock(moment: datetime) -> str:
+    is_today = moment.date() == datetime.now(timezone.utc).date()
+    return f"{moment:%H:%M:%S}" if is_today else f"{moment:%Y-%m-%d %H:%M}"
 
 
 _templates.filters |= {
     "span": _span,
     "ago": _ago,
+    "clock": _clock,
     "as_filter": _as_filter,
     "client_path": client_path,
-    "lines": lambda text: Markup("\n").join(text.split("\n")),
     "sentence": _sentence,
 }
 _templates.globals |= {
     "labels": LABELS,
+    "most_stars": MOST_STARS,
     "formats": list(FORMATS),
     "demo_list": DEMO_LIST_NAME,
     "style": Markup(_STYLE),

@@ -41,20 +41,32 @@ class Scope:
         return Where(f"{OFFENDER} IN ({visitors})", own.values)
 
     def link(self, path: str, /, **changes: Any) -> str:
-        """An address with this scope. A change to None takes a parameter out."""
-        given = {"since": self.since, "until": self.until, "host": self.host} | changes
-        query = urlencode({k: v for k, v in given.items() if v not in (None, "")}, safe=":/*")
-        return f"{path}?{query}" if query else path
+        """An address with this very scope, whatever that page's default. None takes a part out."""
+        given = {"since": self.since or self.choice, "until": self.until, "host": self.host}
+        kept = {name: value for name, value in (given | changes).items() if value not in (None, "")}
+        return f"{path}?{urlencode(kept, safe=':/*')}" if kept else path
+
+    def visit(self, path: str, /, **changes: Any) -> str:
+        """The same with only what was given, for a link that stands for no figure."""
+        return self.link(path, **{"since": self.since} | changes)
 
     def zoom(self, path: str, /, **kept: Any) -> Any:
-        """For a chart: gives the address of a bucket, from its ends in epoch seconds."""
+        """For a chart: gives the address of a bucket's part of the period, from its epoch ends."""
 
         def link(*ends: int) -> str:
-            moments = (datetime.fromtimestamp(end, timezone.utc) for end in ends)
-            since, until = (f"{moment:%Y-%m-%dT%H:%M:%S}" for moment in moments)
-            return self.link(path, **kept, since=since, until=until)
+            bucket = Period(*(datetime.fromtimestamp(end, timezone.utc) for end in ends))
+            return self.during(bucket).link(path, **kept)
 
         return link
+
+    def during(self, other: Period) -> "Scope":
+        """Its part of a period that it overlaps."""
+        period = self.period.within(other)
+        since, until = (
+            end.replace(tzinfo=None).isoformat() if end else ""
+            for end in (period.since, period.until)
+        )
+        return Scope(since, until, self.host, period, "")
 
 
 _Since = Query(
@@ -63,7 +75,10 @@ _Since = Query(
     " if that has requests, and else `all`; for a client and for overrides, `all`.",
 )
 _Until = Query(max_length=40, description="The same. This moment is not part of the period.")
-_Host = Query(max_length=255, description="Only this site's requests, and its visitors' offences.")
+_Host = Query(
+    max_length=600,
+    description="Only this site's requests, and its visitors' offences. `*` is any text.",
+)
 
 
 async def _whole(
@@ -73,18 +88,24 @@ async def _whole(
 ) -> Scope:
     since, until = since.strip(), until.strip()
     period = Period(_limit("since", since), _limit("until", until))
-    return Scope(since, until, host.strip().lower(), period, "" if until else since or ALL)
+    return Scope(since, until, host.strip(), period, "" if until else since or ALL)
 
 
 WholeScope = Annotated[Scope, Depends(_whole)]
 
 
 def _recent(console: TheConsole, scope: WholeScope) -> Scope:
-    """Somebody who has scanned last month's log should not be shown an empty day."""
-    day = Period(values.moment(_RECENT))
-    if scope.since or scope.until or not console.pool.has_requests(day):
+    """Somebody who has scanned last month's log should not be shown an empty day.
+
+    Nor that log's lines with no readable time, which are filed under the day of the scan.
+    """
+    day = Period(_limit("since", _RECENT))
+    if scope.since or scope.until or not console.pool.extent(day):
         return scope
-    return replace(scope, period=day, choice=_RECENT)
+    with console.engine() as engine:
+        sql = f"SELECT 1 FROM {engine.source(layout.REQUESTS, day)} WHERE `time` = event_time"
+        is_alive = len(engine.table(f"{sql} LIMIT 1", day))
+    return replace(scope, period=day, choice=_RECENT) if is_alive else scope
 
 
 RecentScope = Annotated[Scope, Depends(_recent)]
@@ -92,7 +113,10 @@ RecentScope = Annotated[Scope, Depends(_recent)]
 
 def _limit(name: str, text: str) -> datetime | None:
     try:
-        return None if text.lower() in ("", ALL) else values.moment(text)
+        if text.lower() in ("", ALL):
+            return None
+        moment = values.moment(text)
+        return moment if "." in text else moment.replace(microsecond=0)  # for bars' addresses
     except ValueError:
         raise UsageError(
             f"{name} is a time such as 2024-03-05T10:00, or a duration such as 24h; not {text!r}"

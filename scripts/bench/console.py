@@ -58,7 +58,9 @@ def console(rig: Rig) -> dict[str, Any]:
 
 
 def _serve(options: list[str], count: int) -> dict[str, Any]:
-    """Pages are asked for from the moment that the server names its address."""
+    """Pages are asked for from the moment that the server names its address, and again once it
+    has gone quiet.
+    """
     began = time.monotonic()
     with runs.started([*runs.FRAUD_IP, "serve", *options]) as (server, run):
         while not (url := re.search(r"http://\S+(?=/)", "".join(run.output))):
@@ -68,6 +70,10 @@ def _serve(options: list[str], count: int) -> dict[str, Any]:
         start = time.monotonic() - began
         with httpx.Client(base_url=url[0], trust_env=False, timeout=None) as web:
             web.headers["X-Api-Key"] = _TOKEN
+            first = {page: round(_seconds_for(web, path), 2) for page, path in _PAGES.items()}
+            while psutil.Process(server.pid).cpu_percent(0.5) > 20:
+                pass
+            warm = time.monotonic() - began
             rounds = [[_seconds_for(web, path) for path in _PAGES.values()] for _ in range(_ROUNDS)]
             counted = web.get("/api/overview?since=all").raise_for_status().json()["requests"]
         memory = psutil.Process(server.pid).memory_info().rss
@@ -78,7 +84,8 @@ def _serve(options: list[str], count: int) -> dict[str, Any]:
     return {
         "start_seconds": round(start, 1),
         "memory_gib": round(memory / 2**30, 1),
-        "first_seconds": {page: round(each[0], 2) for page, each in by_page.items()},
+        "first_seconds": first,
+        "warm_after_seconds": round(warm),
         "seconds": {page: round(statistics.median(each), 2) for page, each in by_page.items()},
     }
 

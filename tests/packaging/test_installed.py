@@ -93,7 +93,10 @@ def test_the_installed_demo_ends_with_its_totals_and_leaves_no_process(
     )
     stored = [len(rows(work / "fraud-ip-demo", table)) for table in ("iprecords", "fraudips")]
     assert stored == [records, fraud] and 0 < fraud < records / 5
-    assert re.search(r"web\.probe +block .* 203\.0\.113\.\d+ +Probed for secrets", out)
+    assert re.search(r"web\.probe +block .* 203\.0\.113\.\d+\n +Probed for secrets", out)
+    assert max(map(len, out.partition("\ntables: ")[0].splitlines())) <= 80
+    hosts = {row["host"] for row in rows(work / "fraud-ip-demo", "requests")}
+    assert hosts == {"shop.example", "outlet.example"}
     assert "top-offenders" in out and "<svg" in (work / "fraud-ip-report.html").read_text()
     keys = flags({"output.path": work / "fraud-ip-demo", "serve.port": 0})
     console = Spawned([venv / "bin/fraud-ip", "serve", *keys], tmp_path / "serve.log", env)

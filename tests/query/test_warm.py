@@ -66,17 +66,19 @@ def figures(of):
         "traffic": (sorted(counts), chart),
         "top": [{k: ranked(top) for k, top in of.top(whose).items()} for whose in (True, False)],
         "hosts": of.hosts(),
+        "clients": sorted(client for part in of.clients() for client in part.to_pylist()),
         "network": (ranked(network.top), network.count, network.hits),
         "timelines": [of.timeline(each)[1] for each in ("2001:db8::/32", LISTED, "192.0.9.0/24")],
     }
 
 
-def assert_same_figures(pool, fresh, period, host=""):
+def assert_same_figures(pool, shop, period, host=""):
     with pool.engine(60) as engine:
         counted = figures(
             RequestFigures(ExtractCounter(engine, period, pool.extract(period)), host)
         )
-    assert counted == figures(RequestFigures(SqlCounter(fresh, period), host))
+    with open_pool(shop.settings()).engine(60) as fresh:
+        assert counted == figures(RequestFigures(SqlCounter(fresh, period), host))
     return counted
 
 
@@ -104,18 +106,30 @@ def test_a_pool_follows_batches_rebuilds_compaction_and_retention(shop, name, mo
                     offsets(fresh, p) for p in PERIODS[::2]
                 ]
         if name == "duckdb":
-            assert_same_figures(pool, fresh, ALL_TIME)
+            assert_same_figures(pool, shop, ALL_TIME)
         sizes.append(len(offsets(fresh, ALL_TIME)))
     assert sizes == [0, 200, 500, 500, 800, 800, 0]
 
 
-@pytest.mark.parametrize("host", ["", "a.example", "nowhere.example"])
+@pytest.mark.parametrize("host", ["", "a.example", "*.example", "-", "nowhere.example"])
 def test_the_extract_gives_the_figures_of_the_queries(shop, host, monkeypatch):
     monkeypatch.setattr(extract, "_FILES_A_STEP", 2)
     shop.log(traffic(4))
-    pool, fresh = open_pool(shop.settings()), shop.engine()
-    whole, *_ = [assert_same_figures(pool, fresh, period, host) for period in PERIODS[::-1]][::-1]
+    pool = open_pool(shop.settings())
+    whole, *_ = [assert_same_figures(pool, shop, period, host) for period in PERIODS[::-1]][::-1]
     assert any(count.offending for count in whole["traffic"][0]) == (host != "nowhere.example")
+
+
+def test_many_rows_are_loading_until_they_are_in_memory_unless_they_never_will_be(
+    shop, monkeypatch
+):
+    monkeypatch.setattr(extract, "_ROWS_A_PAGE", 299)
+    monkeypatch.setattr(extract, "_ROWS_A_FILE", 0)
+    shop.log(traffic(4))
+    pool = open_pool(shop.settings())
+    assert pool.is_loading(ALL_TIME) and not warmed(pool).is_loading(ALL_TIME)
+    monkeypatch.setattr(extract, "MOST_ROWS", 200)
+    assert not open_pool(shop.settings()).is_loading(ALL_TIME)
 
 
 @pytest.mark.parametrize(("limit", "size"), [("MOST_ROWS", 200), ("MOST_TEXT_BYTES", 2000)])
@@ -124,7 +138,7 @@ def test_an_extract_without_room_keeps_the_newest_hours(shop, monkeypatch, limit
     shop.log(line_at(START + timedelta(minutes=n), LISTED, path=f"/{n}") for n in range(300))
     pool = warmed(open_pool(shop.settings()))
     assert pool.extract(ALL_TIME) is None
-    assert_same_figures(pool, shop.engine(), Period(START + timedelta(hours=4)))
+    assert_same_figures(pool, shop, Period(START + timedelta(hours=4)))
 
 
 @pytest.mark.parametrize("name", ENGINES)

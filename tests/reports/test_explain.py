@@ -45,7 +45,7 @@ def test_it_has_the_decision_every_list_the_offences_and_the_login_that_got_thro
 
     (found,) = shop.json("explain", f"::ffff:{ATTACKER}")
     assert (found["client"], found["blocked"], found["basis"]) == (ATTACKER, True, "manual block")
-    assert found["until"] == found["overrides"][0]["expires_at"]
+    assert found["until"] is None  # its lists outlast the manual block
     assert sorted(tuple(each.values()) for each in found["lists"]) == [
         ("narrow", "block", ATTACKER),
         ("tor", "tag", "203.0.113.4/30"),
@@ -69,7 +69,20 @@ def test_it_has_the_decision_every_list_the_offences_and_the_login_that_got_thro
 @pytest.mark.parametrize(
     ("kinds", "notable"),
     [
-        ([(4, "POST", "/login", 401), (1, "POST", "/login", 200)] * 2, []),
+        ([(2, "POST", "/login", 401), (1, "POST", "/login", 200)], []),
+        ([(4, "POST", "/login", 401), (1, "POST", "/login", 200)] * 2, ["/login"] * 2),
+        ([(1, "POST", "/login", 302), (3, "POST", "/login", 401)], ["/login"]),
+        ([(5, "POST", "/cart", 400), (1, "POST", "/cart", 200)][::-1] * 2, ["/cart"] * 2),
+        ([(9, "POST", "/cart", 200), (5, "POST", "/cart", 400)], []),
+        (
+            [
+                (3, "GET", "/", 401),
+                (6, "POST", "/wp-login.php", 200),
+                (9, "POST", "/wp-login.php", 403),
+            ],
+            [],
+        ),
+        ([(2, "GET", "/", 200), (9, "GET", "/", 403)], []),
         ([(5, "POST", "/wp-login.php", 200), (1, "POST", "/wp-login.php", 302)], ["/wp-login.php"]),
         (
             [*((1, "GET", f"/{n}.sql", 404) for n in range(9)), (1, "GET", "/a.sql", 200)],
@@ -81,6 +94,21 @@ def test_it_has_the_decision_every_list_the_offences_and_the_login_that_got_thro
 def test_which_requests_matter(shop, kinds, notable):
     requests(shop, SHOPPER, *kinds)
     assert [each["path"] for each in shop.json("explain", SHOPPER)[0]["notable"]] == notable
+
+
+def test_each_login_that_a_network_got_through_matters(shop):
+    for n in range(30):
+        requests(shop, f"198.18.0.{n}", (1, "POST", "/login", 302 if n % 10 < 3 else 401))
+    (found,) = shop.json("explain", "198.18.0.0/24")
+    assert len({each["client"] for each in found["notable"]}) == found["notable_total"] == 9
+
+
+def test_a_network_names_the_lists_and_verdicts_of_its_parts(shop):
+    shop.start()
+    (found,) = shop.json("explain", "192.0.2.0/24")
+    assert found["summary"].startswith("192.0.2.0/24 is partly blocked: block list bad")
+    assert [each["name"] for each in found["lists"]] == ["bad"]
+    assert [part["client"] for part in found["parts"]] == ["192.0.2.66"]
 
 
 @pytest.mark.parametrize(

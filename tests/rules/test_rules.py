@@ -1,4 +1,5 @@
 import re
+import textwrap
 from dataclasses import replace
 
 import pytest
@@ -252,3 +253,24 @@ def test_a_pack_names_no_list_and_its_rules_can_be_changed_or_dropped():
     assert changed["web.login"] == replace(plain["web.login"], count=40, repeat=Repeat(3, 86400))
     assert changed.keys() ^ plain.keys() == {"web.probe", "web.fake-googlebot"}
     assert changed["web.fake-googlebot"].lists == {"google"}
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("a:\n status: [404, 403\n count: 1", r"line 3: .* \[ is not closed"),
+        ("a: {count: 1\nb: {count: 1}", "line 2: .* { is not closed"),
+        ("a:\n status: [404,\n  403 : : 5]", "line 4: "),
+        ('a:\n path: "/x\n count: 1', "line 3: .* quote is not closed"),
+        ("a:\n path: '/x\n count: 1\n reason: 'y'", "line 3: .* quote is not closed"),
+        ("a:\n status: 404\n count 1\n path: /", "line 4: .* lacks its colon"),
+        ("a:\n status:404\n\n count: 1", "line 3: .* lacks its colon"),
+        ("a\n count: 1", "line 2: .* lacks its colon"),
+        ("a:\n status: 404\n  count: 1", "line 4: "),
+        ("a:\n status: 404", "line 2: thresholds.a: needs count"),
+        ("web.probe:\n count: 5", "^rules.yaml, line 2: thresholds.web.probe: needs within"),
+    ],
+)
+def test_an_error_names_the_line_to_mend(text, said):
+    with pytest.raises(UsageError, match=said):
+        parse_rules(f"thresholds:\n{textwrap.indent(text, ' ')}\npacks: [web]\n", "rules.yaml")

@@ -157,10 +157,10 @@ def test_a_sites_own_paths_replace_the_packs_and_serve_its_own_rules(tmp_path):
 
 
 def test_each_of_the_producers_attacks_is_caught_and_none_of_its_customers(tmp_path):
-    shop, again = AttackedShop(7), AttackedShop(7)
+    shop, again = AttackedShop(7, has_hosts=True), AttackedShop(7, has_hosts=True)
     lines = [shop.line(START + timedelta(seconds=n / 400)).decode() for n in range(8000)]
     assert again.line(START).decode() == lines[0]
-    clients = {each.split()[0] for each in lines[:3000]}
+    clients = {each.split()[1] for each in lines[:3000]}
     attackers = re.compile(r"203\.0\.113\.|100\.(6[4-9]|[7-9]\d|1[01]\d|12[0-7])\.")
     found = offenders(tmp_path, "packs: [web]", lines)
     caught = {row["client"] for row in found}

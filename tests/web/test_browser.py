@@ -1,14 +1,24 @@
 """The console in Chromium."""
 
+import re
 import signal
+import threading
+from datetime import datetime, timedelta, timezone
 
 import pytest
 from playwright.sync_api import expect
 
+from fraud_ip.infra.storage import LocalStorage
+from fraud_ip.jobs.progress import Progress
+from fraud_ip.tables.log.commit import State
+from fraud_ip.tables.log.lease import Lease
 from tests.support.pipeline import Spawned
 from tests.support.product import FRAUD_IP, QUICK_JVM, flags, rows
+from tests.support.scans import line_at
 from tests.support.served import TOKEN, TOKENS, Visitor, address_in, served
 from tests.support.shop import ATTACKER, LISTED, SHOPPER
+
+NOW = datetime.now(timezone.utc)
 
 
 def pardon_from_the_overview(page, client):
@@ -51,15 +61,149 @@ def test_the_keyboard_finds_a_client_and_tries_a_rule(shop, web, page):
     expect(page.locator("#result")).to_contain_text("It would have caught 1 client")
 
 
-def test_no_page_is_wider_than_a_phone_whatever_the_log_holds(shop, web, page):
+def test_nothing_scrolls_sideways_on_a_phone_or_with_large_text(shop, web, page):
     client = "2001:db8:aaaa:bbbb:cccc:dddd:eeee:ffff"
     shop.visit(client, 3, path="/<script>throw(1)</script>" + "w" * 3000, status=401)
-    web.wait_for_blocked("2001:db8:aaaa:bbbb::/64")
+    shop.visit(client, method="POST", status=401), shop.visit(client, method="POST")
+    shop.run("block", "192.0.2.0/23", "--reason", "w" * 200, "--for", "1h", "--author", "w" * 50)
+    shop.visit(LISTED)
     page.goto(web.link)
-    page.set_viewport_size({"width": 360, "height": 700})
-    for path in ("/", f"/clients/{client}", "/requests", "/blocked", "/rules", "/offences"):
-        assert page.goto(web.url + path).ok
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+    pages = ("/?since=2024-01-01", f"/clients/{client}", "/clients/192.0.0.0/16", "/blocked")
+    pages += (
+        "/requests?country=-",
+        "/requests?status=x",
+        "/offences",
+        "/rules?draft=a:%20{count:%201}",
+    )
+    overflows = """[document.documentElement, ...document.querySelectorAll(".card, td")]
+        .filter((box) => box.scrollWidth > box.clientWidth + 1 && box.clientWidth)
+        .filter((box) => !box.matches(".agent")).map((box) => box.outerHTML.slice(0, 200))"""
+    for path in pages:
+        assert page.goto(web.url + path).status in (200, 400)
+        page.evaluate("document.querySelectorAll('details').forEach((each) => each.open = true)")
+        for width, text in ((320, 100), (320, 200), (800, 100), (800, 200), (1280, 200)):
+            page.set_viewport_size({"width": width, "height": 700})
+            page.evaluate(f"document.documentElement.style.fontSize = '{text}%'")
+            assert page.evaluate(overflows) == [], (path, width, text)
+
+
+def test_a_bad_filter_is_named_beside_its_field_and_the_rest_is_kept(shop, web, page):
+    shop.attack(), shop.visit(SHOPPER, 3)
+    page.goto(web.link)
+    page.goto(f"{web.url}/requests")
+    page.get_by_label("Client").fill("203.0.113.*")
+    page.get_by_label("Status").fill("forbidden")
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("Status")).to_have_accessible_description(re.compile("is a number"))
+    assert page.url == f"{web.url}/requests?client=203.0.113.*&status=forbidden"
+    page.get_by_label("Status").fill("40*,302")
+    page.get_by_role("link", name="Week").click()
+    expect(page.locator("#requests h2")).to_contain_text("3 requests")
+    expect(page.get_by_label("Client")).to_have_value("203.0.113.*")
+
+    page.goto(f"{web.url}/requests?limit=2")
+    pages = [page.locator("#requests tbody").inner_text()]
+    for name in ("Older", "Older", "Newer", "Newer"):
+        page.get_by_role("link", name=name).click()
+        pages.append(page.locator("#requests tbody").inner_text())
+    assert pages == pages[::-1] and len(set(pages)) == 3
+    expect(page.get_by_role("link", name="Newer")).to_have_count(0)
+
+
+def test_a_draft_outlasts_a_new_period_the_way_back_and_a_second_click(shop, web, page):
+    shop.attack()
+    shop.log(line_at(NOW, f"198.18.0.{n}", status=404) for n in range(60))
+    page.goto(web.link)
+    page.goto(f"{web.url}/rules")
+    for _ in range(2):
+        page.get_by_role("link", name="Try a change to login").click()
+    for _ in range(2):
+        page.get_by_role("button", name="Backtest").click()
+        expect(page.locator("#result")).to_contain_text("1 client")
+        expect(page.locator("html.busy")).to_have_count(0)
+    page.locator("textarea").fill(draft := "\nlogin:\n  status: 404\n  count: 1\n")
+    page.get_by_role("link", name="Week").click()
+    expect(page.locator("#result")).to_contain_text("60 more, 1 no longer")
+    page.locator("#lost").get_by_role("link", name=ATTACKER).click()
+    expect(page.locator("h1")).to_have_text(ATTACKER)
+    page.go_back()
+    page.locator("#caught").get_by_role("link", name="Next").click()
+    expect(page.locator("#caught .badge.new")).to_have_count(10)
+    page.get_by_label("Host").fill("*.example")
+    page.keyboard.press("Enter")
+    expect(page.locator("#result")).to_contain_text("nobody")
+    expect(page.locator("textarea")).to_have_value(draft)
+
+
+def test_bars_open_by_keyboard_and_by_touch(shop, web, page):
+    for count in (1, 2, 3):
+        shop.visit(SHOPPER, count, when=NOW - timedelta(hours=12 - 3 * count))
+    page.goto(web.link)
+    page.locator(".tiles a").last.focus()
+    for key in ("Tab", "Tab", "Home", "ArrowRight"):
+        page.keyboard.press(key)
+    expect(page.locator(".records .readout")).to_contain_text("0 of 2 flagged")
+    page.keyboard.press("Enter")
+    expect(page.locator("#requests h2")).to_contain_text("2 requests")
+
+    phone = page.context.browser.new_page(has_touch=True, viewport={"width": 320, "height": 700})
+    phone.goto(web.link)
+    chart = phone.locator(".records svg")
+    chart.tap(position=(beside := {"x": chart.bounding_box()["width"] - 20, "y": 20}))
+    expect(phone.locator(".records .readout")).to_contain_text("0 of 3 flagged")
+    chart.tap(position=beside)
+    expect(phone.locator("#requests h2")).to_contain_text("3 requests")
+
+
+def test_after_a_scan_the_headline_says_what_was_found_and_what_to_do(shop, web, page):
+    shop.attack(when=NOW - timedelta(days=30)), shop.visit(LISTED, 2, NOW - timedelta(days=30))
+    page.goto(web.link)
+    expect(page.locator("#health")).to_contain_text("Found 1 offence and 2 flagged requests in 5")
+    expect(page.locator("#next")).to_contain_text(
+        re.compile("have run out.*fraud-ip init", re.DOTALL)
+    )
+    expect(page.locator("#updates")).to_have_text("Not live")
+
+
+def test_it_is_live_only_while_the_page_the_server_and_the_job_all_are(shop, page):
+    shop.attack()
+    progress, keys = Progress(), flags(shop.options | {"serve.port": 0})
+    server = Spawned([*FRAUD_IP, "serve", *keys], shop.folder / "serve.log", {})
+    button, health = page.locator("#updates"), page.locator("#health")
+
+    def says(label, told):
+        expect(button).to_have_text(re.compile(label.replace("T", r"\d\d:\d\d:\d\d")))
+        expect(health).to_contain_text(told)
+        expect(health.locator(".good")).to_have_count(int(label == "Live"))
+        assert (button.get_attribute("data-state") == "live") == (label == "Live")
+
+    def status():
+        if not is_stuck:
+            progress.observed(State(), 0, (), None)
+        return progress.status()
+
+    try:
+        is_stuck = False
+        with Lease(LocalStorage(shop.output), "stream", threading.Event(), status):
+            page.goto(address_in(server))
+            says("Live", "running and up to date")
+            page.locator(".tiles a").first.hover()
+            says("Paused since T", "The pointer is on a link")
+            page.mouse.move(0, 0)
+            says("Live", "running and up to date")
+            server.process.send_signal(signal.SIGSTOP)
+            says("Stale since T", "The server has not answered")
+            is_stuck = True
+            server.process.send_signal(signal.SIGCONT)
+            says("Stale since T", "The job is waiting")
+        says("Stale since T", "The job is not running")
+        button.click()
+        says("Paused since T", "Press Paused")
+        server.kill()
+        button.click()
+        says("Stale since T", "cannot be reached")
+    finally:
+        server.kill()
 
 
 @pytest.mark.slow

@@ -67,7 +67,12 @@ def test_the_overview_counts_the_last_day_and_ranks_its_suspects(web):
         ("cards", 3),
         ("login", 2),
     ]
-    assert [each["client"] for each in found["offences"]] == [*GANG, "2001:db8:0:1::/64", ATTACKER]
+    assert [each["client"] for each in found["offences"]] == [
+        GANG[0],
+        "2001:db8:0:1::/64",
+        ATTACKER,
+    ]
+    assert found["offences"][0]["campaign"]["clients"] == 3
     assert found["hosts"] == ["shop.example", "blog.example"]
     assert found["decisions"][LISTED]["name"] == "bad"
 
@@ -86,6 +91,7 @@ def test_a_client_has_its_reason_its_requests_and_its_neighbours(web):
     found = web.json(f"/api/clients/{ATTACKER}")
     assert (found["blocked"], found["name"], found["country"]) == (True, "login", "NZ")
     assert found["notable"][0]["why"] == "succeeded after 6 failures"
+    assert [each["status"] for each in found["behind"]["requests"]] == [401] * 6
     assert [each["status"] for each in found["newest_requests"]] == [302, *[401] * 6]
     assert [(each["client"], each["count"]) for each in found["network"]["clients"]] == [
         (NEIGHBOUR, 1)
@@ -117,6 +123,19 @@ def test_a_busy_client_is_counted_whole_and_broken_down_in_part(web, monkeypatch
         ({"path": "/item?n=1*"}, 11),
         ({"path": "*%_*"}, 1),
         ({"path": HOSTILE}, 1),
+        ({"path": "*N=1*"}, 11),
+        ({"path": '"/item"'}, 20),
+        ({"path": '"/ITEM"'}, 0),
+        ({"path": '"/i*"'}, 0),
+        ({"path": '"/it…"'}, 20),
+        ({"client": "203.0.113.*"}, 8),
+        ({"client": "2001:DB8:*, 198.18.*.*"}, 6),
+        ({"client": f"{LISTED},{NEIGHBOUR}"}, 3),
+        ({"status": "40*"}, 10),
+        ({"status": "404, 302"}, 2),
+        ({"status": "3*,404-402", "method": "get,post"}, 2),
+        ({"host": "*LOG.example"}, 5),
+        ({"among": "suspects"}, 15),
         ({"path": "' OR 1=1 --"}, 0),
         ({"country": "-"}, 28),
         ({"is_fraud": "true", "list_name": "bad"}, 2),
@@ -133,6 +152,11 @@ def test_pages_of_requests_join_up_and_equal_the_download(web):
     while before is not None:
         page = web.json("/api/requests", since="all", limit=9, before=before)
         paged, before = [*paged, *page["requests"]], page["next"]
+    back = page["requests"]
+    while page["previous"]:
+        page = web.json("/api/requests", since="all", limit=9, after=page["previous"])
+        back = page["requests"] + back
+    assert back == paged
     assert [(row["client"], row["path"]) for row in paged] == [
         (each.split()[1], each.split()[7]) for each in reversed(LINES)
     ]
@@ -175,7 +199,16 @@ def test_a_backtest_compares_with_the_stored_offences_and_saves_nothing(web, sit
     found = web.post("/api/backtest", json={"rules": draft}).json()
     assert (found["requests"], found["offenders"], found["new"], found["lost"]) == (36, 2, 1, 1)
     assert [each["client"] for each in found["offences"] if each["is_new"]] == [NEIGHBOUR]
+    assert [each["client"] for each in found["offences"]] == [NEIGHBOUR, ATTACKER]
+    assert [each["client"] for each in found["lost_offences"]] == ["2001:db8:0:1::/64"]
     assert sorted(site.folder.rglob("*")) == files
+
+
+def test_a_link_on_another_site_runs_no_backtest(web):
+    draft = {"draft": "a: {count: 1}"}
+    assert "would have caught" in web.text("/rules", **draft)
+    text = web.get("/rules", params=draft, headers={"Sec-Fetch-Site": "cross-site"}).text
+    assert "a: {count: 1}</textarea>" in text and "would have caught" not in text
 
 
 @pytest.mark.parametrize(
@@ -187,7 +220,7 @@ def test_a_backtest_compares_with_the_stored_offences_and_saves_nothing(web, sit
     ],
 )
 def test_a_bad_draft_stays_in_its_box_with_the_cause(web, draft, cause):
-    response = web.post("/rules", data={"draft": draft, "key": web.form_key()})
+    response = web.get("/rules", params={"draft": draft})
     assert response.status_code == 400 and f">{html.escape(draft)}</textarea>" in response.text
     assert cause in re.search(r'role="alert">(.*)', response.text)[1].lower()
 

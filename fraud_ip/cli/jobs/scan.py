@@ -46,7 +46,8 @@ def command(settings: Settings, paths: tuple[str, ...]) -> None:
 
         counts = scan(settings, files, stop_on_signals(), show, has_left_a_line.set)
     rare = ("offenders", "unreadable_requests", "unreadable_times")
-    more = (f", {n} {name.replace('_', ' ')}" for name in rare if (n := getattr(counts, name)))
+    named = ((getattr(counts, name), counts.called(name).replace("_", " ")) for name in rare)
+    more = (f", {n} {name.removesuffix('s' * (n == 1))}" for n, name in named if n)
     click.echo(f"{counts}, {counts.rejected} rejected{''.join(more)}")
     if not (counts.records or has_left_a_line.is_set()):
         _say_why_nothing_is_new([str(file) for file in files if size_of(file)])

@@ -12,6 +12,7 @@ from fraud_ip.cli.common import with_settings
 from fraud_ip.cli.output import print_rows
 from fraud_ip.settings import Settings
 from fraud_ip.tables import coverage
+from fraud_ip.tables.log.commit import Counts
 
 
 @click.command("status")
@@ -47,11 +48,14 @@ def command(
 
 def _rows(status: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield from ((key, status[key]) for key in ("writer", "error") if status[key])
+    if status["stalled_since"]:
+        yield "stalled", f"it has got through no batch since {status['stalled_since']}"
     yield "lag", "unknown" if status["lag"] is None else f"{status['lag']:,}"
     if last := status["last_batch"]:
         age = brief_duration(last["age_seconds"])
         yield "last batch", f"{last['id']}, with {last['records']:,} records, {age} ago"
-    yield "totals", ", ".join(f"{count:,} {name}" for name, count in status["totals"].items())
+    totals = (f"{count:,} {Counts.called(name)}" for name, count in status["totals"].items())
+    yield "totals", ", ".join(totals)
     if any(status["unreadable"].values()):
         yield "unreadable", ", ".join(f"{n:,} {name}" for name, n in status["unreadable"].items())
     if runs := status["hours_without_requests"]:

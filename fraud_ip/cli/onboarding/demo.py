@@ -4,24 +4,27 @@ import contextlib
 import html
 import logging
 import os
+import shutil
 import sys
 import tempfile
+import textwrap
 import threading
 import webbrowser
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import click
 
 from fraud_ip.base import values
 from fraud_ip.cli.common import stop_on_signals, with_settings
-from fraud_ip.cli.output import print_result
+from fraud_ip.cli.output import print_result, say
 from fraud_ip.settings import Settings
 from fraud_ip.tables import hql
 
-_SECONDS, _BROWSER_SECONDS = 20, 60
+_SECONDS, _BROWSER_SECONDS, _WIDEST = 20, 60, 100
 _DISPLAYS = {"DISPLAY", "WAYLAND_DISPLAY"}
-_SHOWN = {"top-offenders": 5, "fraud-over-time": 24, "fraud-share": 1, "offences": 40}
+_SHOWN = {"top-offenders": 5, "fraud-over-time": 24, "fraud-share": 1}
 
 
 @click.command("demo")
@@ -56,11 +59,24 @@ def command(settings: Settings, duration: float | None, serve: bool) -> None:
     for name, rows in _SHOWN.items():
         click.echo(f"\n{name}")
         print_result(Result.of(results[name][:rows]), "table")
+    say("", "offences", *_offence_lines(engine.table(str(hql.named_query("offences"))).to_pylist()))
     (share,) = results["fraud-share"].to_pylist()
     report = Path("fraud-ip-report.html").absolute()
     write_report(settings, report)
     click.echo(f"\ntables: {settings.output_path}\nreport: {report}")
     click.echo(Counts(share["records"], share["fraud_records"]))
+
+
+def _offence_lines(rules: list[dict[str, Any]]) -> Iterator[str]:
+    """A reason is too long for a column, so it stands below its rule."""
+    width = min(shutil.get_terminal_size().columns, _WIDEST)
+    longest = max((len(row["rule"]) for row in rules), default=0)
+    for row in rules:
+        count = f"{row['offenders']:>4} offender{'s,' if row['offenders'] > 1 else ', '}"
+        yield f"{row['rule']:{longest}}  {row['action']:9} {count} newest {row['newest']}"
+        yield from textwrap.wrap(
+            row["reason"], width, initial_indent="    ", subsequent_indent="    "
+        )
 
 
 def _open_browser(link: str, stop: threading.Event) -> None:

@@ -14,6 +14,7 @@ from fraud_ip.settings import Settings
 _LONGEST_CELL = 60
 #: Each table's title, key, most rows and columns.
 _TABLES = (
+    ("Parts", "parts", 8, ("client", "action", "basis", "name", "until")),
     ("Offences", "offences", 4, ("event_time", "rule", "state", "reason")),
     (
         "Overrides",
@@ -25,7 +26,7 @@ _TABLES = (
         "Requests that matter",
         "notable",
         4,
-        ("time", "user_name", "method", "path", "status", "why"),
+        ("time", "client", "user_name", "method", "path", "status", "why"),
     ),
     ("Requests", "by_path", 8, ("requests", "host", "method", "path", "status")),
 )
@@ -62,7 +63,10 @@ def command(
     if found["requests"] > MOST_REQUESTS:
         say(f"{'':9}What follows is of the newest {MOST_REQUESTS:,}; --until goes further back.")
     for title, key, most, columns in _TABLES:
-        _print_table(title, found[key], most, columns)
+        is_shown = {"client": key != "notable" or "/" in found["client"]}
+        _print_table(
+            title, found[key], most, [name for name in columns if is_shown.get(name, True)]
+        )
 
 
 def _facts(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -72,6 +76,8 @@ def _facts(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Network", ", ".join(filter(None, place)) or "unknown; see geo.databases"
     if not found["requests"]:
         yield "Seen", "never, as far as the stored requests go"
+        if found["basis"] == "block list":
+            yield "Export", "it is there only once a request of its has been flagged"
         return
     first, last = (f"{found[key]:%Y-%m-%d %H:%M:%S}" for key in ("first_seen", "last_seen"))
     yield "Seen", f"{found['requests']:,} requests, from {first} to {last} UTC"

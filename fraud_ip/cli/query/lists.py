@@ -179,7 +179,7 @@ def _print_lists(lists: Iterable["ListInfo"], output_format: str) -> None:
             info.updated.replace(microsecond=0),
             info.version,
             info.source,
-            info.warning,
+            "; ".join(filter(None, (info.warning, info.skipped))) or None,
         )
         for info in lists
     ]

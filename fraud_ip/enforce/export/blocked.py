@@ -8,7 +8,7 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.enforce.decisions.networks import of_networks
+from fraud_ip.enforce.decisions.networks import of_networks, overlap
 from fraud_ip.enforce.export.formats import BlockList, render
 from fraud_ip.enforce.export.selection import Selected
 from fraud_ip.lists.overlay import NONE, Overlay
@@ -56,6 +56,14 @@ class Blocked:
         networks, overlay = self._networks
         found = overlay.find(clients)
         return pc.coalesce(networks.take(pa.array(found, mask=found == NONE)), clients)
+
+    def touches(self, target: str) -> bool:
+        """Whether it has an address of a canonical client or network."""
+        if "/" in target:
+            return bool(overlap(self.entries["client"].to_pylist(), target).any())
+        return bool(
+            pc.index(self.entries["client"], self.covering(pa.array([target]))[0]).as_py() >= 0
+        )
 
     def unexpired(self) -> "Blocked":
         is_over = pc.less_equal(self.entries["until"], datetime.now(timezone.utc)).fill_null(False)

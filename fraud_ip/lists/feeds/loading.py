@@ -20,6 +20,8 @@ class LoadedList:
     entries: Entries
     updated: float
     warning: str | None = None
+    #: The lines that could not be read, and other doubts.
+    skipped: str | None = None
 
 
 def load_lists(specs: Sequence[ListSpec], settings: Settings) -> list[LoadedList]:
@@ -48,7 +50,7 @@ def start_feeds(specs: Sequence[ListSpec], settings: Settings) -> dict[ListSpec,
 
 def current_lists(feeds: dict[ListSpec, Feed]) -> list[LoadedList]:
     return [
-        LoadedList(spec, version.entries, version.updated, feed.warning)
+        LoadedList(spec, version.entries, version.updated, feed.warning, version.skipped)
         for spec, feed in feeds.items()
         if (version := feed.current)
     ]

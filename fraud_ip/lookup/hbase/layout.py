@@ -150,6 +150,7 @@ def _stored(name: str, head: dict[str, Any], groups: dict[str, dict[str, bytes]]
         f"{head['version']}+{edit.decode()}" if edit else head["version"],
         source=head["source"],
         coverage=None if edit else head["coverage"],
+        skipped=head.get("skipped"),
     )
     return StoredList(info, head["generation"], frozenset(f for f in fields if "/" in f))
 

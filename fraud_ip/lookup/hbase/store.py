@@ -59,13 +59,16 @@ class ListStore:
         for loaded in lists:
             spec, entries = loaded.spec, loaded.entries
             old = before.find(spec.name)
-            if old and (old.info.action, old.info.version) == (spec.action, entries.version):
+            known = old and (old.info.action, old.info.version, old.info.skipped)
+            if known == (spec.action, entries.version, loaded.skipped):
                 log.info("list %s is unchanged", spec.name)
                 continue
             log.info("loading list %s: %s entries", spec.name, f"{len(entries):,}")
             generation = written[spec.name] = self._begin(len(entries))
             self._write(generation, layout.cells(entries))
-            heads[list_column(spec.name)] = _head(spec.action, generation, spec.source, entries)
+            heads[list_column(spec.name)] = _head(
+                spec.action, generation, spec.source, entries, loaded.skipped
+            )
 
         now = self.catalog()
         if any(now.generations.get(new, EXPIRED) == EXPIRED for new in written.values()):
@@ -231,13 +234,16 @@ class ListStore:
             self._gateway.call(lambda table: table.put(CATALOG_ROW, columns))
 
 
-def _head(action: Section, generation: str, source: str, entries: Entries) -> bytes:
+def _head(
+    action: Section, generation: str, source: str, entries: Entries, skipped: str | None = None
+) -> bytes:
     head = {
         "action": action,
         "generation": generation,
         "source": source,
         "version": entries.version,
         "coverage": entries.ipv4_coverage,
+        "skipped": skipped,
     }
     return json.dumps(head).encode()
 

@@ -1,6 +1,6 @@
 """Counts in the console's extract of `requests`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fraud_ip.base.arrays import Mask
 from fraud_ip.query.engine import Engine
 from fraud_ip.query.figures.counting import ChosenRequests, RequestCounter
+from fraud_ip.query.figures.offences import spans
 from fraud_ip.query.figures.rankings import TOP, Kind, Ranked, Ranking, with_canonical_names
 from fraud_ip.query.figures.timeline import Count
 from fraud_ip.query.figures.traffic import Counting
@@ -36,10 +37,10 @@ class ExtractCounter(RequestCounter):
         chosen, is_fraud = self._mask(rows), self._columns.is_fraud
         if not len(seconds := _of(self._columns.time, chosen) // _MICROS):
             return lambda period, step: []
-        is_suspect = self._is_suspect if marks_offenders else is_fraud
+        is_offending = self._is_offending() if marks_offenders else is_fraud
         ends = np.flatnonzero(np.concatenate([[True], seconds[1:] != seconds[:-1], [True]]))
         runs = {"second": seconds[ends[:-1]], "records": np.diff(ends)}
-        for name, marks in (("fraud", is_fraud), ("offending", is_suspect & ~is_fraud)):
+        for name, marks in (("fraud", is_fraud), ("offending", is_offending & ~is_fraud)):
             runs[name] = np.diff(np.searchsorted(np.flatnonzero(_of(marks, chosen)), ends))
         return partial(_counts, pa.table(runs))
 
@@ -65,10 +66,15 @@ class ExtractCounter(RequestCounter):
         counted = _hits(hosts, _of(hosts.codes, self._in_period))
         return [name for _, name, _ in _busiest(hosts, *counted, most)]
 
+    def clients(self, rows: ChosenRequests) -> Iterator[pa.StringArray]:
+        column = self._columns.client
+        seen = column.named(_of(column.codes, self._mask(rows)))
+        return (part.cast(pa.string()) for part in seen.chunks)
+
     def _mask(self, rows: ChosenRequests) -> Mask:
         columns, mask = self._columns, self._in_period
         if rows.host:
-            mask = mask & (columns.host.codes == pc.index(columns.host.names, rows.host).as_py())
+            mask = mask & columns.hosts_like(rows.host)[columns.host.codes]
         if rows.target:
             codes = columns.clients_in(rows.target)
             codes = codes.compress(pc.not_equal(columns.client.named(codes), rows.but))
@@ -76,16 +82,42 @@ class ExtractCounter(RequestCounter):
         return mask & self._is_suspect if rows.only_suspects else mask
 
     @cached_property
+    def _spans(self) -> pa.Table:
+        sql = f"{spans(self._engine, self.period)} ORDER BY offender, starts"
+        return self._engine.table(sql, self.period)
+
+    @cached_property
+    def _offenders(self) -> NDArray[np.int32]:
+        """For each client, its first span or -1. An offender in IPv6 is its clients' network."""
+        columns, names = self._columns, self._spans["offender"].cast(pa.large_string())
+        found: NDArray[np.int32] = pc.index_in(columns.client.names, names).fill_null(-1).to_numpy()
+        if pc.any(pc.ends_with(names, "/64")).as_py():
+            wide = pc.index_in(columns.network.names, names).fill_null(-1).to_numpy()
+            found = np.maximum(found, wide[columns.network.codes])
+        return found
+
+    @cached_property
+    def _is_offenders(self) -> Mask:
+        return (self._offenders >= 0)[self._columns.client.codes]
+
+    @cached_property
     def _is_suspect(self) -> Mask:
-        """An offender in IPv6 is its clients' network."""
-        columns = self._columns
-        offenders = self._engine.table(self._offenders, self.period)[0].cast(pa.large_string())
-        if not len(offenders := offenders.drop_null()):
-            return columns.is_fraud
-        is_offender: Mask = pc.is_in(columns.client.names, offenders).to_numpy()
-        if len(wide := offenders.filter(pc.ends_with(offenders, "/64"))):
-            is_offender |= pc.is_in(columns.network.names, wide).to_numpy()[columns.network.codes]
-        return columns.is_fraud | is_offender[columns.client.codes]
+        return self._columns.is_fraud | self._is_offenders
+
+    def _is_offending(self) -> Mask:
+        """An offender and a time make one number, so a request is in a span after odd many ends."""
+        names, ends = self._spans["offender"], self._spans.select(["starts", "ends"])
+        edges = np.column_stack([column.to_numpy() for column in ends.columns]).ravel()
+        times, found = np.unique(edges), self._is_offenders.copy()
+
+        def joined(offenders: Numbers, moments: Numbers) -> Numbers:
+            return offenders.astype(np.int64) << 32 | times.searchsorted(moments, "right")
+
+        edges = joined(pc.index_in(names, names).to_numpy().repeat(2), edges)
+        rows = np.flatnonzero(found)
+        asked = joined(self._offenders[self._columns.client.codes[rows]], self._columns.time[rows])
+        found[rows] = edges.searchsorted(asked, "right") % 2
+        return found
 
 
 def _counts(runs: pa.Table, period: Period, step: int) -> list[Count]:

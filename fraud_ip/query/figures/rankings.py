@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from fraud_ip.query.conditions import EVERY_ROW, NETWORK, PAGE, Where
 from fraud_ip.query.engine import Engine
+from fraud_ip.tables import layout
 from fraud_ip.tables.period import Period
 
 Kind = Literal["client", "network", "country", "list", "path"]
@@ -20,7 +21,7 @@ _OF_A_CLIENT = {
 
 
 class Ranked(NamedTuple):
-    """Only `rank` gives the last two: epoch seconds, and the list of a client's last hit."""
+    """Only `fraudips` gives the last two: epoch seconds, and the list of a client's last hit."""
 
     name: str
     hits: int
@@ -42,30 +43,33 @@ def rank(
     engine: Engine, table: str, period: Period, kinds: Sequence[Kind], where: Where = EVERY_ROW
 ) -> dict[str, Ranking]:
     """Of `fraudips` or `requests`."""
-    keys = "client, list_name" + ", country" * ("country" in kinds)
+    has_last = table == layout.FRAUD
+    keys = "client" + ", country" * ("country" in kinds) + ", list_name" * has_last
+    time, last = (", `time`", ", max(`time`) AS `time`") if has_last else ("", "")
     sql = f"""
     WITH chosen AS (
-      SELECT {keys}, path, `time` FROM {engine.source(table, period)} WHERE {where.sql}
-    ), clients AS (
-      SELECT {keys}, count(*) AS hits, max(`time`) AS `time` FROM chosen GROUP BY {keys}
-    ), paths AS (SELECT {PAGE} AS name, client, `time` FROM chosen)
-    {" UNION ALL ".join(f"SELECT * FROM ({_top(kind)}) AS `{kind}`" for kind in kinds)}"""
+      SELECT {keys}, {PAGE} AS path{time} FROM {engine.source(table, period)} WHERE {where.sql}
+    ), clients AS (SELECT {keys}, count(*) AS hits{last} FROM chosen GROUP BY {keys})
+    {" UNION ALL ".join(f"SELECT * FROM ({_top(k, has_last)}) AS `{k}`" for k in kinds)}"""
     rows = engine.table(sql, period, where.values).to_pylist()
     return {kind: _ranking(kind, [row for row in rows if row["kind"] == kind]) for kind in kinds}
 
 
-def _top(kind: Kind) -> str:
-    rows, hits, listed = "paths", "count(*)", "CAST(NULL AS STRING)"
+def _top(kind: Kind, has_last: bool) -> str:
+    """Clients are counted only for the few at the top."""
+    rows = "(SELECT *, path AS name, 1 AS hits FROM chosen) AS named"
     if kind != "path":
-        rows, hits = f"(SELECT *, {_OF_A_CLIENT[kind]} AS name FROM clients) AS named", "sum(hits)"
-    if kind == "client":
-        listed = "max_by(list_name, `time`)"
-    return f"""SELECT '{kind}' AS kind, *, count(*) OVER () AS `of`, sum(hits) OVER () AS all_hits
-    FROM (
-      SELECT name, {hits} AS hits, count(DISTINCT client) AS clients,
-        unix_micros(max(`time`)) DIV 1000000 AS last_seen, {listed} AS list_name
-      FROM {rows} WHERE name IS NOT NULL GROUP BY name
-    ) AS counted ORDER BY hits DESC, name LIMIT {TOP}"""
+        rows = f"(SELECT *, {_OF_A_CLIENT[kind]} AS name FROM clients) AS named"
+    seen = "unix_micros(max(`time`)) DIV 1000000" if has_last else "CAST(NULL AS BIGINT)"
+    listed = (
+        "max_by(list_name, `time`)" if has_last and kind == "client" else "CAST(NULL AS STRING)"
+    )
+    return f"""SELECT '{kind}' AS kind, name, total AS hits, `of`, all_hits,
+      count(DISTINCT client) AS clients, {seen} AS last_seen, {listed} AS list_name
+    FROM {rows} JOIN (
+      SELECT name, sum(hits) AS total, count(*) OVER () AS `of`, sum(sum(hits)) OVER () AS all_hits
+      FROM {rows} WHERE name IS NOT NULL GROUP BY name ORDER BY total DESC, name LIMIT {TOP}
+    ) AS busiest USING (name) GROUP BY name, total, `of`, all_hits"""
 
 
 def _ranking(kind: Kind, rows: list[dict[str, Any]]) -> Ranking:

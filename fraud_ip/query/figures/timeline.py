@@ -24,7 +24,7 @@ class Count(NamedTuple):
     error: str | None
     records: int
     fraud: int
-    #: Those from offenders that were not flagged.
+    #: Those that came during an offence of their client's, and were not flagged.
     offending: int = 0
 
 
@@ -79,8 +79,12 @@ def span(counts: Sequence[Count]) -> tuple[int, int]:
 
 def newest(counts: Sequence[Count], records: int) -> list[Count]:
     """The fewest last counts that hold so many records, or all."""
-    ordered = sorted(counts, key=lambda count: count.first, reverse=True)
-    return ordered[: bisect_left(list(accumulate(c.records for c in ordered)), records) + 1]
+    return leading(sorted(counts, key=lambda count: count.first, reverse=True), records)
+
+
+def leading(counts: list[Count], records: int) -> list[Count]:
+    """The same from the start of a list."""
+    return counts[: bisect_left(list(accumulate(c.records for c in counts)), records) + 1]
 
 
 def step_for(first: int, last: int) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 
-from fraud_ip.query.conditions import EVERY_ROW, Where
+from fraud_ip.query.conditions import EVERY_ROW, OFFENDER, Where
 from fraud_ip.query.engine import Engine
 from fraud_ip.query.figures import timeline
 from fraud_ip.query.figures.timeline import HOUR, MINUTE, Count, Timeline
@@ -20,40 +20,50 @@ Counting = Callable[[Period, int], list[Count]]
 
 @dataclass(frozen=True)
 class TrafficQuery:
-    """Some rows of `iprecords` or `requests`. `is_offending` is SQL on such a row."""
+    """Some rows of `iprecords` or `requests`. `spans` is SQL for the offences' times."""
 
     engine: Engine
     table: str
     where: Where = EVERY_ROW
-    is_offending: str = "false"
+    spans: str | None = None
 
     def over_time(self, period: Period) -> tuple[list[Count], Timeline | None]:
         return over_time(period, self.counts)
 
     def counts(self, period: Period, step: int) -> list[Count]:
         error = "error" if self.table == layout.RAW else "CAST(NULL AS STRING)"
+        rows, is_offending = self.engine.source(self.table, period), "false"
+        if self.spans:
+            rows += f""" LEFT JOIN ({self.spans}) AS spans ON offender = {OFFENDER}
+            AND unix_micros(`time`) >= starts AND unix_micros(`time`) < ends"""
+            is_offending = "offender IS NOT NULL"
         sql = f"""SELECT min(`second`) AS `first`, max(`second`) AS `last`, error,
           count(*) AS records, count(CASE WHEN is_fraud THEN 1 END) AS fraud,
           count(CASE WHEN is_offending AND NOT is_fraud THEN 1 END) AS offending
         FROM (
           SELECT {_SECONDS} AS `second`, {error} AS error, is_fraud,
-            {self.is_offending} AS is_offending
-          FROM {self.engine.source(self.table, period)} WHERE {self.where.sql}
+            {is_offending} AS is_offending
+          FROM {rows} WHERE {self.where.sql}
         ) AS chosen GROUP BY `second` DIV {step}, error"""
-        rows = self.engine.table(sql, period, self.where.values)
-        return [Count(**row) for row in rows.to_pylist()]
+        return [
+            Count(**row) for row in self.engine.table(sql, period, self.where.values).to_pylist()
+        ]
 
 
 def over_time(period: Period, count: Counting) -> tuple[list[Count], Timeline | None]:
     """The counts of all rows and their chart, for which a second look may be needed."""
-    length = period.until - period.since if period.since and period.until else timedelta.max
-    grain = next((s for s in (1, MINUTE) if length.total_seconds() <= s * _MOST_COUNTS), HOUR)
-    if not (counts := count(period, grain)):
+    if not (counts := count(period, grain := grain_of(period))):
         return [], None
     charted = timeline.without_strays(counts)
     if (step := timeline.step_for(*timeline.span(charted))) < grain:
         charted = count(narrowed(period, charted), step) or charted
     return counts, Timeline.of(charted, step)
+
+
+def grain_of(period: Period) -> int:
+    """The shortest buckets of which it has few enough."""
+    length = period.until - period.since if period.since and period.until else timedelta.max
+    return next((s for s in (1, MINUTE) if length.total_seconds() <= s * _MOST_COUNTS), HOUR)
 
 
 def narrowed(period: Period, counts: Sequence[Count]) -> Period:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from fraud_ip.base.arrays import Mask
 from fraud_ip.query import dialect
-from fraud_ip.query.conditions import HOST, NETWORK, PAGE, client_in, prefix_of
+from fraud_ip.query.conditions import HOST, NETWORK, PAGE, Where, client_in, host_is, prefix_of
 from fraud_ip.query.engine import Values
 from fraud_ip.query.on_duckdb import Database, reader_of
 from fraud_ip.tables import layout
@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 
 MOST_ROWS, MOST_TEXT_BYTES = 20_000_000, 512 * 2**20
 _ROWS_A_STEP, _FILES_A_STEP = 1_000_000, 1000
+#: A page loads so many rows itself, and more for each file, which its queries would each open.
+_ROWS_A_PAGE, _ROWS_A_FILE = 500_000, 1000
 _TEXTS = {
     "client": "client",
     "path": PAGE,
@@ -75,9 +77,16 @@ class Columns:
         if "/" not in target:
             return np.flatnonzero(pc.equal(names, target).fill_null(False))
         near = np.flatnonzero(pc.starts_with(names, prefix_of(target)).fill_null(False))
-        where = client_in(target)
-        sql = f"SELECT coalesce({where.sql}, false) FROM clients"
-        return near.compress(_on_clients(self.database, self.client.named(near), sql, where.values))
+        return near.compress(self._passing("client", self.client.named(near), client_in(target)))
+
+    def hosts_like(self, typed: str) -> Mask:
+        """For each host's code, whether it passes a filter."""
+        return self._passing("host", self.host.names, host_is(typed))
+
+    def _passing(self, column: str, names: pa.ChunkedArray, where: Where) -> Mask:
+        test = f"coalesce({where.sql}, false)"
+        passes: Mask = _of_each(self.database, column, names, test, where.values).to_numpy()
+        return passes
 
 
 class Extract:
@@ -88,7 +97,17 @@ class Extract:
         self._db, self._lock = database.connect(), threading.Lock()
         self._room, self._planned = MOST_ROWS, Snapshot({})
         self._hours: set[layout.Partition] = set()
+        self._is_readable = True
         self._clear()
+
+    def is_loading(self, period: Period) -> bool:
+        """Whether the period fits, but lacks so many rows that a query is quicker than waiting."""
+        paths = self._listing.snapshot([layout.REQUESTS], period).paths(layout.REQUESTS)
+        lacking = [path for path in paths if path not in self._files]
+        if layout.rows_in_all(lacking) <= _ROWS_A_PAGE + _ROWS_A_FILE * len(lacking):
+            return False
+        newest = self._listing.snapshot([layout.REQUESTS], Period(period.since))
+        return self._is_readable and layout.rows_in_all(newest.paths(layout.REQUESTS)) < self._room
 
     def columns(self, period: Period) -> Columns | None:
         """All rows of the period, and maybe others. None if they do not fit, or cannot be read."""
@@ -130,7 +149,7 @@ class Extract:
         hours = sorted((h for h in whole.files if h.table == layout.REQUESTS), reverse=True)
         totals = itertools.accumulate(layout.rows_in_all(whole.files[hour]) for hour in hours)
         hours = hours[: sum(total < self._room for total in totals)]
-        self._planned, self._hours = whole, set(hours)
+        self._planned, self._hours, self._is_readable = whole, set(hours), True
         self._wanted = [path for hour in hours for path in whole.files[hour]]
         if gone := self._files.keys() - self._wanted:
             is_kept = np.repeat([path not in gone for path in self._files], [*self._files.values()])
@@ -145,13 +164,17 @@ class Extract:
             rows = self._read(paths)
         except duckdb.Error as error:  # replaced or damaged: queries meet that themselves
             log.debug("could not read %d files of requests: %s", len(paths), error)
-            self._hours, self._wanted = set(), []  # until the next listing
+            self._hours, self._wanted, self._is_readable = (
+                set(),
+                [],
+                False,
+            )  # until the next listing
             return
         known = len(self._names["client"].names)
         for name, column in self._columns.items():
             column.add(self._names[name].codes(rows[name]) if name in _TEXTS else rows[name])
         new = self._names["client"].names[known:]
-        networks = _on_clients(self._database, new, f"SELECT {NETWORK} FROM clients")
+        networks = _of_each(self._database, "client", new, NETWORK)
         self._networks.add(self._names["network"].codes(networks))
         counts = np.bincount(rows["file"].to_numpy(), minlength=len(paths))
         self._files.update(zip(paths, counts.tolist(), strict=True))
@@ -175,12 +198,13 @@ _ROWS = dialect.translate(
 ).sql
 
 
-def _on_clients(
-    database: Database, names: pa.ChunkedArray, sql: str, values: Values = None
+def _of_each(
+    database: Database, column: str, names: pa.ChunkedArray, expression: str, values: Values = None
 ) -> pa.ChunkedArray:
+    sql = dialect.translate(f"SELECT {expression} FROM names").sql
     with database.connect() as db:
-        db.register("clients", pa.table({"client": names}))
-        return reader_of(db.sql(dialect.translate(sql).sql, params=values or None)).read_all()[0]
+        db.register("names", pa.table({column: names}))
+        return reader_of(db.sql(sql, params=values or None)).read_all()[0]
 
 
 class _Growing:

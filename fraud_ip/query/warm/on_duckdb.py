@@ -9,7 +9,8 @@ import contextlib
 import itertools
 import logging
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 
 import duckdb
 
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 MOST_ROWS, SMALL_FILE_ROWS = 12_000_000, 10_000
 _ROWS_A_STEP, _FILES_A_STEP = 150_000, 500
 _ROWS_A_CHECKPOINT = 400_000
+_PATIENCE_SECONDS = 10
 
 #: Each copied file's path, with the number that its rows carry.
 Copies = dict[str, int]
@@ -51,8 +53,7 @@ class DuckDbPool(Pool):
         self._unreadable: set[str] = set()
         #: Held while copies are dropped, which they are only when nobody reads them.
         self._changing, self._readers = threading.Lock(), 0
-        #: Held for any work on the copies.
-        self._working = threading.Lock()
+        self._stepped = time.monotonic()
         self._extract = Extract(self._database, self._listing)
 
     @contextlib.contextmanager
@@ -61,37 +62,29 @@ class DuckDbPool(Pool):
             self._readers += 1
         try:
             with contextlib.closing(
-                _WarmDuckDb(self._database, self._listing, self._copies_for)
+                _WarmDuckDb(self._database, self._listing, self._copies)
             ) as engine:
                 yield engine, engine.cancel
         finally:
             with self._changing:
                 self._readers -= 1
 
+    def is_loading(self, period: Period) -> bool:
+        return self._extract.is_loading(period)
+
     def extract(self, period: Period) -> Columns | None:
         return self._extract.columns(period)
 
     def warm_up(self) -> bool:
-        with self._working:
-            self._plan()
-            with self._changing:
-                has_dropped = not self._readers and any(map(self._drop, TABLES))
-        if has_dropped or self._extract.warm_up():
+        """It gives way to pages, unless they leave it no turn."""
+        if self._readers and time.monotonic() - self._stepped < _PATIENCE_SECONDS:
             return True
-        with self._working:
-            return any(self._copy(table, self._wanted) for table in TABLES)
-
-    def _copies_for(self, table: str, paths: Sequence[str]) -> Copies:
-        """A page asks several times, so if very many copies are lacking, they are made first."""
-        if len(set(paths) - self._copies[table].keys()) > _FILES_A_STEP:
-            with self._working:
-                self._plan()
-                while (
-                    len((self._wanted.keys() & paths) - self._copies[table].keys()) > _FILES_A_STEP
-                ):
-                    self._copy(table, paths)
-                    self._plan()
-        return self._copies[table]
+        self._plan()
+        with self._changing:
+            has_dropped = not self._readers and any(map(self._drop, TABLES))
+        has_worked = has_dropped or self._extract.warm_up() or any(map(self._copy, TABLES))
+        self._stepped = time.monotonic()
+        return has_worked
 
     def _plan(self) -> None:
         if (snapshot := self._listing.whole()) is not self._planned:
@@ -119,11 +112,9 @@ class DuckDbPool(Pool):
                 del copies[path]
         return bool(gone)
 
-    def _copy(self, table: str, among: Iterable[str]) -> bool:
+    def _copy(self, table: str) -> bool:
         copies, mark = self._copies[table], f"{table}/dt="
-        lacking = sorted(
-            path for path in (self._wanted.keys() & among) - copies.keys() if mark in path
-        )
+        lacking = sorted(path for path in self._wanted.keys() - copies.keys() if mark in path)
         totals = itertools.accumulate(self._wanted[path] for path in lacking[:_FILES_A_STEP])
         if not (paths := lacking[: sum(total <= _ROWS_A_STEP for total in totals)]):
             return False
@@ -145,9 +136,7 @@ class DuckDbPool(Pool):
 
 
 class _WarmDuckDb(DuckDbEngine):
-    def __init__(
-        self, database: Database, listing: Listing, copies: Callable[[str, Sequence[str]], Copies]
-    ) -> None:
+    def __init__(self, database: Database, listing: Listing, copies: Mapping[str, Copies]) -> None:
         super().__init__(database)
         self._listing, self._copies = listing, copies
 
@@ -166,7 +155,7 @@ class _WarmDuckDb(DuckDbEngine):
         return is_outdated
 
     def _table_view(self, table: str, paths: Sequence[str]) -> str:
-        copies = self._copies(table, paths)
+        copies = self._copies[table]
         wanted = {copies[path] for path in paths if path in copies}
         first, last = min(wanted, default=0), max(wanted, default=-1)
         others = [n for n in copies.values() if first < n < last and n not in wanted]

@@ -6,10 +6,12 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from datetime import datetime, timezone
 
 from fraud_ip.errors import TooSlowError, UnavailableError
 from fraud_ip.infra.storage import Storage
 from fraud_ip.query.engine import Engine
+from fraud_ip.query.figures.timeline import HOUR
 from fraud_ip.query.warm.extract import Columns
 from fraud_ip.tables import layout
 from fraud_ip.tables.listing import Listing
@@ -38,8 +40,17 @@ class Pool(ABC):
         finally:
             self._places.release()
 
-    def has_requests(self, period: Period) -> bool:
-        return any(self._listing.snapshot([layout.REQUESTS], period).files.values())
+    def extent(self, period: Period) -> Period | None:
+        """Its part from the first hour that has requests to the last, if any has."""
+        hours = self._listing.snapshot([layout.REQUESTS], period).files
+        if not (filled := [hour for hour, paths in hours.items() if paths]):
+            return None
+        ends = (min(filled).end - HOUR, max(filled).end)
+        return period.within(Period(*(datetime.fromtimestamp(end, timezone.utc) for end in ends)))
+
+    def is_loading(self, period: Period) -> bool:
+        """Whether `extract` would take long, and soon will not."""
+        return False
 
     def extract(self, period: Period) -> Columns | None:
         """The period's requests in memory, if this pool keeps them."""

@@ -7,15 +7,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from fraud_ip.enforce.decisions.decider import OFFENCE_COLUMNS, Decider
+from fraud_ip.enforce.decisions.decider import Decider
 from fraud_ip.enforce.decisions.ledger import Ledger, require_tables
-from fraud_ip.enforce.decisions.networks import decisions, overlap
+from fraud_ip.enforce.decisions.networks import decisions, overlap, parts_of, telling_addresses
 from fraud_ip.geo.watch import GeoWatch
 from fraud_ip.lookup import Lookup
 from fraud_ip.query.conditions import Where, client_in
 from fraud_ip.query.engine import Engine, open_engine
 from fraud_ip.reports.explain.history import COLUMNS, summarise
-from fraud_ip.reports.offence_states import offence_states
+from fraud_ip.reports.offence_states import SHOWN, offence_states
 from fraud_ip.rules.fields import widened
 from fraud_ip.rules.in_force import SingleList, open_in_force
 from fraud_ip.settings import Settings
@@ -24,7 +24,7 @@ from fraud_ip.tables.period import Period
 
 #: The newest so many requests are looked at one by one.
 MOST_REQUESTS = 200_000
-_MOST_OFFENCES = 100
+_MOST_OFFENCES, _MOST_PARTS = 100, 100
 _PLACE = ("country", "asn", "as_name")
 
 
@@ -78,17 +78,20 @@ def explain_from(
     """The same document, with a history of these requests alone."""
     first = pa.array([client.partition("/")[0]])
     (decision,) = decisions(known.decider, [client])
+    parts = parts_of(known.decider, client, _MOST_PARTS) if decision.is_partial else []
+    offences = _offences(engine, known.decider, client)
     overrides = known.overrides.drop_columns(["received_at", "batch_id"])
     overrides = overrides.filter(overlap(overrides["client"].to_pylist(), client))
     place = requests.select(_PLACE) if len(requests) else pa.table(dict(known.locate(first)))
     return {
         **asdict(decision),
         "summary": str(decision),
-        "lists": _lists(known.lists, known.decider.lookup, first),
-        "offences": _offences(engine, known.decider, client),
+        "parts": [asdict(part) for part in parts],
+        "lists": _lists(known.lists, known.decider.lookup, client),
+        "offences": offences,
         "overrides": overrides.to_pylist()[::-1],
         **place[:1].to_pylist()[0],
-        **summarise(requests[::-1]),
+        **summarise(requests[::-1], bool(offences)),
     }
 
 
@@ -99,9 +102,7 @@ def offences_of(client: str) -> Where:
     return own | client_in(client) if "/" in client else own
 
 
-def _lists(
-    each: Sequence[SingleList], lookup: Lookup, client: pa.StringArray
-) -> list[dict[str, Any]]:
+def _lists(each: Sequence[SingleList], lookup: Lookup, client: str) -> list[dict[str, Any]]:
     """A user's own lookup names only the list that decides."""
     asked = [(None, lookup), *((one.action, one.lookup) for one in each)]
     found = {
@@ -111,7 +112,7 @@ def _lists(
             "entry": verdict.list_entry,
         }
         for action, one in asked
-        for verdict in one.match(client).to_list()
+        for verdict in one.match(telling_addresses(one, client)[:_MOST_PARTS][::-1]).to_list()
         if verdict.action
     }
     return list(found.values())
@@ -121,10 +122,10 @@ def _offences(engine: Engine, decider: Decider, client: str) -> list[dict[str, A
     """The newest first."""
     where = offences_of(client)
     rows = engine.table(
-        f"SELECT {', '.join(OFFENCE_COLUMNS)} FROM {engine.source(layout.OFFENDERS)}"
+        f"SELECT {', '.join(SHOWN.names)} FROM {engine.source(layout.OFFENDERS)}"
         f" WHERE {where.sql} ORDER BY event_time DESC, rule, client LIMIT {_MOST_OFFENCES}",
         values=where.values,
-    ).cast(decider.offences.schema)
+    ).cast(SHOWN)
     own = rows if "/" in client else rows.set_column(1, "client", pa.repeat(client, len(rows)))
     listed = zip(
         rows.drop_columns("batch_id").to_pylist(), offence_states(decider, own), strict=True

@@ -101,6 +101,13 @@ def group_hashes(name: str, parts: Sequence[Hashes]) -> Hashes:
     return functools.reduce(combine, parts, hash_text(pa.array([name])))
 
 
+def keys_of(fields: Fields, rule: Threshold, rows: Integers) -> pa.StringArray:
+    """What a rule counts together, as `group_key` has it."""
+    parts = (fields.text(name, rule.normalize, rows) for name in rule.per)
+    starts = [pc.utf8_slice_codeunits(part, 0, _LONGEST_KEY) for part in parts]
+    return pc.binary_join_element_wise(*starts, " | ")
+
+
 def samples_of(fields: Fields, rows: Integers) -> pa.StringArray:
     """Requests in a few words, such as `GET /.env (404)`."""
     method, target, status = (
@@ -147,9 +154,7 @@ class _Part:
             columns["passes"] = rule.share.filter.passes(self.fields, rows)
         texts = {"client": self.fields.text("client", False, rows)}
         if rule.per != ("client",):
-            parts = (self.fields.text(name, rule.normalize, rows) for name in rule.per)
-            starts = [pc.utf8_slice_codeunits(part, 0, _LONGEST_KEY) for part in parts]
-            texts["key"] = pc.binary_join_element_wise(*starts, " | ")
+            texts["key"] = keys_of(self.fields, rule, rows)
         if rule.count == 1:
             texts["sample"] = samples_of(self.fields, rows)
         columns |= {"ahead": self._ahead[rows], "written": self._written[rows]}

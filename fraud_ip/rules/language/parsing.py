@@ -136,6 +136,7 @@ def _thresholds(
     in_pack = replace(scope, lists=feeds | dict(scope.lists))
     for name in packed | dict(own):
         value, keys = packed.get(name) or (own[name], {})
+        value = own.get(name, value)
         given = own[name].mapping(THRESHOLD_KEYS) if name in own else {}
         its_scope = in_pack if name in packed else scope
         moved = {key: each for key, each in given.items() if key in ("path", "method")}

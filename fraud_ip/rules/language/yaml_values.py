@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import yaml
 
@@ -25,6 +25,9 @@ _HINTS = {
     "alias": "; put a value that starts with * in quotes",
     "escape": "; put a value with backslashes in single quotes",
 }
+_NO_COLON = "this key lacks its colon, or the space after it"
+_NO_QUOTE = "this quote is not closed"
+_CLOSERS = {"[": "]", "{": "}"}
 
 
 class _TooManyValuesError(Exception):
@@ -32,12 +35,45 @@ class _TooManyValuesError(Exception):
 
 
 class _Loader(yaml.SafeLoader):
-    """Counts the values, and for an alias all that it stands for."""
+    """Counts the values, and for an alias all that it stands for. It also places a fault."""
 
     def __init__(self, content: str) -> None:
         super().__init__(content)
         self._values = 0
         self._anchored: dict[str, int] = {}
+        self._content = content
+        #: The last one that ran over a line's end.
+        self._scalar: yaml.ScalarToken | None = None
+
+    def scan_plain(self) -> yaml.ScalarToken:
+        return self._noted(super().scan_plain())
+
+    def scan_flow_scalar(self, style: str) -> yaml.ScalarToken:
+        return self._noted(super().scan_flow_scalar(style))
+
+    def _noted(self, token: yaml.ScalarToken) -> yaml.ScalarToken:
+        if token.start_mark.line < token.end_mark.line:
+            self._scalar = token
+        return token
+
+    def fault(self, error: yaml.MarkedYAMLError) -> tuple[Any, str | None]:
+        """Where to mend it, and what. YAML notices only on a later line that one has not ended."""
+        found, context, text = error.problem_mark, error.context or "", self._scalar
+        if "simple key" in context:
+            return error.context_mark, _NO_COLON
+        if "quoted scalar" in context and "unexpected" in (error.problem or ""):
+            return error.context_mark, _NO_QUOTE
+        if "parsing a flow" in context and (opening := error.context_mark):
+            rest = self._content[opening.index :]
+            if rest[:1] in _CLOSERS and rest.count(rest[0]) > rest.count(_CLOSERS[rest[0]]):
+                return opening, f"this {rest[0]} is not closed"
+        if found and text and found.line == text.end_mark.line:
+            start = text.start_mark
+            if not text.plain:
+                return start, _NO_QUOTE
+            if not self._content[start.index - start.column : start.index].strip():
+                return start, _NO_COLON
+        return found, error.problem
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         before, event = self._values, self.peek_event()
@@ -58,22 +94,25 @@ class Value:
     node: yaml.Node
     file: str
     label: str = ""
+    #: An error names its line, since an indented value begins below it.
+    key: yaml.Node | None = None
 
     @classmethod
     def parse(cls, content: str, file: str) -> "Value":
         """The root of a document."""
+        content = _plain_spaces(content)
         try:
-            root = yaml.compose(_plain_spaces(content), _Loader)
+            root = (loader := _Loader(content)).get_single_node()
         except _TooManyValuesError:
             raise UsageError(
                 f"{file} has more than the limit of {MAX_VALUES:,} values; move long"
                 " lists to files of their own"
             ) from None
         except yaml.MarkedYAMLError as error:
-            line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-            told = f"{error.context} {error.problem}"
+            mark, problem = loader.fault(error)
+            line, told = f", line {mark.line + 1}" if mark else "", f"{error.context} {problem}"
             hint = "".join(hint for sign, hint in _HINTS.items() if sign in told)
-            raise UsageError(f"{file}{line}: not valid YAML: {error.problem}{hint}") from None
+            raise UsageError(f"{file}{line}: not valid YAML: {problem}{hint}") from None
         except (yaml.YAMLError, RecursionError):
             raise UsageError(f"{file} is not YAML text; save it as UTF-8") from None
         if root is None:
@@ -84,7 +123,7 @@ class Value:
 
     @property
     def line(self) -> int:
-        return self.node.start_mark.line + 1
+        return (self.key or self.node).start_mark.line + 1
 
     @property
     def is_mapping(self) -> bool:
@@ -118,7 +157,7 @@ class Value:
                 raise key.error(f"{name!r} is given twice; join the two, or rename one")
             if known is not None and name not in known:
                 raise key.error(f"unknown key {name[:80]!r}; {suggestion(name, known)}")
-            found[name] = Value(node, self.file, f"{self.label}.{name}".removeprefix("."))
+            found[name] = Value(node, self.file, f"{self.label}.{name}".removeprefix("."), key_node)
         return found
 
     def items(self) -> list["Value"]:

@@ -33,6 +33,11 @@ class Counts:
     def __sub__(self, other: "Counts") -> "Counts":
         return Counts(**{name: n - getattr(other, name) for name, n in asdict(self).items()})
 
+    @staticmethod
+    def called(name: str) -> str:
+        """A count's name for people. Each row of `offenders` is an offence."""
+        return "offences" if name == "offenders" else name
+
     def __str__(self) -> str:
         percent = 100 * self.fraud / max(self.records, 1)
         return f"{self.records} records, {self.fraud} fraud ({percent:.1f}%)"

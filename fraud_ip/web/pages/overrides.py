@@ -119,7 +119,9 @@ def touches(console: Console, action: Action, target: str) -> str | None:
 
 def _back(scope: Scope, client: str, done: str) -> str:
     return (
-        scope.link("/blocked") if client == EVERYONE else scope.link(client_path(client), done=done)
+        scope.visit("/blocked")
+        if client == EVERYONE
+        else scope.visit(client_path(client), done=done)
     )
 
 
@@ -134,12 +136,13 @@ def _record(console: Console, wanted: Override) -> Decision:
         raise UnavailableError(f"it is recorded, but not yet applied here: {console.live.fault}")
     decider = console.live.current.decider
     if wanted.client != EVERYONE:
-        return Decision.of(decisions(decider, [wanted.client])[0])
+        return Decision.of(decisions(decider, [wanted.client])[0], console.live.current)
     row = (decider.for_everyone.to_pylist() or [{}])[-1]
     return Decision(
         client=EVERYONE,
         action="challenge" if row else "allow",
         blocked=False,
+        in_blocklist=False,
         basis=CHALLENGE if row else None,
         name=row.get("author"),
         detail=row.get("reason"),

@@ -2,24 +2,24 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from fraud_ip.enforce.decisions.networks import decisions
 from fraud_ip.query.figures.rankings import TOP
 from fraud_ip.query.figures.timeline import Timeline
-from fraud_ip.web.console import TheConsole
-from fraud_ip.web.models import Decision, Offence, Scoped, echo
+from fraud_ip.web.console import Console, TheConsole
+from fraud_ip.web.models import Decision, Scoped, echo
+from fraud_ip.web.pages.blocked import rows_in
 from fraud_ip.web.pages.health import Health, status
-from fraud_ip.web.pages.offences import RuleCount, count_by_rule, newest_offences
+from fraud_ip.web.pages.offences import NewOffender, RuleCount, count_by_rule, new_offenders
 from fraud_ip.web.rendering import PAGE, render
-from fraud_ip.web.scope import RecentScope
+from fraud_ip.web.scope import RecentScope, Scope
 
 router = APIRouter()
 
 Among = Literal["suspects", "all"]
-#: The newest offenders are found among so many offences.
-_NEWEST, _OFFENCES = 8, 200
+_NEWEST = 8
 
 
 class Top(BaseModel):
@@ -32,12 +32,14 @@ class Overview(Scoped):
     health: Health
     requests: int
     flagged: int = Field(description="Requests whose client was on a block list when they came")
-    offending: int = Field(description="The other requests of this period's offenders")
-    offenders: int
+    offending: int = Field(description="Other requests that came during their client's offence")
+    offenders: int = Field(description="Clients with an offence in force during the period")
     blocked_now: int
     challenged_now: int
     timeline: Timeline | None
-    offences: list[Offence] = Field(description="One for each of the newest offenders")
+    offences: list[NewOffender] = Field(
+        description="One for each of the newest offenders or campaigns"
+    )
     rules: list[RuleCount]
     among: Among
     top: dict[str, list[Top]] = Field(description="By client, network, country and path")
@@ -45,28 +47,48 @@ class Overview(Scoped):
     hosts: list[str]
 
 
+Whose = Annotated[Among, Query(description="Whose requests to rank. With no suspects, all.")]
+
+
 @router.get("/api/overview")
-def overview(
-    console: TheConsole,
-    scope: RecentScope,
-    among: Annotated[
-        Among, Query(description="Whose requests to rank. With no suspects, all.")
-    ] = "suspects",
-) -> Overview:
+def overview(console: TheConsole, scope: RecentScope, among: Whose = "suspects") -> Overview:
     """Traffic over time, new offenders, and the top clients, rules, networks and so on."""
+    return _overview(console, scope, among, waits=True)
+
+
+@router.get("/", **PAGE)
+def overview_page(
+    request: Request, console: TheConsole, scope: RecentScope, among: Whose = "suspects"
+) -> Response:
+    answer = _overview(console, scope, among, waits=False)
+    return render(request, "overview.html", scope=scope, answer=answer, hosts=answer.hosts)
+
+
+def _overview(console: Console, scope: Scope, among: Among, waits: bool) -> Overview:
+    """To rank everybody in the files takes longer than to load them. Unless it `waits` for
+    that, it has no `top` meanwhile.
+    """
     current = console.live.current
     with console.engine() as engine:
         rules, offenders = count_by_rule(engine, scope)
-        offences = newest_offences(engine, current.decider, scope, _OFFENCES) if offenders else []
+        offences = new_offenders(engine, current.decider, scope, _NEWEST) if offenders else []
         figures = console.figures(engine, scope.period, scope.host)
         counts, chart = figures.over_time()
-        among = among if any(count.fraud or count.offending for count in counts) else "all"
-        ranked, hosts = figures.top(among == "suspects"), figures.hosts()
+        has_suspects = offenders or any(count.fraud for count in counts)
+        ranked = figures.top(of_suspects=True) if among == "suspects" and has_suspects else {}
+        if not ranked.get("client"):
+            among, ranked = "all", {}
+            if not console.pool.is_loading(scope.period):
+                ranked = figures.top(of_suspects=False)
+            elif waits:
+                ranked = console.figures(engine, scope.period, scope.host, waits=True).top(False)
+        hosts = figures.hosts()
+    blocked, challenged = rows_in(console, scope, *current.by_action.values())
     top = {
         kind: [Top(name=one.name, requests=one.hits, clients=one.clients) for one in each]
         for kind, each in ranked.items()
     }
-    decided = decisions(current.decider, [client.name for client in top["client"]])
+    decided = decisions(current.decider, [client.name for client in top.get("client", ())])
     return Overview(
         **echo(scope),
         health=status(console),
@@ -74,28 +96,13 @@ def overview(
         flagged=sum(count.fraud for count in counts),
         offending=sum(count.offending for count in counts),
         offenders=offenders,
-        blocked_now=len(current.blocked.entries),
-        challenged_now=len(current.stopped.listed.challenged),
+        blocked_now=len(blocked),
+        challenged_now=len(challenged),
         timeline=chart,
-        offences=_one_each(offences)[:_NEWEST],
+        offences=offences,
         rules=rules[:TOP],
         among=among,
         top=top,
-        decisions={decision.client: Decision.of(decision) for decision in decided},
+        decisions={decision.client: Decision.of(decision, current) for decision in decided},
         hosts=hosts,
     )
-
-
-@router.get("/", **PAGE)
-def overview_page(
-    request: Request, scope: RecentScope, answer: Annotated[Overview, Depends(overview)]
-) -> Response:
-    return render(request, "overview.html", scope=scope, answer=answer, hosts=answer.hosts)
-
-
-def _one_each(offences: list[Offence]) -> list[Offence]:
-    """A client's newest offence, or its newest that blocks it."""
-    chosen: dict[str, Offence] = {}
-    for offence in sorted(offences, key=lambda offence: offence.state != "active"):
-        chosen.setdefault(offence.client, offence)
-    return [offence for offence in offences if chosen[offence.client] is offence]

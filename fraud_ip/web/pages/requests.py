@@ -1,9 +1,11 @@
 """Requests: filter, page through, download."""
 
 import io
+from datetime import timedelta
 from typing import Annotated, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import Field
 
@@ -11,6 +13,8 @@ from fraud_ip.base.cells import write_csv
 from fraud_ip.errors import UsageError
 from fraud_ip.query.conditions import EVERY_ROW, Where
 from fraud_ip.query.engine import Engine
+from fraud_ip.query.figures.timeline import Count, leading
+from fraud_ip.query.figures.traffic import TrafficQuery, grain_of, narrowed
 from fraud_ip.query.rows import rows
 from fraud_ip.tables import layout
 from fraud_ip.tables.period import Period
@@ -29,6 +33,7 @@ _LENGTH = "length(concat_ws('', host, user_name, path, referrer, user_agent))"
 #: No two rows have the same, so a page can begin where the last one ended while rows arrive.
 _PLACE = ("unix_micros(`time`)", "source_offset", "source_partition", "source_id")
 
+Place = Annotated[str, Query(pattern=r"^(-?\d{1,18}(\.\d{1,18}){2}\..{1,100})?$")]
 GivenFilters = Annotated[Filters, Depends(given_filters)]
 
 
@@ -36,6 +41,7 @@ class Requests(models.Scoped):
     total: int
     requests: list[models.Request]
     next: str | None = Field(description="Give it as `before` for the next page")
+    previous: str | None = Field(description="Give it as `after` for the page of newer ones")
 
 
 @router.get("/api/requests")
@@ -43,16 +49,28 @@ def requests(
     console: TheConsole,
     scope: RecentScope,
     filters: GivenFilters,
-    before: Annotated[str, Query(pattern=r"^(-?\d{1,18}(\.\d{1,18}){2}\..{1,100})?$")] = "",
+    before: Place = "",
+    after: Place = "",
     limit: Limit = ON_A_PAGE,
 ) -> Requests:
     """The requests that pass every filter, the newest first."""
-    where = scope.requests & filters.where()
+    period, place, order = scope.period, after or before, "ASC" if after else "DESC"
     with console.engine() as engine:
-        (total,) = _count(engine, scope.period, where, "count(*)")
-        found = _page(engine, scope.period, where & _after(before), limit + 1) if total else []
-    more = found[limit - 1]["place"] if len(found) > limit else None
-    return Requests(**models.echo(scope), total=total, requests=found[:limit], next=more)
+        where, found = scope.requests & filters.where(engine, period), []
+        counts = TrafficQuery(engine, layout.REQUESTS, where).counts(period, grain_of(period))
+        if near := _near(counts, place, order, limit + 1):
+            found = _page(
+                engine, narrowed(period, near), where & _past(place, order), order, limit + 1
+            )
+    has_more, found = len(found) > limit, found[:limit][:: -1 if after else 1]
+    has_newer, has_older = (has_more, True) if after else (bool(before), has_more)
+    return Requests(
+        **models.echo(scope),
+        total=sum(count.records for count in counts),
+        requests=found,
+        next=found[-1]["place"] if found and has_older else None,
+        previous=found[0]["place"] if found and has_newer else None,
+    )
 
 
 @router.get(
@@ -60,15 +78,19 @@ def requests(
 )
 def requests_csv(console: TheConsole, scope: RecentScope, filters: GivenFilters) -> Response:
     """The same as CSV. More than 100,000 are refused, so a file is never a part of the answer."""
-    where, text = scope.requests & filters.where(), io.StringIO()
+    period, text = scope.period, io.StringIO()
     with console.engine() as engine:
-        count, size = _count(engine, scope.period, where, "count(*)", f"sum({_LENGTH})")
+        where = scope.requests & filters.where(engine, period)
+        sql = f"SELECT count(*), sum({_LENGTH}) FROM {_rows(engine, period, where)}"
+        count, size = (each[0].as_py() for each in engine.table(sql, period, where.values).columns)
         if count > MOST_CSV_ROWS or (size or 0) > _MOST_CSV_BYTES:
             raise UsageError(
                 f"{count:,} requests match, and a download may have {MOST_CSV_ROWS:,}, in"
                 f" {_MOST_CSV_BYTES >> 20} MiB; narrow it down, or use `fraud-ip query`"
             )
-        table = _newest(engine, scope.period, where, 2 * MOST_CSV_ROWS)  # some may have come since
+        table = _sorted(
+            engine, period, where, "DESC", 2 * MOST_CSV_ROWS
+        )  # some may have come since
     write_csv(text, _FIELDS, rows(table.select(_FIELDS).to_batches()))
     headers = {"Content-Disposition": 'attachment; filename="requests.csv"'}
     content = text.getvalue().encode("utf-8-sig")  # without the BOM, Excel assumes a code page
@@ -78,42 +100,56 @@ def requests_csv(console: TheConsole, scope: RecentScope, filters: GivenFilters)
 @router.get("/requests", **PAGE)
 def requests_page(
     request: Request,
+    console: TheConsole,
     scope: RecentScope,
     filters: GivenFilters,
-    answer: Annotated[Requests, Depends(requests)],
+    before: Place = "",
+    after: Place = "",
+    limit: Limit = ON_A_PAGE,
 ) -> Response:
-    return render(
-        request,
-        "requests.html",
-        scope=scope,
-        answer=answer,
-        given=filters.given(),
-        most=MOST_CSV_ROWS,
-    )
+    problems = filters.problems()
+    answer = None if problems else requests(console, scope, filters, before, after, limit)
+    values = {"answer": answer, "given": filters.given(), "problems": problems}
+    status = 400 if problems else 200
+    return render(request, "requests.html", status, scope=scope, most=MOST_CSV_ROWS, **values)
 
 
-def whole_rows(engine: Engine, period: Period, where: Where, newest: pa.Table) -> list[Any]:
-    """The newest requests, given their offsets, of which each file knows its range."""
-    if not (offsets := ", ".join(map(str, newest["source_offset"].to_pylist()))):
+def whole_rows(
+    engine: Engine, period: Period, where: Where, first: pa.Table, order: str = "DESC"
+) -> list[Any]:
+    """The first requests in that order, given their times and offsets, which narrow the search."""
+    if not (offsets := ", ".join(map(str, first["source_offset"].to_pylist()))):
         return []
+    earliest, latest = map(models.in_utc, pc.min_max(first["time"]).as_py().values())
+    period = period.within(Period(earliest, latest + timedelta(seconds=1)))
     where &= Where(f"source_offset IN ({offsets})")
-    return list(_newest(engine, period, where, len(newest)).to_pylist())
+    return list(_sorted(engine, period, where, order, len(first)).to_pylist())
 
 
-def _page(engine: Engine, period: Period, where: Where, most: int) -> list[Any]:
+def _near(counts: list[Count], place: str, order: str, most: int) -> list[Count]:
+    """The counts that hold the next so many requests past a place."""
+    ordered = sorted(counts, key=lambda count: count.first, reverse=order == "DESC")
+    if not place:
+        return leading(ordered, most)
+    second = int(place.partition(".")[0]) // 1_000_000
+    past = [c for c in ordered if (c.last < second if order == "DESC" else c.first > second)]
+    return [c for c in ordered if c.first <= second <= c.last] + leading(past, most)
+
+
+def _page(engine: Engine, period: Period, where: Where, order: str, most: int) -> list[Any]:
     """Sorting two columns and then fetching a few rows is much quicker than sorting all."""
-    sql = f"SELECT source_offset FROM {_rows(engine, period, where)}"
-    sql += f" ORDER BY `time` DESC, source_offset DESC LIMIT {most}"
-    return whole_rows(engine, period, where, engine.table(sql, period, where.values))
+    sql = f"SELECT `time`, source_offset FROM {_rows(engine, period, where)}"
+    sql += f" ORDER BY `time` {order}, source_offset {order} LIMIT {most}"
+    return whole_rows(engine, period, where, engine.table(sql, period, where.values), order)
 
 
-def _newest(engine: Engine, period: Period, where: Where, most: int) -> pa.Table:
+def _sorted(engine: Engine, period: Period, where: Where, order: str, most: int) -> pa.Table:
     """With each one's `place`."""
     columns = ", ".join(f"`{name}`" for name in dict.fromkeys([*_FIELDS, *_PLACE[1:]]))
-    order = ", ".join(f"{key} DESC" for key in ("`time`", *_PLACE[1:]))
+    keys = ", ".join(f"{key} {order}" for key in ("`time`", *_PLACE[1:]))
     place = ", ".join(f"CAST({key} AS STRING)" for key in _PLACE)
-    first = f"SELECT {columns} FROM {_rows(engine, period, where)} ORDER BY {order} LIMIT {most}"
-    sql = f"SELECT *, concat_ws('.', {place}) AS place FROM ({first}) AS chosen ORDER BY {order}"
+    first = f"SELECT {columns} FROM {_rows(engine, period, where)} ORDER BY {keys} LIMIT {most}"
+    sql = f"SELECT *, concat_ws('.', {place}) AS place FROM ({first}) AS chosen ORDER BY {keys}"
     return engine.table(sql, period, where.values)
 
 
@@ -121,16 +157,11 @@ def _rows(engine: Engine, period: Period, where: Where) -> str:
     return f"{engine.source(layout.REQUESTS, period)} WHERE {where.sql}"
 
 
-def _count(engine: Engine, period: Period, where: Where, *sums: str) -> list[int]:
-    sql = f"SELECT {', '.join(sums)} FROM {_rows(engine, period, where)}"
-    return [column[0].as_py() for column in engine.table(sql, period, where.values).columns]
-
-
-def _after(place: str) -> Where:
+def _past(place: str, order: str) -> Where:
     if not place:
         return EVERY_ROW
-    *numbers, source = place.split(".", 3)
-    where = Where.of(f"{_PLACE[-1]} < ?", source)
+    (*numbers, source), sign = place.split(".", 3), "<" if order == "DESC" else ">"
+    where = Where.of(f"{_PLACE[-1]} {sign} ?", source)
     for key, number in reversed(list(zip(_PLACE, map(int, numbers), strict=False))):
-        where = Where.of(f"{key} < ?", number) | (Where.of(f"{key} = ?", number) & where)
+        where = Where.of(f"{key} {sign} ?", number) | (Where.of(f"{key} = ?", number) & where)
     return where

@@ -2,29 +2,68 @@
 "use strict";
 
 const root = document.documentElement;
-const LEAST_PAUSE = 3000;
 
-function showProgress() {
-  root.classList.add("busy");
+// A change of the fragment alone loads no page, so nothing would end the progress.
+function showProgress(goal) {
+  const url = new URL(goal, location.href);
+  const isHere = url.hash && url.pathname + url.search === location.pathname + location.search;
+  if (!isHere) root.classList.add("busy");
+}
+
+// What was typed into a form and not yet sent. It goes along to another period or host.
+function unsent() {
+  const fields = document.querySelectorAll("[data-kept] :is(input, textarea, select)");
+  const first = (field) =>
+    field.defaultValue ?? (field.querySelector("[selected]") ?? field.options[0]).value;
+  return [...fields].filter((field) => field.value !== first(field));
+}
+
+function withUnsent(values) {
+  for (const field of unsent()) values.set(field.name, field.value);
+}
+
+function withoutEmpty(values) {
+  for (const [name, value] of [...values]) if (!value.trim()) values.delete(name);
 }
 
 addEventListener("pageshow", () => root.classList.remove("busy"));
 
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a[href]");
+  if (link?.closest(".scope")) {
+    const url = new URL(link.href);
+    withUnsent(url.searchParams);
+    withoutEmpty(url.searchParams);
+    link.href = url;
+  }
   const opensElsewhere = event.ctrlKey || event.metaKey || event.shiftKey || event.altKey;
-  if (link && !opensElsewhere && !link.matches('[data-file], [href^="#"]')) showProgress();
+  if (link && !opensElsewhere && !event.defaultPrevented && !link.matches("[data-file]")) {
+    showProgress(link.getAttribute("href"));
+  }
 });
+
+// Not `form.method`, which is the field of that name if there is one.
+const isPost = (form) => form.getAttribute("method") === "post";
 
 document.addEventListener("submit", (event) => {
-  if (event.target.method === "post" && root.classList.contains("busy")) event.preventDefault();
-  showProgress();
+  const form = event.target;
+  if (isPost(form) && root.classList.contains("busy")) event.preventDefault();
+  const goal = new URL(form.getAttribute("action") ?? location.pathname, location.href);
+  goal.search = new URLSearchParams(new FormData(form));
+  // A browser sends a newline as CRLF.
+  goal.search = goal.search.replaceAll(/(%0D)?%0A/g, "%0D%0A");
+  showProgress(goal);
 });
 
-// Empty fields stay out of the address.
 document.addEventListener("formdata", ({ target, formData }) => {
-  if (target.method !== "get") return;
-  for (const [name, value] of [...formData]) if (!value) formData.delete(name);
+  if (target.closest(".scope")) withUnsent(formData);
+  if (!isPost(target)) withoutEmpty(formData);
+});
+
+document.querySelector(".custom form")?.addEventListener("input", ({ currentTarget }) => {
+  const { since, until } = currentTarget.elements;
+  const isBackwards = since.valueAsNumber >= until.valueAsNumber;
+  until.setCustomValidity(isBackwards ? "This must come after From." : "");
 });
 
 document.addEventListener("keydown", (event) => {
@@ -44,45 +83,4 @@ const back = document.getElementById("back");
 if (back && history.length > 1) {
   back.hidden = false;
   back.addEventListener("click", () => history.back());
-}
-
-// The part with the id "live" is replaced by that of a new copy of the page.
-const toggle = document.getElementById("updates");
-if (toggle) {
-  const label = toggle.querySelector("span");
-  let isPaused = false;
-
-  const show = (state, text) => {
-    toggle.dataset.state = state;
-    label.textContent = text;
-  };
-  const isInUse = () =>
-    !getSelection().isCollapsed || document.querySelector("#live :is(:focus-visible, a:hover)");
-
-  const update = async () => {
-    const began = performance.now();
-    if (!isPaused && !document.hidden && !isInUse()) {
-      try {
-        const response = await fetch(location.href);
-        if (response.status === 401) location.reload();
-        const page = new DOMParser().parseFromString(await response.text(), "text/html");
-        const fresh = page.getElementById("live");
-        if (!fresh) throw new Error(response.statusText);
-        if (!isPaused && !isInUse()) document.getElementById("live").replaceWith(fresh);
-        if (!isPaused) show("live", "Live");
-      } catch {
-        if (!isPaused) show("lost", "Not updating; retrying");
-      }
-    }
-    // A slow answer is asked for less often.
-    setTimeout(update, Math.max(LEAST_PAUSE, 4 * (performance.now() - began)));
-  };
-
-  toggle.hidden = false;
-  toggle.addEventListener("click", () => {
-    isPaused = !isPaused;
-    toggle.setAttribute("aria-pressed", String(!isPaused));
-    show(isPaused ? "paused" : "live", isPaused ? "Paused" : "Live");
-  });
-  setTimeout(update, LEAST_PAUSE);
 }

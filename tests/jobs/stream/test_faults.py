@@ -23,11 +23,11 @@ def test_a_killed_broker_is_waited_for(pipeline):
         job.catch_up()
         pipeline.send(9)
         pipeline.kafka.kill()
-        job.wait(lambda: job.progress.fault)
+        job.wait(lambda: job.progress.fault and job.progress.status()["stalled_since"])
         pipeline.kafka.start()
         pipeline.send(9)
         job.catch_up()
-        job.wait(lambda: not job.progress.fault)
+        job.wait(lambda: not (job.progress.fault or job.progress.status()["stalled_since"]))
     pipeline.assert_exactly_once()
 
 
