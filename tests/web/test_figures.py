@@ -119,7 +119,8 @@ def test_a_line_with_no_time_does_not_make_an_old_log_open_on_today(shop, web):
 
 
 def test_many_clients_with_the_same_request_are_one_row_and_hide_nobody(shop, web):
-    shop.file(RULES + "  probe: {count: 1, status: 404}", "rules.yaml")
+    more = "  probe: {count: 1, status: 404}\n  secret: {count: 1, path: /.env}"
+    shop.file(RULES + more, "rules.yaml")
     shop.attack(when=NOW - timedelta(minutes=9))
     clients = [ATTACKER, *(f"198.18.{n // 200}.{n % 200}" for n in range(300))]
     shop.log(line_at(NOW, each, path="/.env", status=404) for each in clients)

@@ -123,14 +123,14 @@ def new_offenders(engine: Engine, decider: Decider, scope: Scope, most: int) -> 
           WHERE group_key <> '' GROUP BY rule, group_key, is_joint
           HAVING count(DISTINCT client) >= CASE WHEN is_joint THEN 2 ELSE {_MANY_ALIKE} END
         ), offending AS (
-          SELECT client, max(event_time) AS newest, count(DISTINCT rule) AS rules
+          SELECT client, max(event_time) AS newest, count(DISTINCT group_key) AS kinds
           FROM own GROUP BY client
         ), each_client AS (
           SELECT own.client, newest, c.rule, c.group_key, c.clients, row_number() OVER (
             PARTITION BY own.client ORDER BY c.clients DESC, c.rule, c.group_key
           ) AS by_size
           FROM own JOIN offending ON own.client = offending.client LEFT JOIN campaigns AS c
-          ON own.rule = c.rule AND own.group_key = c.group_key AND (c.is_joint OR rules = 1)
+          ON own.rule = c.rule AND own.group_key = c.group_key AND (c.is_joint OR kinds = 1)
         ), each_row AS (
           SELECT *, row_number() OVER (
             PARTITION BY rule, coalesce(group_key, client) ORDER BY newest DESC, client
