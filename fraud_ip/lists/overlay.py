@@ -51,6 +51,26 @@ class Overlay:
         return found
 
 
+class Networks:
+    """The networks among some canonical entries."""
+
+    def __init__(self, entries: pa.ChunkedArray) -> None:
+        names = sorted(
+            entries.filter(pc.match_substring(entries, "/")).to_pylist(), key=prefix_length
+        )
+        self._names, self._overlay = pa.array(names, pa.string()), Overlay(names)
+
+    def holding(self, clients: pa.StringArray) -> pa.StringArray:
+        """For each canonical client, the narrowest that holds it, or null."""
+        found = self._overlay.find(clients)
+        return self._names.take(pa.array(found, mask=found == NONE))
+
+
+def prefix_length(entry: str) -> int:
+    """An address is narrower than any network."""
+    return int(entry.partition("/")[2] or 128)
+
+
 class _Layer:
     """One family's addresses, cut wherever an entry begins or ends."""
 

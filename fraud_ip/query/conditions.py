@@ -55,10 +55,10 @@ def text_is(column: str, typed: str) -> Where:
     """
     if typed == "-":
         return Where(f"{column} IS NULL")
+    if is_quoted(typed) and typed.endswith('…"'):
+        return Where.of(f"{column} LIKE ? ESCAPE '!'", f"{_escaped(typed[1:-2])}_%")
     if is_quoted(typed):
-        where, start = Where.of(f"{column} = ?", typed[1:-1]), typed[1:-2]
-        longer = Where.of(f"{column} LIKE ? ESCAPE '!'", f"{_escaped(start)}_%")
-        return longer if typed.endswith('…"') else where
+        return Where.of(f"{column} = ?", typed[1:-1])
     parts = re.split(r"\*+", typed.lower())
     if len(parts) > MOST_STARS + 1:
         raise UsageError(f"a filter may have at most {MOST_STARS} stars")

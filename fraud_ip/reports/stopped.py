@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from fraud_ip.enforce.decisions.decider import BLOCK, CHALLENGE, LISTED, OFFENCE, Decider
 from fraud_ip.enforce.export.blocked import Blocked
-from fraud_ip.lists.overlay import NONE, Overlay
+from fraud_ip.lists.overlay import Networks, Overlay, prefix_length
 from fraud_ip.lists.spec import DEMO_LIST_NAME
 from fraud_ip.rules.fields import widened
 from fraud_ip.rules.in_force import SingleList
@@ -53,16 +53,13 @@ class Stopped:
 
     def rows_of(self, clients: pa.StringArray) -> pa.StringArray:
         """For each canonical client or network, the `client` of the row that it is in, or null."""
-        names, (networks, overlay) = self.rows["client"].combine_chunks(), self._networks
-        found = overlay.find(_firsts(clients))
+        names = self.rows["client"].combine_chunks()
         own = names.take(pc.index_in(clients, names))
-        return pc.coalesce(own, networks.take(pa.array(found, mask=found == NONE)))
+        return pc.coalesce(own, self._networks.holding(_firsts(clients)))
 
     @cached_property
-    def _networks(self) -> tuple[pa.StringArray, Overlay]:
-        wide = [client for client in self.rows["client"].to_pylist() if "/" in client]
-        wide.sort(key=_prefix_length)
-        return pa.array(wide, pa.string()), Overlay(wide)
+    def _networks(self) -> Networks:
+        return Networks(self.rows["client"])
 
     def _wholes(self, entries: pa.Table) -> pa.StringArray:
         """For each entry, the offender or the manual action's network that it is a piece of."""
@@ -76,7 +73,7 @@ class Stopped:
         for given, entry in Overlay([row["client"] for row in manual]).covers(firsts.take(places)):
             target, place = manual[given]["client"], places[entry]
             is_its = manual[given]["reason"] == own[entry]["detail"]
-            if is_its and _prefix_length(target) < _prefix_length(wholes[place]):
+            if is_its and prefix_length(target) < prefix_length(wholes[place]):
                 wholes[place] = target
         return pa.array(wholes, pa.string())
 
@@ -102,7 +99,3 @@ class Stopped:
 
 def _firsts(clients: pa.StringArray) -> pa.StringArray:
     return pc.replace_substring_regex(clients, "/.*", "")
-
-
-def _prefix_length(client: str) -> int:
-    return int(client.partition("/")[2] or 128)

@@ -39,6 +39,11 @@ class Period:
                 f" ({self.until.isoformat(timespec='seconds')}), which is not part of the period"
             )
 
+    @classmethod
+    def window(cls, end: datetime, seconds: float) -> "Period":
+        """A rule's window, which has its end and not its start."""
+        return cls(end + _TICK - timedelta(seconds=seconds), end + _TICK)
+
     def within(self, other: "Period") -> "Period":
         """What it shares with a period that it overlaps."""
         return Period(

@@ -55,18 +55,13 @@ class Scope:
 
         def link(*ends: int) -> str:
             bucket = Period(*(datetime.fromtimestamp(end, timezone.utc) for end in ends))
-            return self.during(bucket).link(path, **kept)
+            part = self.period.within(bucket)
+            since, until = (
+                end and end.replace(tzinfo=None).isoformat() for end in (part.since, part.until)
+            )
+            return self.link(path, **kept, since=since, until=until)
 
         return link
-
-    def during(self, other: Period) -> "Scope":
-        """Its part of a period that it overlaps."""
-        period = self.period.within(other)
-        since, until = (
-            end.replace(tzinfo=None).isoformat() if end else ""
-            for end in (period.since, period.until)
-        )
-        return Scope(since, until, self.host, period, "")
 
 
 _Since = Query(

@@ -13,7 +13,7 @@ from fraud_ip.settings import Settings
 
 _LONGEST_CELL = 60
 #: Each table's title, key, most rows and columns.
-_TABLES = (
+_TABLES: Sequence[tuple[str, str, int, tuple[str, ...]]] = (
     ("Parts", "parts", 8, ("client", "action", "basis", "name", "until")),
     ("Offences", "offences", 4, ("event_time", "rule", "state", "reason")),
     (
@@ -63,10 +63,9 @@ def command(
     if found["requests"] > MOST_REQUESTS:
         say(f"{'':9}What follows is of the newest {MOST_REQUESTS:,}; --until goes further back.")
     for title, key, most, columns in _TABLES:
-        is_shown = {"client": key != "notable" or "/" in found["client"]}
-        _print_table(
-            title, found[key], most, [name for name in columns if is_shown.get(name, True)]
-        )
+        if key == "notable" and "/" not in found["client"]:
+            columns = tuple(name for name in columns if name != "client")
+        _print_table(title, found[key], most, columns)
 
 
 def _facts(found: dict[str, Any]) -> Iterator[tuple[str, str]]:

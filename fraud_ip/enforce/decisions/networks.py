@@ -1,6 +1,6 @@
 """Decisions on networks. Each is cut into pieces whose addresses all share one decision."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Address, IPv6Address, summarize_address_range
 from typing import Any
 
@@ -54,22 +54,23 @@ def parts_with(action: str, decider: Decider, networks: Ranges, allowed: Entries
 def decisions(decider: Decider, clients: Sequence[str]) -> list[Decision]:
     """For canonical clients or networks."""
     rows = decider.decide(pa.array([c for c in clients if "/" not in c], pa.string())).to_pylist()
-    if networks := {client for client in clients if "/" in client}:
-        rows += of_networks(decider, pa.array(networks)).to_pylist()
+    for table in of_networks(decider, pa.array({c for c in clients if "/" in c}, pa.string())):
+        rows += table.to_pylist()
     found = {row["client"]: Decision(**row) for row in rows}
     return [found[client] for client in clients]
 
 
 def of_networks(
     decider: Decider, networks: pa.StringArray, *, by_block_lists: bool = True
-) -> pa.Table:
-    """The fields of `Decision`. A network has the strongest action of its addresses.
+) -> Iterator[pa.Table]:
+    """The fields of `Decision`, family by family. A network has its addresses' strongest action.
 
     If they all get it, it rests on the piece that ends first, and otherwise on the largest.
     """
     entries, origins = trace_entries(networks)
-    found = []
     for own, rows in zip((entries.ipv4, entries.ipv6), origins, strict=False):
+        if not len(own):
+            continue
         pieces, decided = _decided(decider, own, by_block_lists)
         starts = pieces.first.searchsorted(own.first)
         sizes = pieces.first.searchsorted(own.last, "right") - starts
@@ -89,8 +90,7 @@ def of_networks(
         )
         decided = decided.take(inside[np.lexsort(keys)[firsts]])
         decided = decided.set_column(0, "client", networks.take(rows))
-        found.append(decided.append_column("is_partial", pa.array(is_partial)))
-    return pa.concat_tables(found)
+        yield decided.append_column("is_partial", pa.array(is_partial))
 
 
 def parts_of(decider: Decider, network: str, most: int) -> list[Decision]:
@@ -128,10 +128,9 @@ def _ranges_of(network: str) -> Ranges:
 
 def _decided(decider: Decider, networks: Ranges, by_block_lists: bool) -> tuple[Ranges, pa.Table]:
     """Their pieces in order, and the decision on each."""
-    family, pieces = networks.family, networks
-    if len(networks):
-        listed = [_listed_in(decider.lookup, networks)] if by_block_lists else []
-        pieces = _pieces(networks, [decider.named.of(family), *listed])
+    family = networks.family
+    listed = [_listed_in(decider.lookup, networks)] if by_block_lists else []
+    pieces = _pieces(networks, [decider.named.of(family), *listed])
     return pieces, decider.decide(family.format(pieces.first), by_block_lists=by_block_lists)
 
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from fraud_ip.enforce.decisions.networks import of_networks, overlap
 from fraud_ip.enforce.export.formats import BlockList, render
 from fraud_ip.enforce.export.selection import Selected
-from fraud_ip.lists.overlay import NONE, Overlay
+from fraud_ip.lists.overlay import Networks
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,9 @@ class Blocked:
         )
         is_network = pc.match_substring(names, "/")
         wide = of_networks(decider, names.filter(is_network), by_block_lists=False)
-        wide = wide.drop_columns("is_partial")
+        singles = decider.decide(names.filter(pc.invert(is_network)))
         return cls(
-            listed, pa.concat_tables([decider.decide(names.filter(pc.invert(is_network))), wide])
+            listed, pa.concat_tables([singles, *(t.drop_columns("is_partial") for t in wide)])
         )
 
     @cached_property
@@ -53,9 +53,7 @@ class Blocked:
 
     def covering(self, clients: pa.StringArray) -> pa.StringArray:
         """For each client, the network on the list that holds it, or else itself."""
-        networks, overlay = self._networks
-        found = overlay.find(clients)
-        return pc.coalesce(networks.take(pa.array(found, mask=found == NONE)), clients)
+        return pc.coalesce(self._networks.holding(clients), clients)
 
     def touches(self, target: str) -> bool:
         """Whether it has an address of a canonical client or network."""
@@ -72,7 +70,5 @@ class Blocked:
         return Blocked(self.listed.without(over), self.entries.filter(pc.invert(is_over)))
 
     @cached_property
-    def _networks(self) -> tuple[pa.StringArray, Overlay]:
-        names = self.entries["client"].combine_chunks()
-        networks = names.filter(pc.match_substring(names, "/"))
-        return networks, Overlay(networks.to_pylist())
+    def _networks(self) -> Networks:
+        return Networks(self.entries["client"])

@@ -28,7 +28,6 @@ from fraud_ip.tables.period import Period
 EXAMPLES = pa.schema({"rule": pa.string(), "client": pa.string(), "request": pa.string()})
 REQUESTS_AN_EXAMPLE = 3
 _ROWS, _BYTES = 200_000, 64 * 2**20
-_TICK = timedelta(microseconds=1)
 
 
 @dataclass(frozen=True)
@@ -104,8 +103,7 @@ class Examples:
         wanted = []
         for number, rule in enumerate(replay.policy.thresholds):
             for row in first_offences(found, rule.name, count).to_pylist():
-                end = row["event_time"] + _TICK
-                window = Period(end - timedelta(seconds=rule.within) - _TICK, end)
+                window = Period.window(row["event_time"], rule.within)
                 wanted.append((number, row["client"], window))
         return cls(replay, wanted)
 

@@ -164,11 +164,8 @@ class Extract:
             rows = self._read(paths)
         except duckdb.Error as error:  # replaced or damaged: queries meet that themselves
             log.debug("could not read %d files of requests: %s", len(paths), error)
-            self._hours, self._wanted, self._is_readable = (
-                set(),
-                [],
-                False,
-            )  # until the next listing
+            self._hours, self._wanted = set(), []  # until the next listing
+            self._is_readable = False
             return
         known = len(self._names["client"].names)
         for name, column in self._columns.items():

@@ -1,7 +1,6 @@
 """The requests that a rule counted towards one offence."""
 
 from collections.abc import Mapping
-from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,6 @@ from fraud_ip.tables import layout, parquet
 from fraud_ip.tables.period import Period
 
 _MOST_REQUESTS, _USUAL_SECONDS = 20_000, 60
-_TICK = timedelta(microseconds=1)
 
 
 def counted_for(
@@ -28,8 +26,8 @@ def counted_for(
     With False, the rule has gone or takes none, and these are all that it sent just before.
     """
     rule = next((each for each in policy.thresholds if each.name == offence["rule"]), None)
-    window, end = timedelta(seconds=rule.within if rule else _USUAL_SECONDS), offence["event_time"]
-    period, where = Period(end + _TICK - window, end + _TICK), client_in(offence["client"])
+    period = Period.window(offence["event_time"], rule.within if rule else _USUAL_SECONDS)
+    where = client_in(offence["client"])
     schema = parquet.schema(layout.REQUESTS).append(pa.field("time", parquet.TIMESTAMP))
     rows = engine.table(
         f"""SELECT {", ".join(f"`{name}`" for name in schema.names)}

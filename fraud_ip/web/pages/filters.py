@@ -97,7 +97,7 @@ def _condition(name: str, text: str) -> Where:
         if text.lower() not in ("true", "false"):
             raise UsageError(f"is_fraud is true or false, not {text!r}")
         return Where.of("is_fraud = ?", text.lower() == "true")
-    if name == "bytes_sent" and re.search(r"\d,\d{3}\b", text):
+    if name == "bytes_sent":
         text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", text)
     is_list = name in _LISTS and not is_quoted(text)
     parts = [part for part in map(str.strip, text.split(",")) if part] if is_list else [text]

@@ -25,7 +25,8 @@ function chooseBar(bar) {
   });
 }
 
-function nearestBar(event) {
+function touchedBar(event) {
+  if (event.pointerType !== "touch" || !event.target.closest(".chart svg")) return null;
   const distance = (bar) => {
     const { left, right } = bar.getBoundingClientRect();
     return Math.abs((left + right) / 2 - event.clientX);
@@ -38,13 +39,13 @@ let touch = null;
 
 document.addEventListener("pointerdown", (event) => {
   if (event.target.closest(".readout")) return;
-  const bar = event.pointerType === "touch" && event.target.closest(".chart svg") && nearestBar(event);
+  const bar = touchedBar(event);
   touch = bar ? { bar, opens: bar.matches(".chosen") } : null;
   chooseBar(touch?.bar);
 });
 
 document.addEventListener("pointermove", (event) => {
-  const bar = touch && event.pointerType === "touch" && event.target.closest(".chart svg") && nearestBar(event);
+  const bar = touch && touchedBar(event);
   if (bar && bar !== touch.bar) {
     touch = { bar, opens: false };
     chooseBar(bar);
