@@ -18,7 +18,8 @@ CREATE EXTERNAL TABLE IF NOT EXISTS `${hivevar:database}`.`iprecords` (
   `source_offset` BIGINT COMMENT 'The Kafka offset, or the line number from 1',
   `batch_id` BIGINT COMMENT 'The number of the commit that added the row',
   `file_key` STRING COMMENT 'For a line from the producer, a digest of how its file starts',
-  `file_line` BIGINT COMMENT 'For a line from the producer, its number in that file'
+  `file_line` BIGINT COMMENT 'For a line from the producer, its number in that file',
+  `is_event` BOOLEAN COMMENT 'Whether it is an event, of which record has the known keys'
 )
 COMMENT 'Every message, once'
 PARTITIONED BY (
@@ -131,4 +132,74 @@ PARTITIONED BY (
 )
 STORED AS PARQUET
 LOCATION '${hivevar:location}/overrides'
+TBLPROPERTIES ('fraud_ip.format' = '1');
+
+CREATE EXTERNAL TABLE IF NOT EXISTS `${hivevar:database}`.`events` (
+  `client` STRING COMMENT 'Dotted IPv4, RFC 5952 IPv6 or a lower-case host name',
+  `event_time` TIMESTAMP COMMENT 'The time in the line, in UTC, or null if unreadable',
+  `event` STRING COMMENT 'Its name, such as login, signup or payment',
+  `outcome` STRING COMMENT 'success, failure, or another word in lower case',
+  `account` STRING COMMENT 'The account that it is about',
+  `card` STRING COMMENT 'The fingerprint of a card, or its masked number',
+  `host` STRING COMMENT 'The site that was asked, in lower case and without its port',
+  `user_agent` STRING COMMENT 'The User-Agent header',
+  `offender` STRING COMMENT 'The client as offenders names it: in IPv6, its /64',
+  `network` STRING COMMENT 'The /24 or /48 of the client',
+  `country` STRING COMMENT 'The ISO 3166 code of the client, from geo.databases',
+  `asn` BIGINT COMMENT 'The autonomous system of the client, from geo.databases',
+  `as_name` STRING COMMENT 'The name of that autonomous system',
+  `is_fraud` BOOLEAN COMMENT 'As in iprecords',
+  `list_name` STRING COMMENT 'The list that blocked the client, otherwise null',
+  `received_at` TIMESTAMP COMMENT 'As in iprecords',
+  `source` STRING COMMENT 'As in iprecords',
+  `source_id` STRING COMMENT 'With source_partition and source_offset, the key into iprecords',
+  `source_partition` INT COMMENT 'As in iprecords',
+  `source_offset` BIGINT COMMENT 'As in iprecords',
+  `batch_id` BIGINT COMMENT 'As in iprecords'
+)
+COMMENT 'What the application has logged, such as logins and payments'
+PARTITIONED BY (
+  `dt` STRING COMMENT 'As in iprecords',
+  `hr` STRING COMMENT 'As in iprecords'
+)
+STORED AS PARQUET
+LOCATION '${hivevar:location}/events'
+TBLPROPERTIES ('fraud_ip.format' = '1');
+
+CREATE EXTERNAL TABLE IF NOT EXISTS `${hivevar:database}`.`incidents` (
+  `kind` STRING COMMENT 'stuffing, card-testing, swarm or flood',
+  `host` STRING COMMENT 'The site, if the lines name it',
+  `started_at` TIMESTAMP COMMENT 'When it began, by the time in the lines, in UTC',
+  `detected_at` TIMESTAMP COMMENT 'When it could first be told, by the same time',
+  `ended_at` TIMESTAMP COMMENT 'When it was over, or null while it goes on',
+  `reason` STRING COMMENT 'The figure, the usual one, and what the traffic has in common',
+  `path` STRING COMMENT 'A glob of the paths under attack, if most share one',
+  `chart` STRING COMMENT 'JSON: from the epoch second start, each minute now and usually',
+  `id` STRING COMMENT 'Its name, which stays the same',
+  `batch_id` BIGINT COMMENT 'The number of the commit that opened it'
+)
+COMMENT 'Attacks that no single address shows. A row is replaced until its incident is over'
+PARTITIONED BY (
+  `dt` STRING COMMENT 'UTC day of detected_at',
+  `hr` STRING COMMENT 'UTC hour of detected_at, 00 to 23'
+)
+STORED AS PARQUET
+LOCATION '${hivevar:location}/incidents'
+TBLPROPERTIES ('fraud_ip.format' = '1');
+
+CREATE EXTERNAL TABLE IF NOT EXISTS `${hivevar:database}`.`reviews` (
+  `account` STRING COMMENT 'The account, in lower case',
+  `mark` STRING COMMENT 'reset, safe, or open to take an earlier mark back',
+  `note` STRING COMMENT 'In the words of its author',
+  `author` STRING COMMENT 'Who asked for it',
+  `event_time` TIMESTAMP COMMENT 'When it was asked for, in UTC',
+  `batch_id` BIGINT COMMENT 'The number of the commit that added the row'
+)
+COMMENT 'What people have made of accounts at risk'
+PARTITIONED BY (
+  `dt` STRING COMMENT 'UTC day of event_time',
+  `hr` STRING COMMENT 'UTC hour of event_time, 00 to 23'
+)
+STORED AS PARQUET
+LOCATION '${hivevar:location}/reviews'
 TBLPROPERTIES ('fraud_ip.format' = '1');

@@ -5,6 +5,7 @@ import logging
 import threading
 
 from fraud_ip.enforce.notifications.notifier import notifying
+from fraud_ip.errors import UsageError
 from fraud_ip.infra.jvm import gateway
 from fraud_ip.infra.jvm.session import cancel_jobs, load_kafka_connectors, spark_session
 from fraud_ip.infra.kafka.cluster import Cluster
@@ -28,6 +29,11 @@ def run_stream(
     settings: Settings, stop: threading.Event, progress: Progress, *, until_caught_up: bool = False
 ) -> None:
     """Run until `stop` is set, or until all that Kafka held at the start is committed."""
+    if both := set(settings.log_topics) & set(settings.events_topics):
+        raise UsageError(
+            f"topic and events.topic both name {min(both)}; events need a topic of their own, or"
+            " a visitor could forge one"
+        )
     with contextlib.closing(Intake(settings)) as intake, Cluster(settings) as cluster:
         cluster.describe(settings.topics)  # before the JVM starts: a wrong address fails at once
         with (
@@ -42,7 +48,7 @@ def run_stream(
 
 
 def _warn_of_settings(settings: Settings) -> None:
-    for topic in sorted(settings.topic_formats.keys() - settings.topics):
+    for topic in sorted(settings.topic_formats.keys() - settings.log_topics):
         log.warning("log.format.%s has no effect, since topic does not name %s", topic, topic)
     if settings.requests_enabled:
         coverage.warn_if_lacking(settings)

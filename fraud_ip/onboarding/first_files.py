@@ -72,8 +72,9 @@ def _assignment(key: str, text: str) -> str:
 def _rules(sample: Sample | None, own: Sequence[ListSpec]) -> Iterator[str]:
     yield "# What counts as fraud. A running job picks up each edit; `fraud-ip backtest` tries one."
     yield ""
-    yield "# Probes, exploits, password guessing, card testing and scraping."
-    yield "packs: [web]"
+    yield "# Probes, exploits, password guessing, card testing and scraping. The second pack is"
+    yield "# idle until your application logs its logins and payments."
+    yield "packs: [web, events]"
     yield ""
     yield "# Public lists. Each is downloaded once you take the # from it and from its section."
     for section in ("block", "allow"):

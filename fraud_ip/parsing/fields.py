@@ -15,6 +15,7 @@ JSON) gives the field `inner`, which then is read as a line in its own right.
 | `forgeable` | why a visitor could have chosen the client (see `parsing.forgery`) |
 | `guessed` | anything, if only its place says that `forwarded` is that header |
 | `spill`, `stream` | why the line may go on in the next of its stream, and that stream's name |
+| `stored`, `flaw` | of an event: the line to store, and why it has no client if it has none |
 | `line` | what is left of a wrapped line without its wrappers |
 
 A field is null if the line's format does not have it, and empty if it should be there but is not.

@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.base.arrays import Integers, Spans, as_mask
+from fraud_ip.base.arrays import Integers, Spans, as_mask, constant
+from fraud_ip.parsing.events import EVENTS
 
 _MARK = b"#Fields:"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
@@ -31,6 +32,14 @@ def find_headers(lines: pa.Array) -> tuple[Integers, list[str]]:
     distinct = found.filter(is_header).dictionary_encode()
     texts = np.array([_text(line) for line in distinct.dictionary.to_pylist()], object)
     return rows[is_header], texts[distinct.indices.to_numpy()].tolist()
+
+
+def contexts_of(lines: pa.Array, above: str) -> pa.DictionaryArray:
+    """Of consecutive lines of a file, given the context above them."""
+    if above == EVENTS:
+        return constant(EVENTS, len(lines))
+    rows, texts = find_headers(lines)
+    return in_force(np.arange(len(lines)), rows, [above, *texts])
 
 
 def in_force(numbers: Integers, headers: Integers, texts: list[str]) -> pa.DictionaryArray:

@@ -1,15 +1,19 @@
 """Messages to rows: every field of every line, in one pass."""
 
+import functools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.base.arrays import Integers, Spans, as_mask, replace_rows, take_rows
+from fraud_ip.base.arrays import Integers, Mask, Spans, as_mask, only, replace_rows, take_rows
 from fraud_ip.parsing import forgery
+from fraud_ip.parsing.events import EVENTS
+from fraud_ip.parsing.events.files import starts_events
+from fraud_ip.parsing.events.reading import event_reader, stored_lines
 from fraud_ip.parsing.fields import Format, gathered, read_fields, trimmed
-from fraud_ip.parsing.formats import formats_of
+from fraud_ip.parsing.formats import AUTO, formats_of
 from fraud_ip.parsing.proxies import TrustedProxies
 from fraud_ip.parsing.requests import REQUEST_SCHEMA, request_columns, with_open_quotes
 from fraud_ip.parsing.text import utf8
@@ -19,6 +23,14 @@ from fraud_ip.settings import Settings
 
 MAX_LINE_BYTES = 1 << 20
 HEADER_LINE = "header line"
+NO_EVENT, STRAY_EVENT = "event without a client or a name", "event among requests"
+#: What to do about lines that cannot be read.
+LOG_REMEDY = "set log.format to the server's own format string"
+EVENTS_REMEDY = (
+    "give events a file or an events.topic of their own, and name odd keys in events.keys"
+)
+#: The columns that only an event has.
+EVENT_FIELDS = ("event", "outcome", "account", "card")
 
 RECORD_SCHEMA = pa.schema(
     [
@@ -30,6 +42,9 @@ RECORD_SCHEMA = pa.schema(
         *REQUEST_SCHEMA,
         #: Whether a visitor could have chosen the client, so that the line must block nobody.
         pa.field("is_forgeable", pa.bool_(), nullable=False),
+        *((name, pa.string()) for name in EVENT_FIELDS),
+        #: Whether the line is the application's, so that `record` has only an event's known keys.
+        pa.field("is_event", pa.bool_(), nullable=False),
     ]
 )
 
@@ -43,7 +58,10 @@ class LogParser:
         trusted_proxies: Sequence[str] = (),
         topic_formats: Mapping[str, str] | None = None,
         timezone: str = "UTC",
+        event_keys: str | None = None,
+        event_topics: Sequence[str] = (),
     ) -> None:
+        self._events, self._of_events = event_reader(event_keys), {EVENTS, *event_topics}
         self.proxies, self._timezone = TrustedProxies(trusted_proxies), timezone
         self._format, self._topic_formats = log_format, dict(topic_formats or {})
         for context in ("", *self._topic_formats):  # a bad one is refused now
@@ -56,6 +74,8 @@ class LogParser:
             settings.trusted_proxies,
             settings.topic_formats,
             settings.log_timezone,
+            settings.events_keys,
+            settings.events_topics,
         )
 
     def read(
@@ -63,16 +83,21 @@ class LogParser:
     ) -> pa.RecordBatch:
         """One row of `RECORD_SCHEMA` for each message, whatever its bytes.
 
-        A message's context is its topic, or the W3C `#Fields` line above it in its file, or empty.
+        A message's context is its topic, or in a file `context_of` its head or the W3C line above.
         Messages should be in their log's order, since a line can make the next one forgeable.
         """
         if isinstance(messages, pa.ChunkedArray):
             messages = messages.combine_chunks()
         messages, count = messages.cast(pa.binary()), len(messages)
         records, damaged = utf8.decode(messages)
-        record_bytes = replace_rows(pa.nulls(count, pa.binary()), damaged, messages.take(damaged))
-
         fields, absent = self._fields(records, contexts), pa.nulls(count, pa.string())
+        stored, exact = fields.pop("stored", absent), damaged
+        if (is_event := as_mask(stored.is_valid())).any():
+            records, exact = pc.coalesce(stored, records), damaged[~is_event[damaged]]
+        record_bytes = replace_rows(pa.nulls(count, pa.binary()), exact, messages.take(exact))
+
+        of_events = [fields.pop(name, absent) for name in EVENT_FIELDS]
+        flaws = fields.pop("flaw", absent)
         peers, forwarded = fields.pop("client", absent), fields.pop("forwarded", None)
         clients = self.proxies.real_clients(peers, forwarded)
         is_utc = as_mask(fields.pop("is_utc").is_valid()) if "is_utc" in fields else None
@@ -81,11 +106,23 @@ class LogParser:
         errors = absent
         if clients.null_count:
             rejected = np.flatnonzero(as_mask(clients.is_null()))
-            errors = replace_rows(absent, rejected, _errors(messages, rejected, damaged))
+            errors = replace_rows(absent, rejected, _errors(messages, rejected, damaged, flaws))
         columns = [records, record_bytes, clients, as_timestamps(times), errors]
         columns += request_columns(fields, count).values()
         columns.append(pc.and_(doubts.is_valid(), clients.is_valid()))
-        return pa.record_batch(columns, schema=RECORD_SCHEMA)
+        return pa.record_batch([*columns, *of_events, is_event], schema=RECORD_SCHEMA)
+
+    def context_of(self, head: bytes) -> str:
+        """For the lines of a file that starts so: `EVENTS`, or else empty."""
+        return EVENTS if b"{" in head and _is_of_events(self, head) else ""
+
+    def sort(self, objects: pa.StringArray) -> tuple[Mask, Mask]:
+        """Which JSON objects are events, and which are requests with their answers."""
+        is_request = np.zeros(len(objects), np.bool_)
+        for log_format in {AUTO, self._format}:
+            found = request_columns(read_fields(formats_of(log_format), objects), len(objects))
+            is_request |= as_mask(pc.and_(found["path"].is_valid(), found["status"].is_valid()))
+        return as_mask(self._read_events(objects)["client"].is_valid()), is_request
 
     def forwarded_for(
         self, messages: pa.BinaryArray, contexts: pa.DictionaryArray | None = None
@@ -120,12 +157,50 @@ class LogParser:
         return gathered(parts, len(lines))
 
     def _read(self, context: str, lines: pa.StringArray) -> Columns:
+        if context in self._of_events:
+            return self._read_events(lines)
         fields = with_open_quotes(read_fields(self._formats(context), lines), lines)
         fields = forgery.with_spills(fields, lines)
-        return forgery.with_other_headers(fields, self.proxies)
+        return self._without_events(forgery.with_other_headers(fields, self.proxies), lines)
+
+    def _read_events(self, lines: pa.StringArray) -> Columns:
+        fields = self._events.read(lines)
+        return fields | {
+            "stored": stored_lines(fields),
+            "client": only(as_mask(fields["event"].is_valid()), fields["client"]),
+            "flaw": forgery.marks(NO_EVENT, Spans.of(trimmed(lines)).lengths > 0),
+        }
+
+    def _without_events(self, fields: Columns, lines: pa.StringArray) -> Columns:
+        """In a log, an event may be forged. It may also have gone astray, with a password in it."""
+        lacks_status = (
+            Spans.of(fields.get("status", pa.nulls(len(lines), pa.string()))).lengths == 0
+        )
+        if not lacks_status.any():
+            return fields
+        rows = np.flatnonzero(lacks_status & (Spans.of(trimmed(lines)).first_bytes() == ord("{")))
+        if not len(rows):
+            return fields
+        found, is_stray = self._events.read(lines.take(rows)), np.zeros(len(lines), np.bool_)
+        name, *details = (as_mask(found[each].is_valid()) for each in EVENT_FIELDS)
+        is_stray[rows] = is_found = name & np.logical_or.reduce(details)
+        if not is_found.any():
+            return fields
+        own = {"stored": stored_lines(found), "time": found["time"]}
+        own = {field: text.filter(is_found) for field, text in own.items()}
+        others = {field: text.filter(~is_stray) for field, text in fields.items()}
+        parts = [(np.flatnonzero(~is_stray), others), (rows[is_found], own)]
+        return gathered(parts, len(lines)) | {"flaw": forgery.marks(STRAY_EVENT, is_stray)}
 
 
-def _errors(messages: pa.BinaryArray, rows: Integers, damaged: Integers) -> pa.StringArray:
+@functools.lru_cache(1024)
+def _is_of_events(parser: LogParser, head: bytes) -> bool:
+    return starts_events(head, parser.sort)
+
+
+def _errors(
+    messages: pa.BinaryArray, rows: Integers, damaged: Integers, flaws: pa.StringArray
+) -> pa.StringArray:
     """Why each of the rows has no client. The first reason that applies is given."""
     rejected = messages.take(rows)
     is_damaged = np.isin(rows, damaged)
@@ -138,4 +213,5 @@ def _errors(messages: pa.BinaryArray, rows: Integers, damaged: Integers) -> pa.S
         HEADER_LINE: matches(r"#[A-Za-z][\w-]*:", text),
         "unreadable line": np.ones(len(rows), np.bool_),
     }
-    return pa.array(list(reasons)).take(np.argmax(list(reasons.values()), axis=0))
+    found = pa.array(list(reasons)).take(np.argmax(list(reasons.values()), axis=0))
+    return pc.coalesce(flaws.take(rows), found)

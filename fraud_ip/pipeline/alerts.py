@@ -1,8 +1,8 @@
 """Sends the outbox to the alerts topic.
 
-A commit moves a copy of its fraud and offender files to `_outbox/`, and a file leaves it only once
-Kafka has all its rows. So no alert is sent for a row that was not committed, and a crash repeats
-alerts rather than losing them. Spark's Kafka sink does the sending, with no Python per row.
+A commit moves a copy of its new fraud, offender and incident rows to `_outbox/`, and a file leaves
+it only once Kafka has all its rows. So no alert is sent for a row that was not committed, and a
+crash repeats alerts rather than losing them. Spark's Kafka sink sends them, with no Python per row.
 """
 
 from pyspark.sql import Column, DataFrame
@@ -18,7 +18,7 @@ from fraud_ip.tables import layout
 from fraud_ip.tables.definitions import DEFINITIONS
 from fraud_ip.tables.log.writer import Writer
 
-_TYPES = {layout.FRAUD: "fraud", layout.OFFENDERS: "offender"}
+_TYPES = {layout.FRAUD: "fraud", layout.OFFENDERS: "offender", layout.INCIDENTS: "incident"}
 _LONGEST_TEXT = 16_384  # so that no request can make an alert that Kafka refuses
 _JSON = {"ignoreNullFields": "false", "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSS'Z'"}
 
@@ -56,13 +56,17 @@ def _messages(table: str, rows: DataFrame) -> DataFrame:
     columns = (
         F.substring(name, 1, _LONGEST_TEXT).alias(name) if kind == "string" else F.col(name)
         for name, kind in rows.dtypes
+        if name not in ("id", "chart")
     )
     alert = F.struct(F.lit(_TYPES[table]).alias("type"), _identity(table).alias("id"), *columns)
-    return rows.select(F.col("client").alias("key"), F.to_json(alert, _JSON).alias("value"))
+    key = F.col("kind" if table == layout.INCIDENTS else "client")
+    return rows.select(key.alias("key"), F.to_json(alert, _JSON).alias("value"))
 
 
 def _identity(table: str) -> Column:
     if table == layout.FRAUD:
         return F.concat_ws(":", "source_id", "source_partition", "source_offset")
+    if table == layout.INCIDENTS:
+        return F.col("id")
     group = F.when(F.col("group_key") != F.col("client"), F.col("group_key"))
     return F.concat_ws(":", "rule", "client", F.unix_micros("event_time"), group)

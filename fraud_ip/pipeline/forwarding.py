@@ -1,26 +1,32 @@
 """A scan beside the job sends its events with its rows, and the job counts them with its own."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import pyarrow as pa
 
 from fraud_ip.errors import FraudIpError
+from fraud_ip.incidents import figures, samples
+from fraud_ip.incidents.sampling import Sampled
 from fraud_ip.infra.runners import Runner
 from fraud_ip.pipeline import staging
 from fraud_ip.pipeline.intake import Intake
 from fraud_ip.pipeline.judging import Judge, Judgement, Pace
 from fraud_ip.pipeline.staging import BatchContext, Label, Staged
+from fraud_ip.pipeline.watch import store
 from fraud_ip.rules.engine.clocks import SourcePartition
 from fraud_ip.rules.engine.events import EventSummary
 from fraud_ip.rules.engine.evidence import with_memories
 from fraud_ip.rules.seen import MEMORY
 from fraud_ip.rules.state import joining, pieces
 from fraud_ip.rules.threshold import Threshold
+from fraud_ip.rules.watching import GAUGE
 from fraud_ip.tables.inbox.changes import Events, Judged, RefusedError
 from fraud_ip.tables.inbox.sender import InboxWriter
 from fraud_ip.tables.log.writer import Committer, Writer
+
+_SAMPLED = (samples.SAMPLES, figures.FIGURES)
 
 
 @dataclass
@@ -43,7 +49,12 @@ class Forwarder:
     ) -> Judgement:
         files = {path: label.summary for path, label in staged.items() if label.summary}
         rules = [(each.name, each.fingerprint) for each in with_memories(batch.detector.thresholds)]
-        self.sender.events = Events(rules, files, list(behind)) if files else None
+        sampled = []
+        if parts := [label.sampled for label in staged.values() if label.sampled]:
+            sampled = [f"{batch.folder}/{name}" for name in Sampled._fields]
+            for path, tables in zip(sampled, zip(*parts, strict=True), strict=True):
+                writer.storage.write(path, store.encode(samples.joined(tables, tables[0].schema)))
+        self.sender.events = Events(rules, files, list(behind), sampled) if files else None
         return Judgement(writer.state.windows)
 
 
@@ -79,6 +90,13 @@ class ScanJudge:
                 counted=counted, untimed=untimed, asked=summary["asked"], tails=summary["tails"]
             )
             staged[own] = Label("events", sum(counted), summary=summary)
+        if events.sampled and staged:
+            try:
+                own_files = zip(map(writer.storage.read, events.sampled), _SAMPLED, strict=True)
+                sampled = Sampled._make(store.decode(*each)[0] for each in own_files)
+            except ValueError as error:
+                raise RefusedError(f"its samples in {events.sampled[0]} are damaged") from error
+            staged[own] = replace(staged[own], sampled=sampled)
         pace = SimpleNamespace(kind="scan", is_live=self.is_live)
         behind = [*self.judge.behind, *events.behind]
         judged = self.judge.judge(writer, self.runner, batch, staged, pace, behind)
@@ -86,8 +104,13 @@ class ScanJudge:
         lacking = [
             name
             for old, (name, _) in enumerate(events.rules)
-            if old not in owners and not name.startswith(MEMORY)
+            if old not in owners and not name.startswith((MEMORY, GAUGE))
         ]
         return Judged(
-            judged.windows, staging.files_of(judged.staged), moves, judged.deletes, lacking
+            judged.windows,
+            staging.files_of(judged.staged),
+            moves,
+            judged.deletes,
+            lacking,
+            judged.amend,
         )

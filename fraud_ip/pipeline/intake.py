@@ -39,7 +39,9 @@ class Intake:
 
     @property
     def thresholds(self) -> Sequence[Threshold]:
-        return self._in_force.policy.thresholds
+        """With the gauges."""
+        policy = self._in_force.policy
+        return (*policy.thresholds, *policy.watching.gauges)
 
     def close(self) -> None:
         self.lookup.close()
@@ -53,11 +55,12 @@ class Intake:
         rules, now = self._in_force.policy, time.time_ns() // 1000
         detector = Detector(
             self.parser,
-            rules.thresholds,
+            self.thresholds,
             writer.next_number,
             now,
             self._keeps_requests,
             self._protected,
+            rules.watching,
         )
         blocks = self._blocks.current(writer, rules.thresholds)
         known = Reference(rules.lookup, rules.tags, self._geo.geo, blocks)

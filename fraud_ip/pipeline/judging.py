@@ -15,8 +15,9 @@ from fraud_ip.infra.storage import Storage
 from fraud_ip.pipeline import staging
 from fraud_ip.pipeline.sharding import Shard, Shards
 from fraud_ip.pipeline.staging import BatchContext, Label, Staged
+from fraud_ip.pipeline.watch import Watch, Watched
 from fraud_ip.rules.engine import steps
-from fraud_ip.rules.engine.clocks import SourcePartition
+from fraud_ip.rules.engine.clocks import Clocks, SourcePartition
 from fraud_ip.rules.engine.pardons import Pardons
 from fraud_ip.rules.engine.steps import Step
 from fraud_ip.rules.state import pieces
@@ -26,7 +27,7 @@ from fraud_ip.rules.state.upgrade import read_state
 from fraud_ip.rules.threshold import Threshold
 from fraud_ip.settings import Settings
 from fraud_ip.tables import layout
-from fraud_ip.tables.log.commit import Move
+from fraud_ip.tables.log.commit import Move, State
 from fraud_ip.tables.log.writer import Committer
 from fraud_ip.tables.overrides import read_overrides
 
@@ -50,6 +51,13 @@ class Judgement:
     staged: Staged = field(default_factory=dict)
     moves: Sequence[Move] = ()
     deletes: Sequence[str] = ()
+    #: What else the state gains.
+    amend: Callable[[State], State] = lambda state: state
+
+    def with_watched(self, watched: Watched) -> "Judgement":
+        moves, deletes = [*self.moves, *watched.moves], [*self.deletes, *watched.deletes]
+        staged = {**self.staged, **watched.staged}
+        return Judgement(self.windows, staged, moves, deletes, watched.amend)
 
 
 class Pace(Protocol):
@@ -64,7 +72,7 @@ class Pace(Protocol):
 
 class Judge:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self._settings, self._watch = settings, Watch()
         #: What had more to come after the last batch that was no scan's.
         self.behind: Collection[SourcePartition] = ()
         #: The newest state by its index's path, which spares reading it, and its files by name.
@@ -77,6 +85,8 @@ class Judge:
         return [self._path(entry.name) for entry in storage.list(layout.STATE)]
 
     def is_due(self, writer: Committer, rules: Sequence[Threshold], live_at: int | None) -> bool:
+        if (rules or live_at) and self._watch.is_due(writer, live_at):
+            return True
         if not any(rule.waits for rule in rules) or not (index := writer.state.windows):
             return False
         if (state := self._states.get(index)) is None:
@@ -85,6 +95,26 @@ class Judge:
         return steps.is_due(state, rules, live_at)
 
     def judge(
+        self,
+        writer: Committer,
+        runner: Runner,
+        batch: BatchContext,
+        staged: Staged,
+        source: Pace,
+        behind: Collection[SourcePartition],
+    ) -> Judgement:
+        judged = self._by_thresholds(writer, runner, batch, staged, source, behind)
+        if source.kind == "scan" and not batch.detector.thresholds:
+            return judged
+        parts = [
+            each.sampled for each in (*staged.values(), *judged.staged.values()) if each.sampled
+        ]
+        clocks = self._states[judged.windows].clocks if judged.windows else Clocks()
+        return judged.with_watched(
+            self._watch.watch(writer, batch, parts, clocks, behind, source.is_live)
+        )
+
+    def _by_thresholds(
         self,
         writer: Committer,
         runner: Runner,

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 from fraud_ip.infra.runners import Batches, Runner, Splits
+from fraud_ip.parsing.parser import LOG_REMEDY
 from fraud_ip.pipeline import staging
 from fraud_ip.pipeline.forwarding import Forwarder
 from fraud_ip.pipeline.intake import Intake
@@ -89,7 +90,7 @@ class Loop:
         counts = staging.counts_of(staged) + Counts(repeats=end.repeats)
         hours = [file.partition.hour for file in files if file.partition.table == layout.RAW]
         uncovered = () if context.detector.keeps_requests else hours
-        state = replace(end.state, windows=judged.windows)
+        state = judged.amend(replace(end.state, windows=judged.windows))
         versions = {f"list:{info.name}": info.version for info in lookup.lists()}
         self.intake.proxies.look_at(writer.storage, staged)
         writer.add_rows(
@@ -110,8 +111,9 @@ def _warn_of_unread_lines(counts: Counts, staged: Staged) -> None:
     for kind, (share, loss, effect) in _FLAWS.items():
         count = getattr(counts, kind)
         if count > share * counts.records and kind in samples:
+            line, remedy = samples[kind]
+            advice = f"{effect} {remedy}" if remedy == LOG_REMEDY else remedy
             log.warning(
-                "no %s could be read in %s of %s records, such as %s; %s set log.format to the"
-                " server's own format string",
-                *(loss, f"{count:,}", f"{counts.records:,}", samples[kind], effect),
+                "no %s could be read in %s of %s records, such as %s; %s",
+                *(loss, f"{count:,}", f"{counts.records:,}", line, advice),
             )

@@ -14,10 +14,10 @@ from fraud_ip.pipeline.staging import Staged
 from fraud_ip.tables.layout import RAW
 from fraud_ip.tables.log.commit_log import CommitLog
 from fraud_ip.tables.period import Period
-from fraud_ip.tables.reader import TableRows, committed, exact_lines
+from fraud_ip.tables.reader import TableRows, committed, exact_lines, without_events
 
 _PAUSE_SECONDS = 3600
-_COLUMNS = ("record", "record_bytes", "source")
+_COLUMNS = ("record", "record_bytes", "source", "is_event")
 _MOST_DAYS, _MOST_FILES, _MOST_BYTES = 2, 20, 4 * 2**20
 
 
@@ -57,7 +57,7 @@ def stored_warning(parser: LogParser, storage: Storage) -> str | None:
 
 def _fill(sample: list[pa.Table], storage: Storage, files: Sequence[str]) -> None:
     for part in TableRows(storage, RAW, files[:_MOST_FILES], _COLUMNS):
-        sample.append(part[:SAMPLE_LINES])
+        sample += filter(len, [without_events(part)[:SAMPLE_LINES]])
         if _is_full(sample):
             break
 

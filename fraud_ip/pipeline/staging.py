@@ -10,8 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraud_ip.base.arrays import columns_of
+from fraud_ip.incidents import sampling
+from fraud_ip.incidents.sampling import Sampled
 from fraud_ip.infra.runners import Batches, Runner, Shared
-from fraud_ip.parsing.parser import HEADER_LINE
+from fraud_ip.infra.storage import Storage
+from fraud_ip.parsing.parser import EVENTS_REMEDY, HEADER_LINE, LOG_REMEDY
 from fraud_ip.pipeline.detect.detector import Detector, Reference
 from fraud_ip.pipeline.sharding import Shard
 from fraud_ip.rules.engine import shards
@@ -20,7 +23,7 @@ from fraud_ip.rules.engine.steps import Report, Step
 from fraud_ip.rules.state import pieces
 from fraud_ip.tables import layout, parquet
 from fraud_ip.tables.filing import HOUR, microseconds
-from fraud_ip.tables.layout import FRAUD, OFFENDERS, RAW, REQUESTS, Partition
+from fraud_ip.tables.layout import EVENTS, FRAUD, OFFENDERS, RAW, REQUESTS, Partition
 from fraud_ip.tables.log.commit import Counts, Move, StagedFile
 
 
@@ -33,10 +36,12 @@ class Label:
     partition: Partition | None = None
     #: For raw rows, by the names in `Counts`: how many could not be read, and one of each kind.
     flaws: Mapping[str, int] = field(default_factory=dict)
-    samples: Mapping[str, str] = field(default_factory=dict)
+    samples: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     #: For events, and for windows.
     summary: EventSummary | None = None
     report: Report | None = None
+    #: For either. It is small, and so spares the driver a file.
+    sampled: Sampled | None = None
 
 
 Files = Iterator[tuple[Label, pa.Buffer]]
@@ -76,8 +81,9 @@ class Staging:
             yield from encode_table(RAW, detection.raw, alerting=False)
             yield from encode_table(FRAUD, detection.fraud, self.alerting)
             yield from encode_table(REQUESTS, detection.requests, alerting=False)
+            yield from encode_table(EVENTS, detection.logged, alerting=False)
             if detection.events:
-                yield _encode_events(detection.events)
+                yield _encode_events(detection.events, detection.sampled)
             del detection  # or it would be held while the next one is made
 
 
@@ -94,8 +100,22 @@ def encode_shard(detector: Detector, alerting: bool, step: Step, shard: Shard) -
         "hour": microseconds(offenders["event_time"]) // HOUR,
     }
     yield from encode_table(OFFENDERS, pa.table(columns_of(offenders) | added), alerting)
+    sampled = Sampled.of(sampling.of_gauges(advanced.gauged)) if advanced.gauged else None
     for report, data in advanced.files:
-        yield Label("windows", 0, report=report), data
+        yield Label("windows", 0, report=report, sampled=sampled), data
+        sampled = None
+
+
+def stage_rows(
+    storage: Storage,
+    batch: BatchContext,
+    partition: Partition,
+    rows: pa.Table,
+    role: Literal["rows", "alerts"] = "rows",
+) -> dict[str, Label]:
+    """A few that the driver has made."""
+    storage.write(path := f"{batch.folder}/{layout.tag()}", parquet.encode([rows]).to_pybytes())
+    return {path: Label(role, len(rows), partition)}
 
 
 def encode_table(table: str, rows: pa.Table, alerting: bool) -> Files:
@@ -129,8 +149,8 @@ def to_outbox(staged: Staged, number: int) -> Iterator[Move]:
         yield Move(file.path, f"{outbox}/{layout.file_name(number, file.rows)}")
 
 
-def _encode_events(events: Events) -> tuple[Label, pa.Buffer]:
-    label = Label("events", sum(events.summary["counted"]), summary=events.summary)
+def _encode_events(events: Events, sampled: Sampled | None) -> tuple[Label, pa.Buffer]:
+    label = Label("events", sum(events.summary["counted"]), summary=events.summary, sampled=sampled)
     return label, pieces.encode(events.packed)
 
 
@@ -148,7 +168,7 @@ def _by_hour(table: str, rows: pa.Table) -> Iterator[tuple[Partition, pa.Table]]
         yield Partition.at(table, int(hours[start]) * 3600), rows.slice(start, end - start)
 
 
-def _flaws(raw: pa.Table) -> tuple[dict[str, int], dict[str, str]]:
+def _flaws(raw: pa.Table) -> tuple[dict[str, int], dict[str, tuple[str, str]]]:
     has_client = raw["client"].is_valid()
     kinds = {
         "rejected": pc.invert(has_client),
@@ -162,6 +182,8 @@ def _flaws(raw: pa.Table) -> tuple[dict[str, int], dict[str, str]]:
     return counts, {kind: _sample(raw, row) for kind, row in firsts.items() if row >= 0}
 
 
-def _sample(raw: pa.Table, row: int) -> str:
+def _sample(raw: pa.Table, row: int) -> tuple[str, str]:
+    """The line, and the remedy."""
     error = raw["error"][row].as_py()
-    return repr((raw["record"][row].as_py() or "")[:200]) + (f" ({error})" if error else "")
+    line = repr((raw["record"][row].as_py() or "")[:200]) + (f" ({error})" if error else "")
+    return line, EVENTS_REMEDY if raw["is_event"][row].as_py() else LOG_REMEDY

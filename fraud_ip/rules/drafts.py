@@ -23,7 +23,7 @@ from fraud_ip.settings import Settings
 EXAMPLE = "many-missing:\n  status: 404\n  distinct: path\n  count: 20\n  within: 5m\n"
 _NAME, _LONGEST = "the draft", 20_000
 _TUNABLE = ("per", "distinct", "count", "within", "expires", "action")
-_SECTIONS = ("block", "allow", "tag", "packs", "paths", "filters", "forms")
+_SECTIONS = ("block", "allow", "tag", "packs", "paths", "filters", "forms", "incidents")
 
 
 def read_draft(
@@ -58,7 +58,7 @@ def description_of(rule: Threshold) -> str:
     words = f"{rule.count:,} " + (
         f"different values of {rule.distinct} in " if rule.distinct else ""
     )
-    words += "request" if rule.count == 1 else "requests"
+    words += rule.noun if rule.count == 1 else rule.source
     words += f" with {rule.filter}" if str(rule.filter) else ""
     words += f" for one {' and '.join(rule.per)}" if rule.per != ("client",) else ""
     words += f" within {exact_duration(rule.within)}" if rule.count > 1 else ""

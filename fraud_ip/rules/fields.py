@@ -1,7 +1,7 @@
 """Requests as rules see them. Text is worked on on demand, once for each distinct value."""
 
 from collections.abc import Callable, Hashable, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fraud_ip.addresses import format_ipv4, format_ipv6, parse_ipv4, parse_ipv6
 from fraud_ip.base.arrays import Integers, Mask, Spans, as_mask, find, replace_rows
 from fraud_ip.base.hashing import Hashes, hash_text
+from fraud_ip.parsing.parser import EVENT_FIELDS
 from fraud_ip.rules import targets
 
 #: Says which of some clients a list covers.
@@ -20,20 +21,30 @@ Rows = Integers | slice
 
 #: In the order of what it costs to match them.
 NUMBERS = ("status", "asn", "bytes_sent")
-TEXTS = ("method", "protocol", "country", "host", "as_name", "user_name", "user_agent", "referrer")
+TEXTS = (
+    *("method", "protocol", "country", "host", "as_name", "user_name", "user_agent", "referrer"),
+    *EVENT_FIELDS,
+)
 TARGETS = ("path", "query", "target")
 ADDRESSES = ("client", "network")
 FIELDS = (*ADDRESSES, *NUMBERS, *TEXTS, *TARGETS)
+#: The table whose rows a rule reads, and the fields that each has.
+Source = Literal["requests", "events"]
+FIELDS_OF: dict[Source, set[str]] = {
+    "requests": {*FIELDS} - {*EVENT_FIELDS},
+    "events": {*ADDRESSES, *EVENT_FIELDS, "asn", "country", "host", "as_name", "user_agent"},
+}
+_CASES = {"method": pc.ascii_upper, "event": pc.utf8_lower, "account": pc.utf8_lower}
 _FEW = 4
 
 
-class _Dictionary(NamedTuple):
+class Dictionary(NamedTuple):
     values: pa.StringArray
     indices: Integers
 
 
 class Fields:
-    """Rows of `requests`, with the column `has_user_agent`."""
+    """Rows of `requests`, with the column `has_user_agent`. Those with `is_event` are events."""
 
     def __init__(self, requests: pa.Table, lists: Mapping[str, Membership]) -> None:
         agents, is_whole = requests["user_agent"], requests["has_user_agent"]
@@ -43,7 +54,7 @@ class Fields:
         self._requests, self._lists = requests, lists
         self._columns: dict[str, pa.Array] = {}
         self._numbers: dict[str, Integers] = {}
-        self._dictionaries: dict[tuple[str, bool], _Dictionary] = {}
+        self._dictionaries: dict[tuple[str, bool], Dictionary] = {}
         self._answers: dict[Hashable, NDArray[np.int8]] = {}
         self._hashes: dict[tuple[str, bool], tuple[Hashes, Mask]] = {}
         #: For the filters, to keep their results in.
@@ -62,10 +73,10 @@ class Fields:
         """Any field. An IPv6 client is its /64, since one host can use all of it."""
         if field in ADDRESSES:
             clients = self._column("client").take(rows)
-            return widened(clients) if field == "client" else _networks(clients)
+            return widened(clients) if field == "client" else networks_of(clients)
         if field in NUMBERS:
             return self._column(field).take(rows).cast(pa.string())
-        values, indices = self._dictionary(field, normalize)
+        values, indices = self.dictionary(field, normalize)
         return values.take(indices[rows])
 
     def hashes(self, field: str, normalize: bool, rows: Integers) -> tuple[Hashes, Mask]:
@@ -84,7 +95,7 @@ class Fields:
         self, field: str, normalize: bool, test: Callable[[pa.StringArray], Mask], rows: Rows
     ) -> Mask:
         """Whose value passes a test. Equal tests share their answers."""
-        values, indices = self._dictionary(field, normalize)
+        values, indices = self.dictionary(field, normalize)
         if isinstance(rows, slice):
             return test(values).take(indices)
         if (answers := self._answers.get(test)) is None:
@@ -106,6 +117,12 @@ class Fields:
         """Whose line has the field whole, be it empty or not."""
         return as_mask(self._column("has_user_agent"))
 
+    def are_from(self, source: Source) -> Mask:
+        if "is_event" not in self._requests.column_names:
+            return np.full(len(self), source == "requests")
+        are_own: Mask = as_mask(self._column("is_event")) == (source == "events")
+        return are_own
+
     def listed(self, name: str, rows: Rows) -> Mask:
         return self._lists[name](self._column("client").take(np.arange(len(self))[rows]))
 
@@ -114,25 +131,25 @@ class Fields:
             self._columns[name] = self._requests[name].combine_chunks()
         return self._columns[name]
 
-    def _dictionary(self, field: str, normalize: bool) -> _Dictionary:
+    def dictionary(self, field: str, normalize: bool) -> Dictionary:
         key = field, normalize and field in TARGETS
         if key not in self._dictionaries:
             self._dictionaries[key] = self._derive(*key)
         return self._dictionaries[key]
 
-    def _derive(self, field: str, normalize: bool) -> _Dictionary:
+    def _derive(self, field: str, normalize: bool) -> Dictionary:
         if normalize:
-            values, indices = self._dictionary(field, False)
-            return _Dictionary(targets.normalized(field, values), indices)
+            values, indices = self.dictionary(field, False)
+            return Dictionary(targets.normalized(field, values), indices)
         if field in ("path", "query"):
-            values, indices = self._dictionary("target", False)
+            values, indices = self.dictionary("target", False)
             part = targets.paths if field == "path" else targets.queries
-            return _Dictionary(part(values), indices)
+            return Dictionary(part(values), indices)
         column = self._requests["path" if field == "target" else field].cast(pa.string())
         chunks = pc.dictionary_encode(column, "encode").chunks
         values = chunks[-1].dictionary
         indices = np.concatenate([chunk.indices.to_numpy() for chunk in chunks], dtype=np.intp)
-        return _Dictionary(pc.ascii_upper(values) if field == "method" else values, indices)
+        return Dictionary(_CASES[field](values) if field in _CASES else values, indices)
 
 
 def widened(clients: pa.StringArray, prefix: int = 64) -> pa.StringArray:
@@ -147,7 +164,7 @@ def widened(clients: pa.StringArray, prefix: int = 64) -> pa.StringArray:
     return replace_rows(clients, rows, networks)
 
 
-def _networks(clients: pa.StringArray) -> pa.StringArray:
+def networks_of(clients: pa.StringArray) -> pa.StringArray:
     """Each /24 or /48. A host name is a network of its own."""
     numbers, is_ipv4 = parse_ipv4(clients)
     firsts = format_ipv4(numbers[is_ipv4] & np.uint32(0xFFFFFF00))

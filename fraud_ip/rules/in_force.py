@@ -4,7 +4,7 @@ A threshold without the allow list that was written with it makes offenders of o
 so an edit of the rules takes effect as a whole or not at all.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fraud_ip.base.ongoing_warning import OngoingWarning
@@ -20,6 +20,7 @@ from fraud_ip.lookup.tags import Tags, membership
 from fraud_ip.rules.language.parsing import Rules
 from fraud_ip.rules.threshold import Threshold
 from fraud_ip.rules.watch import ListWatch
+from fraud_ip.rules.watching import Watching
 from fraud_ip.settings import Settings
 
 
@@ -33,6 +34,11 @@ class Policy:
     tags: Tags
     #: Why the newest rules file is not in force, if it is not.
     warning: str | None = None
+    watching: Watching = field(default_factory=Watching)
+
+    @classmethod
+    def of(cls, lookup: Lookup, rules: Rules, tags: Tags, warning: str | None = None) -> "Policy":
+        return cls(lookup, rules.thresholds, tags, warning, rules.watching)
 
 
 class SingleList(NamedTuple):
@@ -75,14 +81,14 @@ class _InMemory:
     def __init__(self, settings: Settings) -> None:
         self.watch = ListWatch(settings)
         self._lookup = MemoryLookup(self.watch.lists())
-        self.policy = Policy(self._lookup, self.watch.rules.thresholds, _tags(self.watch))
+        self.policy = Policy.of(self._lookup, self.watch.rules, _tags(self.watch))
         warn_of_demonstration([info.name for info in self._lookup.lists()])
 
     def refresh(self) -> None:
         self.watch.poll()
         self._lookup = self._lookup.with_lists(self.watch.lists())
-        thresholds, tags = self.watch.rules.thresholds, _tags(self.watch, self.policy.tags)
-        self.policy = Policy(self._lookup, thresholds, tags, self.watch.warning)
+        tags = _tags(self.watch, self.policy.tags)
+        self.policy = Policy.of(self._lookup, self.watch.rules, tags, self.watch.warning)
 
     @property
     def rules(self) -> Rules:
@@ -104,7 +110,7 @@ class _Elsewhere:
         self.rules = self.watch.rules
         self._hold_up = OngoingWarning()
         self._lookup = open_lookup(settings)
-        self.policy = Policy(self._lookup, self.rules.thresholds, _tags(self.watch))
+        self.policy = Policy.of(self._lookup, self.rules, _tags(self.watch))
 
     def refresh(self) -> None:
         self._lookup = self._lookup.refresh()
@@ -114,7 +120,7 @@ class _Elsewhere:
         if self._hold_up.text is None:
             self.rules, tags = newest, _tags(self.watch, tags)
         warning = self.watch.warning or self._hold_up.text
-        self.policy = Policy(self._lookup, self.rules.thresholds, tags, warning)
+        self.policy = Policy.of(self._lookup, self.rules, tags, warning)
 
     def each_list(self) -> list[SingleList]:
         """Of a user's own lookup, only the lists that thresholds name."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fraud_ip.base.arrays import Integers, Mask
-from fraud_ip.rules.fields import Fields, Rows
+from fraud_ip.rules.fields import Fields, Rows, Source
 from fraud_ip.rules.filters import ASKS, EVERY_REQUEST, NO_REQUEST, Filter, Tables
 
 #: For one rule. The cases of so many fill a truth table.
@@ -29,11 +29,12 @@ class Seen(Filter):
     same: tuple[str, ...] = ("client",)
     other: str | None = None
     normalize: bool = False
+    source: Source = "requests"
 
     @functools.cached_property
     def memory(self) -> str:
         """Equal for those that ask about the same requests, at whatever times. It is stored."""
-        parts = (str(self.inner), self.same, self.other, self.normalize)
+        parts = (str(self.inner), self.same, self.other, self.normalize, *mark_of(self.source))
         return f"{MEMORY}{hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]}"
 
     def _passes(self, fields: Fields, rows: Rows) -> Mask:
@@ -57,4 +58,10 @@ class Seen(Filter):
         same = f"{'normalized ' * self.normalize}{' and '.join(self.same)}"
         other = f" and another {self.other}" if self.other else ""
         span = f"from {self.first:+.10g}s to {self.last:+.10g}s"
-        return f"seen ({self.inner}) with the same {same}{other} {span}"
+        inner = " with ".join([*mark_of(self.source), str(self.inner)])
+        return f"seen ({inner}) with the same {same}{other} {span}"
+
+
+def mark_of(source: Source) -> list[str]:
+    """For what is stored. Requests have none."""
+    return [source] * (source != "requests")

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
+from fraud_ip.rules.fields import Source
 from fraud_ip.rules.filters import EVERY_REQUEST, Filter, Listed
-from fraud_ip.rules.seen import Seen
+from fraud_ip.rules.seen import Seen, mark_of
 
 WEEK = 7 * 86_400.0
 #: In order of strength.
@@ -53,6 +54,12 @@ class Threshold:
     repeat: Repeat | None = None
     #: The words that start an offender's reason.
     reason: str | None = None
+    source: Source = "requests"
+
+    @property
+    def noun(self) -> str:
+        """One of what it counts."""
+        return self.source.removesuffix("s")
 
     @property
     def leaves(self) -> list[tuple[Filter, bool]]:
@@ -89,5 +96,23 @@ class Threshold:
         grouped = {*self.per, self.distinct}
         is_normalized = self.normalize and bool(grouped & {"path", "query", "target"})
         share = self.share and str(self.share.filter)
-        parts = (str(self.filter), self.per, self.distinct, is_normalized, share)
+        parts = (
+            str(self.filter),
+            self.per,
+            self.distinct,
+            is_normalized,
+            share,
+            *mark_of(self.source),
+        )
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Gauge(Threshold):
+    """Nobody offends against it, and nothing is held. The engine only settles which of its
+    requests pass its share, and hands them on for the figures of `incidents`.
+    """
+
+    @property
+    def waits(self) -> bool:
+        return bool(self.questions)

@@ -15,6 +15,7 @@ from fraud_ip.settings import secrets
 #: Families of keys that are handed on unread.
 PREFIXES = ("kafka.", "spark.", "lookup.", "log.format.")
 EXPORT_FORMATS = ("plain", "nginx", "nginx-geo", "apache", "caddy", "nftables", "ipset")
+_SUBJECTS = ("block", "challenge", "watch", "list", "incident")
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,10 @@ def _topic(text: str) -> str:
 
 def _topics(text: str) -> tuple[str, ...]:
     return tuple(map(_topic, values.comma_list(text) or ("",)))
+
+
+def _any_topics(text: str) -> tuple[str, ...]:
+    return tuple(map(_topic, values.comma_list(text)))
 
 
 def _brokers(text: str) -> tuple[str, ...]:
@@ -100,7 +105,7 @@ def _zone(text: str) -> str:
 
 
 def _subjects(text: str) -> tuple[str, ...]:
-    return tuple(map(values.one_of("block", "challenge", "watch", "list"), values.comma_list(text)))
+    return tuple(map(values.one_of(*_SUBJECTS), values.comma_list(text)))
 
 
 def _port_or_any(text: str) -> int:
@@ -135,7 +140,7 @@ def _interval(text: str) -> float:
 class Settings:
     """The checked settings. Durations are seconds; paths are absolute, or URLs."""
 
-    topics: tuple[str, ...] = _key("topic", "iprecords", _topics)
+    log_topics: tuple[str, ...] = _key("topic", "iprecords", _topics)
     brokers: tuple[str, ...] = _key("broker.list", "localhost:9092", _brokers)
     appname: str = _key("appname", "IpFraud", str)
     group_id: str = _key("group.id", "Stream", str)
@@ -155,6 +160,9 @@ class Settings:
     protect: tuple[str, ...] = _key("protect", "private,cdn", _protected)
     requests_enabled: bool = _key("requests.enabled", "true", values.boolean)
     geo_databases: tuple[str, ...] = _key("geo.databases", "", values.comma_list)
+
+    events_topics: tuple[str, ...] = _key("events.topic", "", _any_topics)
+    events_keys: str | None = _key("events.keys", None, str)
 
     lookup: str = _key("lookup", "memory", _lookup)
     rules_file: str | None = _key("rules.file", None, str, is_path=True)
@@ -180,7 +188,7 @@ class Settings:
     export_format: str = _key("export.format", "nginx", values.one_of(*EXPORT_FORMATS))
     export_run: str | None = _key("export.run", None, str)
     alerts_notify: tuple[str, ...] = _key("alerts.notify", "", secrets.urls_in)
-    alerts_about: tuple[str, ...] = _key("alerts.about", "block,challenge,watch,list", _subjects)
+    alerts_about: tuple[str, ...] = _key("alerts.about", ",".join(_SUBJECTS), _subjects)
     alerts_interval: float = _key("alerts.interval", "30s", values.duration)
     alerts_cooldown: float = _key("alerts.cooldown", "1h", values.duration)
     alerts_max_age: float = _key("alerts.max.age", "15m", values.duration)
@@ -191,6 +199,7 @@ class Settings:
     retention_all: float | None = _key("retention.all", None, values.duration)
     retention_iprecords: float | None = _key("retention.iprecords", None, values.duration)
     retention_requests: float | None = _key("retention.requests", None, values.duration)
+    retention_events: float | None = _key("retention.events", None, values.duration)
     retention_fraudips: float | None = _key("retention.fraudips", None, values.duration)
     retention_offenders: float | None = _key("retention.offenders", None, values.duration)
 
@@ -216,6 +225,11 @@ class Settings:
     allow_files: tuple[str, ...] = ()
     #: The properties file, if any.
     file: Path | None = None
+
+    @property
+    def topics(self) -> tuple[str, ...]:
+        """All that the job reads."""
+        return tuple(dict.fromkeys((*self.log_topics, *self.events_topics)))
 
     @property
     def kafka(self) -> dict[str, str]:

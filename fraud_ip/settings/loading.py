@@ -18,7 +18,7 @@ from fraud_ip.settings.keys import KEYS, PREFIXES, Key, Settings
 
 _BY_NAME = {key.name: key for key in KEYS.values()}
 _QUOTE_OR_COMMENT = re.compile(r"""\s#|^\s*["'\u201c\u2018]""")
-_FREE_TEXT = ("log.format", "export.run")
+_FREE_TEXT = ("log.format", "events.keys", "export.run")
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 
 

@@ -9,7 +9,16 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from fraud_ip.tables.hql import quote
-from fraud_ip.tables.layout import FRAUD, OFFENDERS, OVERRIDES, RAW, REQUESTS
+from fraud_ip.tables.layout import (
+    EVENTS,
+    FRAUD,
+    INCIDENTS,
+    OFFENDERS,
+    OVERRIDES,
+    RAW,
+    REQUESTS,
+    REVIEWS,
+)
 
 FORMAT = 1
 SqlType = Literal["STRING", "BINARY", "BOOLEAN", "INT", "BIGINT", "TIMESTAMP"]
@@ -77,6 +86,7 @@ _RAW = Table(
             "file_key", "STRING", "For a line from the producer, a digest of how its file starts"
         ),
         Column("file_line", "BIGINT", "For a line from the producer, its number in that file"),
+        Column("is_event", "BOOLEAN", "Whether it is an event, of which record has the known keys"),
     ),
     (
         Column(
@@ -180,4 +190,61 @@ _OVERRIDES = Table(
     ),
     _OFFENDERS.partitioned_by,
 )
-DEFINITIONS = {table.name: table for table in (_RAW, _FRAUD, _OFFENDERS, _REQUESTS, _OVERRIDES)}
+
+
+def _of_requests(*names: str) -> Iterable[Column]:
+    return (column for column in _REQUESTS.columns if column.name in names)
+
+
+_EVENTS = Table(
+    EVENTS,
+    "What the application has logged, such as logins and payments",
+    (
+        *_of_requests("client", "event_time"),
+        Column("event", "STRING", "Its name, such as login, signup or payment"),
+        Column("outcome", "STRING", "success, failure, or another word in lower case"),
+        Column("account", "STRING", "The account that it is about"),
+        Column("card", "STRING", "The fingerprint of a card, or its masked number"),
+        *_of_requests("host", "user_agent"),
+        Column("offender", "STRING", "The client as offenders names it: in IPv6, its /64"),
+        Column("network", "STRING", "The /24 or /48 of the client"),
+        *_of_requests("country", "asn", "as_name", "is_fraud", "list_name", "received_at"),
+        *_of_requests("source", "source_id", "source_partition", "source_offset", "batch_id"),
+    ),
+    _FRAUD.partitioned_by,
+)
+_INCIDENTS = Table(
+    INCIDENTS,
+    "Attacks that no single address shows. A row is replaced until its incident is over",
+    (
+        Column("kind", "STRING", "stuffing, card-testing, swarm or flood"),
+        Column("host", "STRING", "The site, if the lines name it"),
+        Column("started_at", "TIMESTAMP", "When it began, by the time in the lines, in UTC"),
+        Column("detected_at", "TIMESTAMP", "When it could first be told, by the same time"),
+        Column("ended_at", "TIMESTAMP", "When it was over, or null while it goes on"),
+        Column("reason", "STRING", "The figure, the usual one, and what the traffic has in common"),
+        Column("path", "STRING", "A glob of the paths under attack, if most share one"),
+        Column("chart", "STRING", "JSON: from the epoch second start, each minute now and usually"),
+        Column("id", "STRING", "Its name, which stays the same"),
+        Column("batch_id", "BIGINT", "The number of the commit that opened it"),
+    ),
+    (
+        Column("dt", "STRING", "UTC day of detected_at"),
+        Column("hr", "STRING", "UTC hour of detected_at, 00 to 23"),
+    ),
+)
+_REVIEWS = Table(
+    REVIEWS,
+    "What people have made of accounts at risk",
+    (
+        Column("account", "STRING", "The account, in lower case"),
+        Column("mark", "STRING", "reset, safe, or open to take an earlier mark back"),
+        Column("note", "STRING", "In the words of its author"),
+        *(c for c in _OVERRIDES.columns if c.name in ("author", "event_time", "batch_id")),
+    ),
+    _OFFENDERS.partitioned_by,
+)
+DEFINITIONS = {
+    table.name: table
+    for table in (_RAW, _FRAUD, _OFFENDERS, _REQUESTS, _OVERRIDES, _EVENTS, _INCIDENTS, _REVIEWS)
+}

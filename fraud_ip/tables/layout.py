@@ -1,13 +1,15 @@
 """What lies under `output.path`.
 
-iprecords/ requests/              dt=2024-03-05/hr=10/<commit>-<tag>-<rows>.parquet
+iprecords/ requests/ events/      dt=2024-03-05/hr=10/<commit>-<tag>-<rows>.parquet
 fraudips/ offenders/ overrides/   the same
+incidents/ reviews/               the same
 _commits/<n>.json                 the commit log
 _commits/<n>-<tag>.checkpoint     what the commits from n on do not repeat
 _staging/<n>-<attempt>/           files that commit n may publish
 _compacted/<n>-<tag>/             a partition's replacement while it is being compacted
 _outbox/<n>-<table>/              committed rows whose alerts are still to be sent
 _state/                           the thresholds' windows: an index, and the files of its runs
+_figures/                         the sites' usual figures, from which incidents are told
 _scan_state/                      the same for scans, up to commit format 4
 _inbox/                           changes that other processes ask the writer to commit
 _notified/                        whom each endpoint of `alerts.notify` has been told of
@@ -22,14 +24,16 @@ from typing import NamedTuple
 
 from fraud_ip.infra.storage import Entry, Storage
 
-TABLES = ("iprecords", "fraudips", "offenders", "requests", "overrides")
-RAW, FRAUD, OFFENDERS, REQUESTS, OVERRIDES = TABLES
+TABLES: tuple[str, ...] = ("iprecords", "fraudips", "offenders", "requests", "overrides")
+TABLES += ("events", "incidents", "reviews")
+RAW, FRAUD, OFFENDERS, REQUESTS, OVERRIDES, EVENTS, INCIDENTS, REVIEWS = TABLES
 COMMITS = "_commits"
 STAGING = "_staging"
 COMPACTED = "_compacted"
 OUTBOX = "_outbox"
 STATE = "_state"
 SCAN_STATE = "_scan_state"
+FIGURES = "_figures"
 INBOX = "_inbox"
 NOTIFIED = "_notified"
 WRITER = "_writer"

@@ -1,5 +1,6 @@
 """The `overrides` table: pardons, manual actions and undos. It is small, and is read whole."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -39,6 +40,14 @@ class Override:
         times = {name: time and round(time * 1e6) for name, time in seconds.items()}
         row = vars(self) | times | {"batch_id": batch_id}
         return pa.Table.from_pylist([row], parquet.schema(OVERRIDES))
+
+
+def path_to_challenge(attacked: str | None) -> str | None:
+    """An attacker chooses the path. It must not be one that covers every app and webhook."""
+    is_narrow = (
+        attacked and re.fullmatch(r"/[^/?#*][^?#*]*\*?", attacked) and attacked.isprintable()
+    )
+    return attacked if is_narrow else None
 
 
 def read_overrides(storage: Storage) -> pa.Table:

@@ -23,6 +23,8 @@ _FILED_TIME = (
     f"CASE WHEN unix_micros(event_time) BETWEEN 0 AND unix_micros(received_at) + {_DAY}"
     " THEN event_time ELSE received_at END"
 )
+_TIMES = dict.fromkeys((layout.RAW, layout.FRAUD, layout.REQUESTS, layout.EVENTS), _FILED_TIME)
+_TIMES[layout.INCIDENTS] = "detected_at"
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class Period:
 
         With `prune` it names the partitions too, for an engine that is not handed their files.
         """
-        time = _FILED_TIME if table in (layout.RAW, layout.FRAUD, layout.REQUESTS) else "event_time"
+        time = _TIMES.get(table, "event_time")
         tests = ["true"]
         if self.since:
             day, hour = self._hours[0]

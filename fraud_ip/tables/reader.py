@@ -109,3 +109,8 @@ def files_of(storage: Storage, state: State, partition: Partition) -> list[str]:
 def exact_lines(raw: pa.Table | pa.RecordBatch) -> pa.Array:
     """The bytes of some rows of `iprecords`."""
     return pc.coalesce(raw["record_bytes"], raw["record"].cast(pa.binary()))
+
+
+def without_events(raw: pa.Table) -> pa.Table:
+    """Of some rows of `iprecords`, those of access logs."""
+    return raw.filter(pc.invert(raw["is_event"].fill_null(False)))

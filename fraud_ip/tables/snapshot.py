@@ -42,7 +42,7 @@ def snapshot_of(
     feed = CommitFeed(storage)
     for _ in range(_TRIES):
         commit = feed.log.newest() or Commit(-1, "start", 0, State())
-        is_atomic = whole or commit.kind in ("merge", "rebuild", "expiry")
+        is_atomic = whole or (commit.removes and commit.kind != "compaction")
         is_hidden = is_atomic and feed.is_unpublished(commit)
         hidden = {move.target for move in commit.moves} if is_hidden else set(commit.deletes)
         folders = {hour: commit.state.folder(hour) for hour in hours()}

@@ -90,7 +90,7 @@ def command(
     config.write_text(
         first_files.settings_text({**found, **settings.given}, sample), encoding="utf-8"
     )
-    say(f"Wrote {config}, and {rules} with the web pack.")
+    say(f"Wrote {config}, and {rules} with the web and events packs.")
 
     if sample:
         say(f"Of {log}: {sample.problem or f'the first {len(sample.rows):,} lines can be read'}.")

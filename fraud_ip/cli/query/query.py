@@ -12,7 +12,7 @@ from fraud_ip.errors import UsageError
 from fraud_ip.settings import Settings
 from fraud_ip.tables import hql
 
-_NAMED = "\n".join(f"  {name:17}{what}" for name, what in hql.named_queries().items())
+_NAMED = "\n".join(f"  {name:18}{what}" for name, what in hql.named_queries().items())
 
 
 @click.command("query", epilog=f"\b\nNamed queries:\n{_NAMED}")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fraud_ip.errors import UsageError
 from fraud_ip.infra.storage import open_storage
@@ -22,11 +23,12 @@ _MOST_BYTES, _AT_A_TIME = 256 * 2**20, 50_000
 def requests_in_logs(settings: Settings, paths: Sequence[Path]) -> pa.Table:
     parser, parts = LogParser.of(settings), []
     for path in paths:
-        lines, contexts, _ = first_lines(path, MOST_REQUESTS // len(paths), _MOST_BYTES)
+        lines, contexts, _ = first_lines(parser, path, MOST_REQUESTS // len(paths), _MOST_BYTES)
         for start in range(0, len(lines), _AT_A_TIME):
             rows = slice(start, start + _AT_A_TIME)
             read = parser.read(lines[rows], contexts[rows])
-            parts.append(read.filter(read["client"].is_valid()).select(COLUMNS))
+            is_request = pc.and_not(read["client"].is_valid(), read["is_event"])
+            parts.append(read.filter(is_request).select(COLUMNS))
     if not sum(map(len, parts)):
         raise UsageError(f"no request could be read in {paths[0]}; run `fraud-ip doctor` on it")
     return pa.Table.from_batches(parts)

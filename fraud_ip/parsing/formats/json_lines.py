@@ -22,7 +22,7 @@ from fraud_ip.parsing.text.patterns import ADDRESS, Columns, joined, kept, match
 
 # Filebeat, Logstash and Vector; journald; Fluent Bit and Docker; Loki; Google Cloud.
 _ORIGINAL = "event.original"
-_INNER = (_ORIGINAL, "message", "MESSAGE", "json", "log", "line", "textPayload", "jsonPayload")
+INNER = (_ORIGINAL, "message", "MESSAGE", "json", "log", "line", "textPayload", "jsonPayload")
 _STREAM = ("stream", "log.file.path")
 #: Keys that are named after a header which any visitor can send.
 _HEADER = re.compile(r"(?i)forwarded|xff|(x.real|cf.connecting|true.client).ip")
@@ -75,7 +75,7 @@ class JsonLines:
     def __init__(self, maps: Sequence[KeyMap] = ()) -> None:
         self._maps = maps
         paths = (path for each in maps for keys in each.keys.values() for path in keys)
-        self._vocabulary = Vocabulary([*_INNER, *_STREAM, *paths])
+        self._vocabulary = Vocabulary([*INNER, *_STREAM, *paths])
 
     def __call__(self, lines: pa.StringArray) -> tuple[Mask, Columns]:
         claimed = Spans.of(lines).first_bytes() == ord("{")
@@ -84,7 +84,7 @@ class JsonLines:
         if not claimed.any():
             return claimed, {}
         objects = Objects(kept(claimed, lines), self._vocabulary)
-        columns, inner = self._records(objects), objects.lines(_INNER)
+        columns, inner = self._records(objects), objects.lines(INNER)
         if inner is not None:
             # The message of a whole record is free text, unless it is called the original.
             is_record = _is_whole_record(columns, len(objects)) & ~objects.has([_ORIGINAL])
@@ -137,7 +137,7 @@ def _clients(objects: Objects, key_map: KeyMap) -> pa.StringArray | None:
     if clients is None or clients.null_count:
         vague = objects.text(key_map["vague_client"], whole=True)
         if vague is not None:
-            is_request = objects.has(key_map["status"]) | ~objects.has(_INNER)
+            is_request = objects.has(key_map["status"]) | ~objects.has(INNER)
             vague = only(is_request & matches(f"{ADDRESS}$", vague), vague)
             clients = vague if clients is None else pc.coalesce(clients, vague)
     if clients is not None and key_map["when"]:

@@ -5,21 +5,26 @@ is read and looked up once and all tables come from those answers, so they canno
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fraud_ip.base.arrays import Integers, Mask, as_mask, columns_of, replace_rows
 from fraud_ip.geo.index import Geo
+from fraud_ip.incidents import sampling
+from fraud_ip.incidents.sampling import Sampled
 from fraud_ip.lists.protected import Protected
 from fraud_ip.lookup import Lookup
 from fraud_ip.lookup.tags import Tags
 from fraud_ip.parsing.parser import LogParser
 from fraud_ip.pipeline.detect.blocks import Blocks
 from fraud_ip.rules.engine.events import Events, select_events
+from fraud_ip.rules.fields import networks_of, widened
 from fraud_ip.rules.threshold import Threshold
+from fraud_ip.rules.watching import Watching
 from fraud_ip.tables.filing import believable, filing_hours
 from fraud_ip.tables.parquet import TIMESTAMP
 
@@ -36,7 +41,10 @@ class Detection:
     raw: pa.Table
     fraud: pa.Table
     requests: pa.Table
+    #: The rows of the table `events`.
+    logged: pa.Table
     events: Events | None
+    sampled: Sampled | None
 
 
 class Reference(NamedTuple):
@@ -59,6 +67,7 @@ class Detector:
     now: int
     keeps_requests: bool
     protected: Protected
+    watching: Watching = field(default_factory=Watching)
 
     def run(self, known: Reference, slices: Iterable[pa.RecordBatch]) -> Iterator[Detection]:
         """What is in messages with a `value`, its parser's `context`, and the origin columns."""
@@ -75,17 +84,26 @@ class Detector:
     def _joined(self, known: Reference, held: Sequence[tuple[pa.RecordBatch, ...]]) -> Detection:
         """Thresholds see many slices at once, since values that repeat are matched only once."""
         lines, hits, requests = map(pa.Table.from_batches, zip(*held, strict=True))
-        events = None
+        events = sampled = None
         if self.thresholds:
             allowed = requests["is_allowed"].to_numpy()
             if self.parser.proxies:
                 allowed = allowed | self.parser.proxies.trusts(requests["client"].combine_chunks())
             tags, ours = known.tags.lists, known.blocks.refused(requests)
             events = select_events(self.thresholds, requests, allowed, tags, lines, self.now, ours)
-        return Detection(lines, hits, requests if self.keeps_requests else requests[:0], events)
+            if len(rows := sampling.of_requests(self.watching, events.part, allowed)):
+                sampled = Sampled.of(rows, is_of_file="modified_at" in requests.column_names)
+        logged = requests[:0]
+        if pc.any(is_event := requests["is_event"]).as_py():
+            logged, requests = requests.filter(is_event), requests.filter(pc.invert(is_event))
+            clients = logged["client"].combine_chunks()
+            logged = logged.append_column("offender", widened(clients))
+            logged = logged.append_column("network", networks_of(clients))
+        requests = requests if self.keeps_requests else requests[:0]
+        return Detection(lines, hits, requests, logged, events, sampled)
 
     def _detect(self, known: Reference, messages: pa.RecordBatch) -> tuple[pa.RecordBatch, ...]:
-        """The rows of `iprecords`, `fraudips` and `requests`."""
+        """The rows of `iprecords`, `fraudips`, and `requests` together with `events`."""
         read = self.parser.read(messages["value"], messages["context"])
         readable = np.flatnonzero(as_mask(read["client"].is_valid()))
         verdicts = known.lookup.match(read["client"].drop_null())
@@ -104,8 +122,9 @@ class Detector:
         hits = (
             lines.take(flagged).append_column("list_name", name).append_column("list_entry", entry)
         )
-        if not (self.keeps_requests or self.thresholds):
-            return lines, hits, lines[:0]
+        if not (self.keeps_requests or self.thresholds or read["is_event"].true_count):
+            none = request_rows(lines[:0], flagged[:0], name[:0], known.geo)
+            return lines, hits, none.append_column("is_allowed", pa.array([], pa.bool_()))
         requests = request_rows(lines, flagged, name, known.geo)
         return lines, hits, requests.append_column("is_allowed", pa.array(verdicts.allowed))
 

@@ -31,14 +31,14 @@ from fraud_ip.tables import coverage, layout, parquet
 from fraud_ip.tables.inbox.changes import ConflictError, Extra, RebuiltHour, RebuiltHours
 from fraud_ip.tables.inbox.receiver import InboxReader
 from fraud_ip.tables.inbox.sender import InboxWriter, open_committer
-from fraud_ip.tables.layout import FRAUD, RAW, REQUESTS, Partition
+from fraud_ip.tables.layout import EVENTS, FRAUD, RAW, REQUESTS, Partition
 from fraud_ip.tables.log.commit import StagedFile
 from fraud_ip.tables.log.writer import Committer, Writer
 from fraud_ip.tables.period import Period
-from fraud_ip.tables.reader import TableRows, exact_lines, files_of
+from fraud_ip.tables.reader import TableRows, exact_lines, files_of, without_events
 from fraud_ip.tables.snapshot import Snapshot, snapshot_of
 
-_READ = (RAW, FRAUD, REQUESTS)
+_READ = (RAW, FRAUD, REQUESTS, EVENTS)
 _PAUSE_SECONDS = 2
 _FILES_A_COMMIT = 200  # unless one hour has more
 _ROWS_A_COMMIT = 5_000_000
@@ -52,9 +52,9 @@ class Rebuilt:
     #: Lines in which no client could be read.
     rejected: int = 0
 
-    def after(self, change: RebuiltHours) -> "Rebuilt":
+    def after(self, change: RebuiltHours, events: int) -> "Rebuilt":
         requests = sum(file.rows for file in change.files)
-        rejected = sum(hour.lines for hour in change.hours) - requests
+        rejected = sum(hour.lines for hour in change.hours) - requests - events
         return Rebuilt(
             self.hours + len(change.hours), self.requests + requests, self.rejected + rejected
         )
@@ -101,7 +101,7 @@ def rebuild(
                         raise
                     continue
                 left -= {hour.partition._replace(table=RAW) for hour in change.hours}
-                done = done.after(change)
+                done = done.after(change, layout.rows_in_all(group.paths(EVENTS)))
                 progress(change.hours[-1].partition)
         if left and stop.is_set():
             raise FraudIpError(f"stopped; go on with --since {min(left).dt}T{min(left).hr}:00Z")
@@ -177,6 +177,8 @@ class _Deriver:
             for part in TableRows(storage, hour.table, paths):
                 if self._stop.is_set():
                     return
+                if not len(part := without_events(part)):
+                    continue
                 rows = self._derived(pa.concat_batches(part.to_batches()), listed)
                 count += len(rows)
                 yield parquet.rows_of(REQUESTS, columns_of(rows)).cast(parquet.schema(REQUESTS))

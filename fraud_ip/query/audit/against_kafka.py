@@ -33,6 +33,7 @@ from fraud_ip.tables.filing import HOUR, believable, filing_hours
 from fraud_ip.tables.layout import RAW
 from fraud_ip.tables.log.commit import State
 from fraud_ip.tables.period import ALL_TIME, Period, micros
+from fraud_ip.tables.reader import exact_lines
 
 _IDENTITY = ("source_id", "source_partition", "source_offset")
 #: Stands for the moment of intake, under which a record with no believable time was filed.
@@ -74,6 +75,8 @@ def check(
     engine = SparkAudit(settings, storage)
     with transient_errors("the audit failed"):
         sent = _sent(engine.spark, settings, held)
+        if not engine.rows(RAW, files).where("is_event").isEmpty():
+            sent = _as_stored(sent, settings)
         if RAW in state.expired or period != ALL_TIME:
             sent = _filed_in(sent, settings, _hours(period, state.expired.get(RAW, 0)))
         exact = F.coalesce("record_bytes", F.col("record").cast("binary"))
@@ -106,6 +109,18 @@ def _sent(spark: SparkSession, settings: Settings, held: Held) -> DataFrame:
         for source_id, ranges in held.items()
     )
     return functools.reduce(lambda one, other: one.union(other), sources)
+
+
+def _as_stored(sent: DataFrame, settings: Settings) -> DataFrame:
+    """Of an event, only the known keys are stored."""
+    parser = LogParser.of(settings)
+
+    def read(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            rows = parser.read(batch["value"], batch["topic"].dictionary_encode())
+            yield batch.set_column(batch.column_names.index("value"), "value", exact_lines(rows))
+
+    return sent.mapInArrow(read, sent.schema)
 
 
 def _still_held(settings: Settings, state: State) -> Held:

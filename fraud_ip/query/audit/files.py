@@ -10,7 +10,7 @@ from fraud_ip.errors import FraudIpError
 from fraud_ip.infra.storage import Storage
 from fraud_ip.tables import coverage, layout
 from fraud_ip.tables.layout import Partition
-from fraud_ip.tables.log.commit import REMOVING, Commit, Move
+from fraud_ip.tables.log.commit import Commit, Move
 from fraud_ip.tables.log.commit_log import CommitLog
 from fraud_ip.tables.log.lease import current_holder
 from fraud_ip.tables.period import ALL_TIME, Period
@@ -113,7 +113,7 @@ def _unpublished(storage: Storage, commit: Commit) -> list[Move]:
 def _missing(log: CommitLog, newest: Commit, present: set[str], period: Period) -> Iterator[str]:
     """Name the missing files, as far back as the log goes and no upkeep has intervened."""
     commit = newest
-    while commit.kind not in REMOVING:
+    while not commit.removes:
         for path, _ in _targets(commit.moves, period):
             if path not in present:
                 yield f"missing file: {path} of commit {commit.number}"

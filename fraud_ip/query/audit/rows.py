@@ -6,10 +6,18 @@ from itertools import islice
 
 from fraud_ip.query.audit.engine import AuditEngine, Views
 from fraud_ip.query.audit.files import Inventory, TableFile
-from fraud_ip.query.audit.tallies import FLAGGED, READABLE, SOURCE, Derivation, Origin, Tallies
+from fraud_ip.query.audit.tallies import (
+    FLAGGED,
+    LOGGED,
+    READABLE,
+    SOURCE,
+    Derivation,
+    Origin,
+    Tallies,
+)
 from fraud_ip.sources.kafka.positions import CUT_OFF
 from fraud_ip.tables.hql import quote
-from fraud_ip.tables.layout import FRAUD, RAW, REQUESTS, TABLES
+from fraud_ip.tables.layout import EVENTS, FRAUD, RAW, REQUESTS, TABLES
 from fraud_ip.tables.log.commit import State
 from fraud_ip.tables.period import ALL_TIME
 
@@ -22,7 +30,7 @@ def check(
     state = inventory.commit.state
     for table in TABLES:
         yield from _check_files(inventory.files_to_read(table), tallies[table])
-    for table in (RAW, FRAUD, REQUESTS):
+    for table in (RAW, FRAUD, REQUESTS, EVENTS):
         yield from _check_duplicates(engine, state, table, tallies[table])
     yield from islice(_check_positions(engine, state, tallies[RAW]), _MOST_NAMED)
     if RAW not in state.expired and inventory.period == ALL_TIME:  # or else lines lie elsewhere
@@ -31,6 +39,8 @@ def check(
     yield from _check_derived(engine, inventory, tallies, FLAGGED, flagged)
     readable = ("rows missing from requests", "requests rows that are not in iprecords")
     yield from _check_derived(engine, inventory, tallies, READABLE, readable)
+    logged = ("rows missing from events", "events rows that are not in iprecords")
+    yield from _check_derived(engine, inventory, tallies, LOGGED, logged)
 
 
 def name_rows(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from fraud_ip.query.audit.engine import AuditEngine
 from fraud_ip.query.audit.files import Inventory, TableFile
-from fraud_ip.tables.layout import FRAUD, RAW, REQUESTS, TABLES
+from fraud_ip.tables.layout import EVENTS, FRAUD, RAW, REQUESTS, TABLES
 
 SOURCE = "source_id, source_partition"
 
@@ -36,7 +36,10 @@ class Derivation:
 
 
 FLAGGED = Derivation(FRAUD, "is_fraud", "source_offset, batch_id, record, client, event_time")
-READABLE = Derivation(REQUESTS, "client IS NOT NULL", "source_offset, batch_id")
+READABLE = Derivation(
+    REQUESTS, "client IS NOT NULL AND NOT coalesce(is_event, false)", "source_offset, batch_id"
+)
+LOGGED = Derivation(EVENTS, "client IS NOT NULL AND is_event", "source_offset, batch_id, client")
 
 
 class Tally(NamedTuple):
@@ -73,7 +76,7 @@ def _tallies(engine: AuditEngine, table: str, files: Sequence[TableFile]) -> Tal
         return Tallies([], [])
     digests = {
         each.table: f"if({each.condition}, {each.digest}, 0)" if table == RAW else each.digest
-        for each in (FLAGGED, READABLE)
+        for each in (FLAGGED, READABLE, LOGGED)
         if table in (RAW, each.table)
     }
     by_key, tallies, repeating = {_key(file.path): file for file in files}, [], set()

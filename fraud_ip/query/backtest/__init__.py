@@ -12,7 +12,7 @@ from fraud_ip.infra.runners import Runner
 from fraud_ip.infra.runners.threads import ThreadRunner
 from fraud_ip.infra.storage import Storage, open_storage
 from fraud_ip.query.backtest.running import ORDER, offenders, sources_with_user_agents
-from fraud_ip.query.backtest.tasks import EXAMPLES, Examples, Replay, remembered
+from fraud_ip.query.backtest.tasks import EXAMPLES, Examples, Replay, remembered, sources_of
 from fraud_ip.rules.file import rules_location
 from fraud_ip.rules.in_force import open_in_force
 from fraud_ip.rules.threshold import Threshold
@@ -45,25 +45,27 @@ def backtest(
     with contextlib.closing(policy.lookup):
         if not policy.thresholds:
             raise UsageError(f"{rules_location(settings)} has no thresholds and no packs to test")
-        requests = committed(storage, layout.REQUESTS, remembered(policy.thresholds, period))
-        if not _overlapping(requests, [period]).paths:
+        sources = sources_of(policy.thresholds)
+        each = (committed(storage, s, remembered(policy.thresholds, period, s)) for s in sources)
+        tables = [own for own in each if own.paths]
+        if not any(_overlapping(own, [period]).paths for own in tables):
             raise UsageError(
-                f"{storage.url()} has no requests in this period; check output.path, or store some"
-                " with `fraud-ip scan`"
+                f"{storage.url()} has no {sources[0]} in this period; check output.path, or store"
+                " some with `fraud-ip scan`"
             )
-        rows = layout.rows_in_all(requests.paths)
+        rows = sum(layout.rows_in_all(own.paths) for own in tables)
         runner: Runner = ThreadRunner(storage)
         if rows > MOST_ROWS_IN_PROCESS if on_spark is None else on_spark:
             from fraud_ip.infra.runners.spark import SparkRunner  # only now is Spark needed
 
             runner = SparkRunner(settings, storage)
-        agents = replace(requests, columns=("source_id", "user_agent"))
+        agents = replace(tables[0], columns=("source_id", "user_agent"))
         replay = Replay.of(settings, policy, period, sources_with_user_agents(runner, agents))
-        found, shown = offenders(runner, replay, requests, rows), []
+        found, shown = offenders(runner, replay, tables, rows), []
         if examples and len(found):
             task = runner.share("examples", Examples.of(replay, found, examples))
-            near = _overlapping(requests, task.value.periods)
-            shown = runner.collect(lambda batches: task.value(batches), near)
+            for near in (_overlapping(own, task.value.periods) for own in tables):
+                shown += runner.collect(lambda b: task.value(b), near) if near.paths else []
     stored = _stored_offences(storage, period)
     return Backtest(
         policy.thresholds,

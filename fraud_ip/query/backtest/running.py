@@ -26,14 +26,20 @@ def sources_with_user_agents(runner: Runner, requests: Splits[Batches]) -> pa.St
     return pa.chunked_array(runner.collect(of_split, requests), pa.string()).unique()
 
 
-def offenders(runner: Runner, replay: Replay, requests: Splits[Batches], rows: int) -> pa.Table:
-    """Oldest first. `rows` says about how many requests there are."""
+def offenders(
+    runner: Runner, replay: Replay, tables: Sequence[Splits[Batches]], rows: int
+) -> pa.Table:
+    """Oldest first. `rows` says about how many requests and events there are."""
     rules, shared = replay.policy.thresholds, runner.share("replay", replay)
     needed = math.ceil(rows * min(len(rules), _MOST_EVENTS_A_ROW) / ROWS_A_SHARD)
     count = int(min(max(needed, runner.cores), pieces.SLOTS))
     with contextlib.ExitStack() as kept:
-        events = runner.keep(lambda b: shared.value.events(b), requests, pieces.SQL_SCHEMA)
-        given = [kept.enter_context(events)]
+        given = [
+            kept.enter_context(
+                runner.keep(lambda b: shared.value.events(b), own, pieces.SQL_SCHEMA)
+            )
+            for own in tables
+        ]
         if any(rule.questions for rule in rules):
             asked = _shards(count, [*given])
             answers = runner.keep(

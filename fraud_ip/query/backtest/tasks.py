@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.base.arrays import as_mask, gathered_batches
+from fraud_ip.base.arrays import as_mask, columns_of, gathered_batches
 from fraud_ip.infra.runners import Batches
 from fraud_ip.infra.storage import open_storage
 from fraud_ip.lists.protected import Protected
@@ -18,11 +18,13 @@ from fraud_ip.pipeline.past_blocks import read_blocks
 from fraud_ip.pipeline.sharding import Shard
 from fraud_ip.rules.engine import shards, steps
 from fraud_ip.rules.engine.events import samples_of, select_events
-from fraud_ip.rules.fields import Fields, widened
+from fraud_ip.rules.fields import FIELDS_OF, Fields, Source, widened
 from fraud_ip.rules.in_force import Policy
 from fraud_ip.rules.state.index import WindowState
 from fraud_ip.rules.threshold import Threshold
 from fraud_ip.settings import Settings
+from fraud_ip.tables import parquet
+from fraud_ip.tables.layout import REQUESTS
 from fraud_ip.tables.period import Period
 
 EXAMPLES = pa.schema({"rule": pa.string(), "client": pa.string(), "request": pa.string()})
@@ -55,11 +57,19 @@ class Replay:
 
     def requests(self, batches: Batches) -> Iterator[pa.Table]:
         """Those of the period, and of the time around it that the rules ask about."""
-        period = remembered(self.policy.thresholds, self.period)
         for batch in gathered_batches(batches, _ROWS, _BYTES):
+            source: Source = "events" if "event" in batch.column_names else "requests"
+            period = remembered(self.policy.thresholds, self.period, source)
             if len(batch := batch.filter(period.holds(batch["event_time"]))):
                 has_field = pc.is_in(batch["source_id"], self.sources_with_user_agents)
-                yield pa.table(batch.append_column("has_user_agent", has_field))
+                columns = columns_of(batch) | {"has_user_agent": has_field}
+                if "event" in columns:
+                    lacking = (f for f in parquet.schema(REQUESTS) if f.name not in columns)
+                    columns |= {f.name: pa.nulls(len(batch), f.type) for f in lacking}
+                    columns |= dict.fromkeys(
+                        ("is_event", "has_user_agent"), pa.repeat(True, len(batch))
+                    )
+                yield pa.table(columns)
 
     def events(self, batches: Batches) -> Iterator[pa.RecordBatch]:
         """As pieces."""
@@ -83,8 +93,13 @@ class Replay:
         return replace(step, shards=count)
 
 
-def remembered(rules: Sequence[Threshold], period: Period) -> Period:
-    questions = [seen for rule in rules for seen in rule.questions]
+def sources_of(rules: Sequence[Threshold]) -> list[Source]:
+    used = {s for rule in rules for s in (rule.source, *(seen.source for seen in rule.questions))}
+    return [source for source in FIELDS_OF if source in used]
+
+
+def remembered(rules: Sequence[Threshold], period: Period, source: Source) -> Period:
+    questions = [seen for rule in rules for seen in rule.questions if seen.source == source]
     before = timedelta(seconds=max([0, *(-seen.first for seen in questions)]))
     after = timedelta(seconds=max([0, *(seen.last for seen in questions)]))
     return Period(period.since and period.since - before, period.until and period.until + after)
@@ -122,8 +137,11 @@ class Examples:
                     pc.indices_nonzero(pc.equal(clients, client)),
                 )
                 rows = rows.filter(window.holds(requests["event_time"].take(rows)))
-                if len(rows := rows.to_numpy().astype(np.intp)):
-                    found = samples_of(fields, rows[rule.candidates.passes(fields, rows)]).unique()
+                rows = rows.to_numpy().astype(np.intp)
+                if len(rows := rows[fields.are_from(rule.source)[rows]]):
+                    found = samples_of(
+                        fields, rule.source, rows[rule.candidates.passes(fields, rows)]
+                    ).unique()
                     found = found[:REQUESTS_AN_EXAMPLE]
                     names = (pa.repeat(text, len(found)) for text in (rule.name, client))
                     yield pa.record_batch([*names, found], schema=EXAMPLES)

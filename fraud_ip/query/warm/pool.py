@@ -17,7 +17,7 @@ from fraud_ip.tables import layout
 from fraud_ip.tables.listing import Listing
 from fraud_ip.tables.period import Period
 
-TABLES = (layout.OFFENDERS, layout.REQUESTS)
+TABLES = (layout.OFFENDERS, layout.REQUESTS, layout.EVENTS, layout.INCIDENTS, layout.REVIEWS)
 _AT_ONCE, _QUEUE_SECONDS = 6, 10
 _CANCEL_SECONDS = 0.02
 

@@ -36,7 +36,7 @@ def counted_for(
         period,
         where.values,
     ).cast(schema)
-    if not (rule and len(rows)):
+    if not (rule and rule.source == "requests" and len(rows)):
         return rows, False
     fields = Fields(
         rows.append_column("has_user_agent", pa.repeat(True, len(rows))), policy.tags.lists

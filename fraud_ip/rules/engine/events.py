@@ -17,10 +17,10 @@ from fraud_ip.rules.engine import evidence
 from fraud_ip.rules.engine.arrivals import MOST_AHEAD, arrivals, bounds
 from fraud_ip.rules.engine.clocks import TAIL_LINES, Line
 from fraud_ip.rules.engine.evidence import Facts, Memory
-from fraud_ip.rules.fields import Fields, Membership
+from fraud_ip.rules.fields import FIELDS_OF, Fields, Membership, Source
 from fraud_ip.rules.filters import ALWAYS, Filter
 from fraud_ip.rules.state import pieces
-from fraud_ip.rules.threshold import Threshold
+from fraud_ip.rules.threshold import Gauge, Threshold
 
 #: Events are compressed whenever there are so many, which bounds the memory of many rules.
 _MOST_UNPACKED = 500_000
@@ -28,6 +28,9 @@ _MOST_UNPACKED = 500_000
 _FREE_ROWS, _ROWS_A_REQUEST = 1_000_000, 100
 _MAX_AHEAD = pa.scalar(MOST_AHEAD, pa.duration("us"))
 _LONGEST_KEY, _LONGEST_SAMPLE = 200, 120
+_SAMPLED = {"requests": ("method", "target", "status"), "events": ("event", "account", "outcome")}
+#: What parts the host, the path and the user agent in the key of a gauge's row.
+TRAITS, TRAIT_MARK = ("host", "path", "user_agent"), "\x1f"
 
 
 class EventSummary(TypedDict):
@@ -46,6 +49,8 @@ class Events(NamedTuple):
     #: As `pieces`.
     packed: pa.RecordBatch
     summary: EventSummary
+    #: What they were made of.
+    part: "Part"
 
 
 def select_events(
@@ -63,15 +68,14 @@ def select_events(
     `lines` are the records that they were read from, in offset order in each source partition.
     None of them arrived after `now`, whatever its sender's clock said.
     """
-    part, everything = _Part(requests, lists, now), evidence.with_memories(rules)
-    is_evidence = np.ones(len(requests), np.bool_) if ours is None else ~ours
-    if "is_cut" in requests.column_names:
-        is_evidence &= ~as_mask(requests["is_cut"].combine_chunks())
-    eligible = is_evidence & ~allowed
+    part, everything = Part(requests, lists, now), evidence.with_memories(rules)
+    is_evidence = part.is_whole if ours is None else part.is_whole & ~ours
+    eligible: dict[type, Mask] = {Memory: is_evidence, Gauge: part.is_whole & ~allowed}
+    counting, sources = is_evidence & ~allowed, {s: part.fields.are_from(s) for s in FIELDS_OF}
     counted, untimed = [0] * len(everything), [0] * len(everything)
     asked, packed, held = 0, [], []
     for owner, rule in reversed(list(enumerate(everything))):  # the memories first
-        among = is_evidence if isinstance(rule, Memory) else eligible
+        among = eligible.get(type(rule), counting) & sources[rule.source]
         rows = np.flatnonzero(among & rule.candidates.mask(part.fields) if among.any() else among)
         timed = rows[part.is_timed[rows]]
         untimed[owner] = len(rows) - len(timed)
@@ -94,7 +98,7 @@ def select_events(
             held = []
     tails = [] if lines is None else list(_tails(lines, now))
     summary = EventSummary(counted=counted, untimed=untimed, asked=asked, tails=tails)
-    return Events(pa.concat_batches(packed), summary)
+    return Events(pa.concat_batches(packed), summary, part)
 
 
 def group_hashes(name: str, parts: Sequence[Hashes]) -> Hashes:
@@ -108,27 +112,30 @@ def keys_of(fields: Fields, rule: Threshold, rows: Integers) -> pa.StringArray:
     return pc.binary_join_element_wise(*starts, " | ")
 
 
-def samples_of(fields: Fields, rows: Integers) -> pa.StringArray:
-    """Requests in a few words, such as `GET /.env (404)`."""
+def samples_of(fields: Fields, source: Source, rows: Integers) -> pa.StringArray:
+    """In a few words, such as `GET /.env (404)` or `login ann (failure)`."""
     method, target, status = (
         pc.utf8_slice_codeunits(fields.text(name, False, rows), 0, _LONGEST_SAMPLE).fill_null("-")
-        for name in ("method", "target", "status")
+        for name in _SAMPLED[source]
     )
     return pc.binary_join_element_wise(method, " ", target, " (", status, ")", "")
 
 
-class _Part:
+class Part:
     """Some requests, and the facts among them."""
 
     def __init__(
         self, requests: pa.Table, lists: Mapping[str, Membership], now: int | None
     ) -> None:
         self.fields, times = Fields(requests, lists), _times(requests)
-        self.is_timed, self._times = as_mask(times.is_valid()), times.fill_null(0).to_numpy()
-        self._ahead, self._written = bounds(requests, self._times, now)
+        self.is_timed, self.times = as_mask(times.is_valid()), times.fill_null(0).to_numpy()
+        self._ahead, self._written = bounds(requests, self.times, now)
         self._is_forgeable = np.zeros(len(requests), np.bool_)
         if "is_forgeable" in requests.column_names:
             self._is_forgeable = as_mask(requests["is_forgeable"].combine_chunks())
+        self.is_whole: Mask = np.ones(len(requests), np.bool_)
+        if "is_cut" in requests.column_names:
+            self.is_whole = ~as_mask(requests["is_cut"].combine_chunks())
         self._facts: dict[str, Facts] = {}
 
     def facts(self, memory: Memory, rows: Integers) -> Facts:
@@ -153,10 +160,14 @@ class _Part:
         elif rule.share:
             columns["passes"] = rule.share.filter.passes(self.fields, rows)
         texts = {"client": self.fields.text("client", False, rows)}
-        if rule.per != ("client",):
+        if isinstance(rule, Gauge):
+            traits = (self.fields.text(name, False, rows).fill_null("") for name in TRAITS)
+            starts = (pc.utf8_slice_codeunits(each, 0, _LONGEST_KEY) for each in traits)
+            texts["key"] = pc.binary_join_element_wise(*starts, TRAIT_MARK)
+        elif rule.per != ("client",):
             texts["key"] = keys_of(self.fields, rule, rows)
         if rule.count == 1:
-            texts["sample"] = samples_of(self.fields, rows)
+            texts["sample"] = samples_of(self.fields, rule.source, rows)
         columns |= {"ahead": self._ahead[rows], "written": self._written[rows]}
         columns["is_forgeable"] = self._is_forgeable[rows]
         return [own.as_rows(owner=owner, **columns, **texts), *questions]
@@ -175,7 +186,7 @@ class _Part:
             matters = evidence.depend_on(passes, number) & (unless != ALWAYS)
             return np.flatnonzero(matters | evidence.depend_on(unless, number))
 
-        asked, names = [], combine(groups, self._times[rows].view(np.uint64))
+        asked, names = [], combine(groups, self.times[rows].view(np.uint64))
         for number, seen in enumerate(rule.questions):
             places = open_ones(number)
             own, is_whole = self._keyed(
@@ -215,7 +226,7 @@ class _Part:
         hashes ^= self._is_forgeable[rows]
         values = found[-1][0] if value else np.zeros(len(rows), np.uint64)
         is_whole = np.logical_and.reduce([is_there for _, is_there in found])
-        return Facts(hashes, self._times[rows], values), is_whole
+        return Facts(hashes, self.times[rows], values), is_whole
 
 
 def _times(lines: pa.Table) -> pa.Int64Array:

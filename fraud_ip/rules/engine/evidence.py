@@ -81,6 +81,7 @@ def with_memories(rules: Sequence[Threshold]) -> list[Threshold]:
             per=own[0][1].same,
             distinct=own[0][1].other,
             normalize=own[0][1].normalize,
+            source=own[0][1].source,
             bucket=min(seen.last - seen.first for _, seen in own),
         )
         for name, own in askers.items()

@@ -54,7 +54,7 @@ def _reason(
     if rule.distinct:
         name = "URL" if rule.distinct == "target" else rule.distinct.replace("_", " ")
         words += [*_so_many(measures.counted, name, _PLURALS.get(rule.distinct)), " in "]
-    words += _so_many(measures.requests, "request")
+    words += _so_many(measures.requests, rule.noun)
     if not rule.reason and str(rule.filter):
         words.append(f" {_described(rule.filter, 'the rule')}")
     if rule.per != ("client",):

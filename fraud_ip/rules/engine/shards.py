@@ -20,6 +20,7 @@ from fraud_ip.rules.engine.windows import Window
 from fraud_ip.rules.state import pieces, retention
 from fraud_ip.rules.state.index import Run
 from fraud_ip.rules.state.pieces import ANSWERS, EVENTS, Kind, Piece
+from fraud_ip.rules.threshold import Gauge
 
 _EVIDENCE = (Kind.FACTS, Kind.QUESTIONS)
 
@@ -27,6 +28,8 @@ _EVIDENCE = (Kind.FACTS, Kind.QUESTIONS)
 class Advanced(NamedTuple):
     offenders: pa.Table
     files: list[tuple[Report, pa.Buffer]]
+    #: By its name, the settled rows of each gauge that has any.
+    gauged: dict[str, pa.RecordBatch]
 
 
 def answers(step: Step, shard: int, given: Iterable[Piece]) -> pa.RecordBatch:
@@ -59,6 +62,7 @@ def advance(step: Step, shard: int, given: Iterable[Piece]) -> Advanced:
     held = [piece for piece in own if piece.run in runs]
 
     fresh, facts, waiting = _fresh(step, slots, own, runs)
+    fresh, gauged = _without_gauged(step, fresh)
     counted = [piece for piece in held if piece.kind not in _EVIDENCE]
     later = pieces.joined(rows for kind, rows in waiting.items() if kind not in _EVIDENCE)
     offenders, added = _judge(step, fresh, later, counted, runs)
@@ -74,7 +78,7 @@ def advance(step: Step, shard: int, given: Iterable[Piece]) -> Advanced:
     files = [(report, data)]
     if any(map(len, waiting.values())):
         files.append(_file(step, True, slots, list(waiting.values())))
-    return Advanced(pa.Table.from_batches(offenders, OFFENDER_SCHEMA), files)
+    return Advanced(pa.Table.from_batches(offenders, OFFENDER_SCHEMA), files, gauged)
 
 
 def offenders_of(step: Step, shard: int, events: Iterable[Piece]) -> pa.Table:
@@ -92,6 +96,15 @@ def _fresh(
     true = [np.empty(0, np.uint64), *(piece.hashes for piece in given if piece.run == ANSWERS)]
     settled = evidence.settled(due[Kind.OPEN_REQUESTS], np.concatenate(true))
     return pieces.by_hash(pieces.joined([due[Kind.REQUESTS], settled])), due[Kind.FACTS], waiting
+
+
+def _without_gauged(
+    step: Step, fresh: pa.RecordBatch
+) -> tuple[pa.RecordBatch, dict[str, pa.RecordBatch]]:
+    owners = fresh["owner"].to_numpy()
+    gauges = {e.rule.name: e.held.owner for e in step.rules if isinstance(e.rule, Gauge)}
+    gauged = {name: own for name, n in gauges.items() if len(own := _only(fresh, owners == n))}
+    return _only(fresh, ~np.isin(owners, list(gauges.values()))), gauged
 
 
 def _due(

@@ -28,7 +28,7 @@ from fraud_ip.rules.state.index import RuleState, Run, RunFile, Span, WindowStat
 from fraud_ip.rules.state.pieces import SLOTS
 from fraud_ip.rules.state.retention import Horizon
 from fraud_ip.rules.state.succession import awaited, beside_others, carried_over
-from fraud_ip.rules.threshold import Threshold
+from fraud_ip.rules.threshold import Gauge, Threshold
 
 log = logging.getLogger(__name__)
 
@@ -261,7 +261,7 @@ def _count_events(rules: Sequence[Threshold], summaries: Sequence[EventSummary])
     for number, rule in enumerate(rules):
         counted = sum(summary["counted"][number] for summary in summaries)
         untimed = sum(summary["untimed"][number] for summary in summaries)
-        if untimed and not isinstance(rule, Memory):
+        if untimed and not isinstance(rule, Memory | Gauge):
             log.log(
                 logging.WARNING if untimed > counted else logging.INFO,
                 "threshold %s: %d of %d requests have no event time, or one over a day ahead, and"

@@ -1,9 +1,11 @@
 """The filters of a threshold, as the rules file writes them."""
 
 import functools
+import itertools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,7 +13,7 @@ import pyarrow.compute as pc
 from fraud_ip.base import values
 from fraud_ip.errors import UsageError
 from fraud_ip.rules import targets
-from fraud_ip.rules.fields import FIELDS, NUMBERS, TARGETS, TEXTS
+from fraud_ip.rules.fields import FIELDS, FIELDS_OF, NUMBERS, TARGETS, TEXTS, Source
 from fraud_ip.rules.filters import ABSENT, ASKS, Filter, Listed, Not, Number, Text, all_of, any_of
 from fraud_ip.rules.language.yaml_values import Value, optional, suggestion
 from fraud_ip.rules.seen import Seen
@@ -52,13 +54,15 @@ class FilterContext:
     form: Names
     failed: Names
     normalize: bool = False
+    source: Source = "requests"
     depth: int = 0
     #: The definitions that are being read, from the outside in.
     within: tuple[str, ...] = ()
 
     def inside(self, keys: Mapping[str, Value]) -> "FilterContext":
         normalize = optional(keys, "normalize", values.boolean, self.normalize)
-        return replace(self, normalize=normalize, depth=self.depth + 1)
+        source = cast(Source, optional(keys, "from", values.one_of(*FIELDS_OF), str(self.source)))
+        return replace(self, normalize=normalize, source=source, depth=self.depth + 1)
 
 
 def read_filter(keys: Mapping[str, Value], scope: FilterContext) -> Filter:
@@ -85,6 +89,20 @@ def field_name(written: str) -> str:
 
 def field_names(value: Value) -> tuple[str, ...]:
     return tuple(sorted({item.read(field_name) for item in value.items()}, key=FIELDS.index))
+
+
+def check_fields(value: Value, source: Source, chosen: Filter, names: Iterable[str | None]) -> None:
+    """A field that is always null would match nobody or, under `not`, everybody."""
+    used, leaves = {*names}, (leaf for leaf, _ in chosen.leaves())
+    for leaf in leaves:
+        if isinstance(leaf, Seen):  # its own leaves follow, and have been checked
+            used |= {*leaf.same, leaf.other}
+            list(itertools.islice(leaves, len(list(leaf.inner.leaves()))))
+        elif isinstance(leaf, Text | Number):
+            used.add(leaf.field)
+    if lacking := sorted(name for name in used if name and name not in FIELDS_OF[source]):
+        hint = "add `from: events`" if source == "requests" else "filter by `event` and `outcome`"
+        raise value.error(f"{source} have no {lacking[0]}; {hint}")
 
 
 def _filter(key: str, value: Value, scope: FilterContext) -> Filter:
@@ -118,7 +136,7 @@ def nested_filter(value: Value, scope: FilterContext) -> Filter:
 
 
 def _seen(value: Value, scope: FilterContext) -> Seen:
-    keys = value.mapping(("same", "other", "before", "after", "until", *FILTER_KEYS))
+    keys = value.mapping(("from", "same", "other", "before", "after", "until", *FILTER_KEYS))
     before, after, until = (
         optional(keys, key, values.duration, 0.0) for key in ("before", "after", "until")
     )
@@ -135,8 +153,10 @@ def _seen(value: Value, scope: FilterContext) -> Seen:
         raise keys["other"].error(f"the {other} cannot be the same and another; change `same`")
     if (inner := read_filter(keys, replace(scope, depth=scope.depth + 1))).cost >= ASKS:
         raise value.error("cannot hold another `seen`, nor a filter or form that has one")
-    normalize = scope.inside(keys).normalize and bool({*same, other} & {*TARGETS})
-    return Seen(inner, -before, after - until, same, other, normalize)
+    inside = scope.inside(keys)
+    check_fields(value, inside.source, inner, [*same, other])
+    normalize = inside.normalize and bool({*same, other} & {*TARGETS})
+    return Seen(inner, -before, after - until, same, other, normalize, inside.source)
 
 
 def _list_name(value: Value, scope: FilterContext) -> str:
@@ -249,4 +269,5 @@ _GLOBS: dict[str, Callable[[str], str]] = {
     "protocol": str.upper,
     "country": _country,
     "host": _host,
+    **dict.fromkeys(("event", "outcome", "account"), str.lower),
 }

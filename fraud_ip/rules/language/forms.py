@@ -59,7 +59,7 @@ class Forms:
         if not self._own[kind] and not self._packed[kind]:
             raise place.error(f"`forms:` has no {kind}; add one, or `packs: [web]`")
         if kind not in self._read:
-            inside = replace(scope, normalize=True, depth=0, within=("forms",))
+            inside = replace(scope, normalize=True, source="requests", depth=0, within=("forms",))
             self._read[kind] = self._filters(kind, place, inside)
         return self._read[kind]
 

@@ -32,6 +32,10 @@ class NamedFilters:
             )
         return found
 
+    def has(self, name: str) -> bool:
+        """Whether a pack in use has it."""
+        return name in self._packed
+
     def named(self, name: str, place: Value, scope: FilterContext) -> Filter:
         extends = name in self._packed and scope.within[-1:] == (name,)
         is_own = name in self._own and not extends
@@ -41,15 +45,14 @@ class NamedFilters:
         if name in scope.within and not extends:
             raise place.error(f"filters go in a circle: {' > '.join((*scope.within, name))}")
         if (key := (name, is_own, scope.depth)) not in self._read:
-            inside = replace(
-                scope, normalize=False, depth=scope.depth + 1, within=(*scope.within, name)
-            )
+            inside = replace(scope, normalize=False, source="requests")
+            inside = replace(inside, depth=scope.depth + 1, within=(*scope.within, name))
             self._read[key] = nested_filter((self._own if is_own else self._packed)[name], inside)
         return self._read[key]
 
     def _hint(self, name: str, known: Mapping[str, Value]) -> str:
         pack = name.lower().partition(".")[0]
-        if pack in PACKS and not self._packed:
+        if pack in PACKS and not any(each.startswith(f"{pack}.") for each in self._packed):
             return f"add `packs: [{pack}]`"
         if not known:
             return "define it under `filters:`, or give a field, as in {status: 404}"

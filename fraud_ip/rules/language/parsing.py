@@ -23,6 +23,7 @@ from fraud_ip.base import values
 from fraud_ip.lists.spec import ListSpec, Section
 from fraud_ip.rules.language.filter_keys import FilterContext, UnknownListError, request_path
 from fraud_ip.rules.language.forms import KINDS, Forms
+from fraud_ip.rules.language.incident_keys import read_incidents
 from fraud_ip.rules.language.list_keys import read_list
 from fraud_ip.rules.language.named_filters import NamedFilters
 from fraud_ip.rules.language.names import slip_in
@@ -30,6 +31,7 @@ from fraud_ip.rules.language.threshold_keys import THRESHOLD_KEYS, read_threshol
 from fraud_ip.rules.language.yaml_values import Value, optional, suggestion
 from fraud_ip.rules.packs import PACKS, Pack, load_pack
 from fraud_ip.rules.threshold import Threshold
+from fraud_ip.rules.watching import Watching
 
 #: Each rule stores a row for every request that it counts.
 MAX_RULES = 2000
@@ -45,11 +47,12 @@ class Rules:
     #: The text that they were read from, and when its file was changed, in epoch seconds.
     content: str = field(default="", compare=False, repr=False)
     modified: float = field(default=0, compare=False)
+    watching: Watching = field(default_factory=Watching)
 
     @functools.cached_property
     def named_lists(self) -> tuple[ListSpec, ...]:
         """Those that a threshold names."""
-        names = {name for rule in self.thresholds for name in rule.lists}
+        names = {name for rule in (*self.thresholds, *self.watching.gauges) for name in rule.lists}
         return tuple(spec for spec in self.lists if spec.name in names)
 
 
@@ -59,8 +62,10 @@ def parse_rules(content: str, location: str, edits: Mapping[str, Value] | None =
     `edits` are thresholds that join the file's, or take the place of those with their names.
     """
     root = Value.parse(content, location)
-    sections = root.mapping((*_SECTIONS, "thresholds", "packs", "paths", "filters", "forms"))
-    chosen = sections.pop("packs", None)
+    sections = root.mapping(
+        (*_SECTIONS, "thresholds", "packs", "paths", "filters", "forms", "incidents")
+    )
+    chosen, incidents = sections.pop("packs", None), sections.pop("incidents", None)
     names = () if chosen is None or chosen.is_empty else chosen.items()
     packs = [
         load_pack(name) for name in dict.fromkeys(v.read(values.one_of(*PACKS)) for v in names)
@@ -69,7 +74,7 @@ def parse_rules(content: str, location: str, edits: Mapping[str, Value] | None =
         name: value.mapping(KINDS if name == "forms" else None) for name, value in sections.items()
     }
     paths, own_filters, own_forms = (named.pop(name, {}) for name in ("paths", "filters", "forms"))
-    if not packs and not any(named.values()):
+    if not packs and not incidents and not any(named.values()):
         raise root.error(
             "names no list and no threshold; put one under `block:` or `thresholds:`, or write"
             " `packs: [web]`"
@@ -88,6 +93,10 @@ def parse_rules(content: str, location: str, edits: Mapping[str, Value] | None =
         for kind, value in own_forms.items():
             if not value.is_empty:
                 forms.of_kind(kind, value, scope)
+        is_watching = packs or incidents
+        watching = (
+            read_incidents(root, incidents, filters, forms, scope) if is_watching else Watching()
+        )
     except UnknownListError as error:
         raise error.at(error.value) from None
     own = named.get("thresholds", {}) | dict(edits or {})
@@ -98,7 +107,7 @@ def parse_rules(content: str, location: str, edits: Mapping[str, Value] | None =
     for name in () if edits else paths.keys() - known:
         hint = suggestion(name, sorted(known)) if known else f"use it as `path: ${name}`"
         raise paths[name].error(f"no rule uses these paths; {hint}")
-    return Rules(lists, thresholds, content)
+    return Rules(lists, thresholds, content, watching=watching)
 
 
 def _lists(named: Mapping[str, Mapping[str, Value]]) -> tuple[ListSpec, ...]:

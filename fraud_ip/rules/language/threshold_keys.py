@@ -9,6 +9,7 @@ from fraud_ip.rules.filters import EVERY_REQUEST
 from fraud_ip.rules.language.filter_keys import (
     FILTER_KEYS,
     FilterContext,
+    check_fields,
     field_name,
     field_names,
     read_filter,
@@ -19,7 +20,7 @@ from fraud_ip.rules.threshold import Action, Repeat, Share, Threshold
 
 THRESHOLD_KEYS = (
     *("count", "within", "expires", "lateness", "per", "distinct", "share", "action", "repeat"),
-    *("reason", "enabled", *FILTER_KEYS),
+    *("from", "reason", "enabled", *FILTER_KEYS),
 )
 
 
@@ -51,7 +52,10 @@ def read_threshold(
         cast(Action, action),
         _repeat(keys["repeat"]) if "repeat" in keys else None,
         optional(keys, "reason", str, None),
+        scope.inside(keys).source,
     )
+    for chosen in (rule.filter, rule.share.filter if rule.share else EVERY_REQUEST):
+        check_fields(value, rule.source, chosen, [*per, distinct])
     if len(rule.questions) > MAX_QUESTIONS:
         raise value.error(
             f"has {len(rule.questions)} different `seen` filters, with those of its named filters"

@@ -15,7 +15,7 @@ from fraud_ip.base import quick_yaml
 from fraud_ip.rules.language.threshold_keys import THRESHOLD_KEYS
 from fraud_ip.rules.language.yaml_values import Value
 
-PACKS = ("web",)
+PACKS = ("web", "events")
 _NOTES = ("catches", "fooled_by", "fires", "quiet")
 
 
@@ -36,5 +36,8 @@ def load_pack(name: str) -> Pack:
         f"{name}.{rule}": (value, value.mapping((*THRESHOLD_KEYS, *_NOTES)))
         for rule, value in sections["thresholds"].mapping().items()
     }
-    paths, filters, forms = (sections[name].mapping() for name in ("paths", "filters", "forms"))
+    paths, filters, forms = (
+        sections[name].mapping() if name in sections else {}
+        for name in ("paths", "filters", "forms")
+    )
     return Pack(paths, filters, forms, thresholds)

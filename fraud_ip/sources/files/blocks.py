@@ -101,8 +101,11 @@ class BlockReader:
         header = self._headers.pop(source_id, "")
         if position.may_have_header and not header:
             header = _header_before(content, position.size)
+        context = self._scan.parser.context_of(content.start.head)
         if position.size and (line := content.completed(position.size)):
-            whole, at = amendment(line, source_id, position.lines, name, header, content.modified)
+            whole, at = amendment(
+                line, source_id, position.lines, name, context or header, content.modified
+            )
             if whole.source_id not in self._scan.known.positions:
                 yield Block(whole, at, path)
         for data, extent, progress, is_cut in content.runs(
@@ -113,8 +116,8 @@ class BlockReader:
             if is_cut:
                 say_cut(content.name)
             lines = Lines(
-                *(source_id, name, data, position.lines + 1, header, content.modified, is_cut),
-                *(found.borrowed, found.doubtful),
+                *(source_id, name, data, position.lines + 1, context or header, content.modified),
+                *(is_cut, found.borrowed, found.doubtful),
             )
             header = last_header(data) or header
             last_lines = trimming.signature(position.last_lines, data)

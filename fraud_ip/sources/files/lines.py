@@ -2,17 +2,19 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from fraud_ip.base.arrays import Integers, constant
-from fraud_ip.parsing.headers import find_headers, in_force
+from fraud_ip.parsing.headers import contexts_of
 from fraud_ip.parsing.parser import LogParser
 from fraud_ip.sources.files.content.runs import split_lines
 from fraud_ip.tables import parquet
 from fraud_ip.tables.filing import HOUR, filing_hours, microseconds
+from fraud_ip.tables.reader import exact_lines
 
 NO_HOUR = -1
 _LINES_A_SLICE = 25_000  # small enough for the processor's cache
@@ -26,7 +28,7 @@ class Lines:
     name: str
     data: bytes
     first_number: int
-    #: The last W3C `#Fields` line above them, or empty.
+    #: The last W3C `#Fields` line above them, or else the context of their file.
     header: str
     #: When the file was last written, in seconds since the epoch.
     modified: float
@@ -39,8 +41,7 @@ class Lines:
     def messages(self, received_at: int, counted: int = 0) -> Iterator[pa.RecordBatch]:
         """Those whose number is above `counted`, and that are not borrowed."""
         lines = split_lines(self.data)
-        rows, texts = find_headers(lines)
-        headers = in_force(np.arange(len(lines)), rows, [self.header, *texts])
+        headers = contexts_of(lines, self.header)
         for start in range(max(counted + 1 - self.first_number, 0), len(lines), _LINES_A_SLICE):
             values = lines.slice(start, _LINES_A_SLICE)
             count, numbers = len(values), np.arange(len(values)) + (self.first_number + start)
@@ -68,10 +69,18 @@ def lies_in(numbers: Integers, runs: Iterable[tuple[int, int]]) -> NDArray[np.bo
     return firsts.searchsorted(numbers, "right") > lasts.searchsorted(numbers)
 
 
-def own_hours(
-    parser: LogParser, lines: pa.BinaryArray, now: float, contexts: pa.DictionaryArray | None = None
-) -> NDArray[np.int64]:
-    """Each line's partition in hours since the epoch, where its own time decides that."""
-    times = parser.read(lines, contexts)["event_time"]
+class AsStored(NamedTuple):
+    #: The bytes that each line's row has, which for an event are not the line's.
+    texts: pa.BinaryArray
+    #: Its partition in hours since the epoch, where its own time decides that.
+    hours: NDArray[np.int64]
+
+
+def as_stored(
+    parser: LogParser, lines: pa.BinaryArray, now: float, contexts: pa.DictionaryArray | str = ""
+) -> AsStored:
+    own = constant(contexts, len(lines)) if isinstance(contexts, str) else contexts
+    read = parser.read(lines, own)
+    times, texts = read["event_time"], exact_lines(read).fill_null(b"")
     hours = filing_hours(times, np.full(len(lines), int(now * 10**6)))
-    return np.where(hours == microseconds(times) // HOUR, hours, NO_HOUR)
+    return AsStored(texts, np.where(hours == microseconds(times) // HOUR, hours, NO_HOUR))

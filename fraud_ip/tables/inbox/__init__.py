@@ -97,7 +97,7 @@ def read(storage: Storage, change_id: str) -> Change:
 
 def receipt(refusal: RefusedError | None, judged: Judged) -> bytes:
     answer = {
-        "offenders": sum(file.rows for file in judged.offenders),
+        "offenders": judged.offenders,
         "lacking": judged.lacking[:_MOST_NAMED],
         "refusal": refusal and str(refusal),
         "is_conflict": isinstance(refusal, ConflictError),

@@ -42,17 +42,25 @@ class Events:
     rules: Sequence[tuple[str, str]]
     files: Mapping[str, EventSummary]
     behind: Sequence[tuple[str, int]]
+    #: The two files of its samples for incidents, if it has any.
+    sampled: Sequence[str] = ()
 
 
 class Judged(NamedTuple):
     """What the writer has staged of them."""
 
     windows: str | None
-    offenders: Sequence[StagedFile] = ()
+    files: Sequence[StagedFile] = ()
     moves: Sequence[Move] = ()
     deletes: Sequence[str] = ()
     #: The scan's rules that the writer does not have.
     lacking: Sequence[str] = ()
+    #: What else the state gains.
+    amend: Callable[[State], State] = lambda state: state
+
+    @property
+    def offenders(self) -> int:
+        return sum(file.rows for file in self.files if file.partition.table == layout.OFFENDERS)
 
 
 Judging = Callable[[Writer, Events], Judged]
@@ -98,9 +106,9 @@ class ScannedLines:
         )
         writer.add_rows(
             "scan",
-            coverage.with_coverage(writer.storage, state, self.uncovered),
-            [*self.files, *judged.offenders],
-            self.counts + Counts(offenders=sum(file.rows for file in judged.offenders)),
+            coverage.with_coverage(writer.storage, judged.amend(state), self.uncovered),
+            [*self.files, *judged.files],
+            self.counts + Counts(offenders=judged.offenders),
             moves=[*self.moves, *judged.moves, *extra.moves],
             deletes=[*self.deletes, *judged.deletes, *extra.deletes],
             versions=self.versions,
@@ -193,7 +201,7 @@ def is_sound(change: Change, folder: str) -> bool:
     others: Sequence[str]
     if isinstance(change, ScannedLines):
         sources += [move.source for move in change.moves]
-        sources += change.events.files if change.events else ()
+        sources += [*change.events.files, *change.events.sampled] if change.events else ()
         others = [*change.deletes, *(move.target for move in change.moves)]
         places: tuple[str, ...] = (f"{layout.SCAN_STATE}/", f"{layout.OUTBOX}/")
     else:

@@ -13,7 +13,15 @@ import pyarrow as pa
 from fraud_ip.addresses.clients import canonical
 from fraud_ip.tables import layout
 from fraud_ip.tables.inbox.changes import Change, RebuiltHours, ScannedLines
-from fraud_ip.tables.layout import OUTBOX, OVERRIDES, REQUESTS, SCAN_STATE, Partition
+from fraud_ip.tables.layout import (
+    INCIDENTS,
+    OUTBOX,
+    OVERRIDES,
+    REQUESTS,
+    REVIEWS,
+    SCAN_STATE,
+    Partition,
+)
 from fraud_ip.tables.overrides import EVERYONE, WIDEST, Override
 
 _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_297_199  # the years 1 to 9999
@@ -51,7 +59,7 @@ def _check(change: Change) -> None:
         _expect(all(map(_is_hour, hours)) and len(set(hours)) == len(hours), "hours")
         _expect(tables | {hour.table for hour in hours} <= {REQUESTS}, "table")
     else:
-        _expect(OVERRIDES not in tables, "table")
+        _expect(not tables & {OVERRIDES, INCIDENTS, REVIEWS}, "table")
         _check_scan(change)
         sources += [move.source for move in change.moves]
     _expect(len(set(sources)) == len(sources), "files")

@@ -104,7 +104,7 @@ class InboxReader:
         moves = change.moves if isinstance(change, ScannedLines) else ()
         sources = {*(file.path for file in change.files), *(move.source for move in moves)}
         if isinstance(change, ScannedLines) and change.events:
-            sources.update(change.events.files)
+            sources.update(change.events.files, change.events.sampled)
         if not sources <= staged:
             raise ConflictError("its staged files were swept; run it again")
 

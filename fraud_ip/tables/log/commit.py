@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
-from fraud_ip.tables.layout import Partition
+from fraud_ip.tables.layout import INCIDENTS, Partition
 
 #: The kinds of commit that add rows, and those that take files out of the tables.
 ADDING = ("batch", "scan", "override")
-REMOVING = ("compaction", "merge", "expiry", "rebuild")
+_REMOVING = ("compaction", "merge", "expiry", "rebuild")
 
 
 @dataclass(frozen=True)
@@ -161,6 +161,10 @@ class State:
     shipped: Mapping[str, Shipped] = field(default_factory=dict)
     #: By the path or glob that `run` follows: the nanosecond before which rotated files are done.
     followed: Mapping[str, int] = field(default_factory=dict)
+    #: The index of the sites' figures. By kind: the incidents so far, and those that go on.
+    figures: str | None = None
+    incidents: Mapping[str, int] = field(default_factory=dict)
+    open_incidents: Mapping[str, int] = field(default_factory=dict)
 
     def folder(self, partition: Partition) -> str:
         """Where a partition's rows are read and written now."""
@@ -195,3 +199,8 @@ class Commit:
     counts: Counts = Counts()
     #: The versions of the lookup and its lists that judged the rows.
     versions: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def removes(self) -> bool:
+        """Whether it takes files out of the tables. A batch does when it changes an incident."""
+        return self.kind in _REMOVING or any(p.startswith(f"{INCIDENTS}/") for p in self.deletes)

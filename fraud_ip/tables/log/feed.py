@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 
 from fraud_ip.infra.storage import Storage
 from fraud_ip.tables import layout
-from fraud_ip.tables.log.commit import REMOVING, Commit
+from fraud_ip.tables.log.commit import Commit
 from fraud_ip.tables.log.commit_log import CommitLog
 
 
@@ -37,7 +37,7 @@ class CommitFeed:
     def has_removed(self, first: int, folders: Collection[str] | None = None) -> bool:
         """Whether commits from this one on may have replaced files, in these folders or in any."""
         try:
-            for commit in (each for each in self.since(first) if each.kind in REMOVING):
+            for commit in (each for each in self.since(first) if each.removes):
                 paths = [*commit.deletes, *(move.target for move in commit.moves)]
                 if folders is None or any(posixpath.dirname(path) in folders for path in paths):
                     return True

@@ -164,6 +164,7 @@ class Compactor:
     def _is_closed(self, partition: Partition) -> bool:
         limit, touched = self._writer.clock() - self._delay, self._writer.touched.get(partition)
         is_quiet = touched is not None and touched <= limit and partition.end <= limit
+        is_quiet &= partition.table != layout.INCIDENTS  # its one file may yet be replaced
         return is_quiet and partition.home not in self._writer.state.replacements
 
     def _take_closed(self) -> list[Partition]:

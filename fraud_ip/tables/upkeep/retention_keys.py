@@ -14,5 +14,8 @@ def retention_of(settings: Settings) -> dict[str, float]:
         layout.FRAUD: settings.retention_fraudips,
         layout.OFFENDERS: settings.retention_offenders,
         layout.REQUESTS: settings.retention_requests or settings.retention_iprecords,
+        layout.EVENTS: (events := settings.retention_events or settings.retention_iprecords),
+        layout.REVIEWS: events,
+        layout.INCIDENTS: settings.retention_offenders,
     }
     return {t: seconds for t, own in chosen.items() if (seconds := own or settings.retention_all)}

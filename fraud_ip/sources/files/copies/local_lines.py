@@ -14,7 +14,7 @@ from fraud_ip.sources.files.content import holes
 from fraud_ip.sources.files.content.runs import Content, split_lines
 from fraud_ip.sources.files.copies.first_lines import FirstLine
 from fraud_ip.sources.files.copies.stored_lines import FIRST_LINES, Original, StoredLines, by_file
-from fraud_ip.sources.files.lines import NO_HOUR, lies_in, own_hours
+from fraud_ip.sources.files.lines import NO_HOUR, as_stored, lies_in
 from fraud_ip.tables.filing import HOUR
 from fraud_ip.tables.layout import RAW
 from fraud_ip.tables.log.writer import Committer
@@ -37,12 +37,13 @@ class LocalLines(StoredLines[Content]):
     def compare(self, original: Original, content: Content) -> int | None:
         end, unknown, wanted = 1, 0, original.lines
         expired = self._writer.state.expired.get(RAW, 0)
+        context = self._parser.context_of(content.start.head)
         for run, *_ in content.runs():
             lines = split_lines(run)
             start, end = end, end + len(lines)
             lines = lines[max(wanted.start - start, 0) : max(min(wanted.stop, end) - start, 0)]
             first = max(start, wanted.start) + original.shift
-            hours = own_hours(self._parser, lines, self._writer.clock())
+            lines, hours = as_stored(self._parser, lines, self._writer.clock(), context)
             missing = np.ones(len(lines), bool)
             for numbers, stored in self._search(original.ids, first, hours, missing):
                 own = numbers - original.shift
@@ -132,7 +133,7 @@ def _unsure_lines(
         line, was = lines[row].as_py(), holes.removed(stored[row].as_py())
         if (
             line == was
-            or (is_cut[row] and was.startswith(line))
+            or (is_cut[row] and was.startswith(line.removesuffix(b"}")))  # as an event is closed
             or (is_trimmed[row] and was.endswith(line))
         ):
             continue

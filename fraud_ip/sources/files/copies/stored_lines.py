@@ -17,7 +17,7 @@ from fraud_ip.parsing.parser import LogParser
 from fraud_ip.sources.files.content import holes
 from fraud_ip.sources.files.content.runs import split_lines
 from fraud_ip.sources.files.copies.first_lines import FirstLine, FirstLines
-from fraud_ip.sources.files.lines import NO_HOUR, own_hours
+from fraud_ip.sources.files.lines import NO_HOUR, as_stored
 from fraud_ip.tables import layout
 from fraud_ip.tables.layout import RAW, Partition
 from fraud_ip.tables.log.commit import FilePosition
@@ -69,7 +69,7 @@ class StoredLines(ABC, Generic[C]):
 
     def note(self, source_id: str, counted: int, head: bytes) -> None:
         """A file that starts so adds its lines after those counted. No hour is read twice."""
-        numbered = enumerate(_lines_in(head).to_pylist(), 1)
+        numbered = enumerate(self._lines_in(head).to_pylist(), 1)
         self._noted += [FirstLine(source_id, n, text) for n, text in numbered if n > counted]
         if len(self._noted) > _MOST_NOTED:
             self._file_noted()
@@ -77,15 +77,23 @@ class StoredLines(ABC, Generic[C]):
     def sources_starting_like(self, head: bytes) -> set[str]:
         """The sources that have one of these first lines, under the same number."""
         self._file_noted()
-        lines = _lines_in(head)
+        lines = self._lines_in(head)
         cut = 0 if head.endswith(b"\n") or head.count(b"\n") >= FIRST_LINES else len(lines)
-        hours = set(own_hours(self._parser, lines, self._writer.clock()).tolist()) - {NO_HOUR}
+        hours = set(as_stored(self._parser, lines, self._writer.clock()).hours.tolist()) - {NO_HOUR}
         return {
             source_id
             for firsts in map(self._firsts_in, hours or {NO_HOUR})
             for number, text in enumerate(lines.to_pylist(), 1)
             for source_id in firsts.sources(number, text, is_cut=number == cut)
         }
+
+    def _lines_in(self, head: bytes) -> pa.BinaryArray:
+        """As their rows have them."""
+        lines, context = (
+            split_lines(holes.removed(head))[:FIRST_LINES],
+            self._parser.context_of(head),
+        )
+        return as_stored(self._parser, lines, 0, context).texts if context else lines
 
     def _firsts_in(self, hour: int) -> FirstLines:
         if hour not in self._read_hours:
@@ -103,7 +111,7 @@ class StoredLines(ABC, Generic[C]):
             pa.array((each.text for each in self._noted), pa.binary()),
         )
         for line, hour in zip(
-            self._noted, own_hours(self._parser, texts, now).tolist(), strict=True
+            self._noted, as_stored(self._parser, texts, now).hours.tolist(), strict=True
         ):
             self._firsts[int(now // 3600) if hour == NO_HOUR else hour].add(line)
             self._firsts[NO_HOUR].add(line)
@@ -136,7 +144,3 @@ def by_file(raw: pa.Table | pa.RecordBatch) -> tuple[pa.Array, pa.Array]:
         pc.coalesce(raw["file_key"], raw["source_id"]),
         pc.coalesce(raw["file_line"], raw["source_offset"]),
     )
-
-
-def _lines_in(head: bytes) -> pa.BinaryArray:
-    return split_lines(holes.removed(head))[:FIRST_LINES]

@@ -77,8 +77,9 @@ class RemoteFiles(Source):
         if recognition.originals:
             yield from self._flush([FILES_TO_COME])
         if found := recognition.continuation():
-            yield from self._amend(found)
-            for planned in _plan(found):
+            context = scan.parser.context_of(content.start.head)
+            yield from self._amend(found, context)
+            for planned in _plan(found, context):
                 if self._is_full():
                     yield from self._flush([*behind, (found.id, 0)])
                 if scan.stop.is_set():
@@ -93,10 +94,10 @@ class RemoteFiles(Source):
         if content.error:
             raise content.error
 
-    def _amend(self, found: Continuation[Surveyed]) -> Iterator[Batch]:
+    def _amend(self, found: Continuation[Surveyed], context: str) -> Iterator[Batch]:
         file, number = found.content.file, found.position.lines
         if completed := found.content.completed(found.position.size):
-            line, header = completed
+            line, header = completed[0], context or completed[1]
             lines, position = amendment(line, found.id, number, file.name, header, file.modified)
             if lines.source_id not in self._scan.writer.state.files:
                 splits = Given[Batches]([list(lines.messages(self._scan.received_at()))])
@@ -129,13 +130,15 @@ class RemoteFiles(Source):
         self._scan.progress(planned[-1].file, pieces[-1].stop)
 
 
-def _plan(source: Continuation[Surveyed]) -> Iterator[_Planned]:
+def _plan(source: Continuation[Surveyed], context: str) -> Iterator[_Planned]:
     """The parts that have new lines."""
     file, counted = source.content.file, source.position.lines
     for part in source.content.parts:
         if part.survey.lines and (lines := part.lines_before + part.survey.lines) > counted:
             has_header = bool(part.survey.header or part.header)
-            new = NewLines(part, source.id, file.name, counted, file.modified, source.borrowed)
+            new = NewLines(
+                part, source.id, file.name, counted, file.modified, source.borrowed, context
+            )
             yield _Planned(
                 file, new, source.reached(file.name, lines, extent_after(part), has_header)
             )

@@ -22,7 +22,7 @@ from fraud_ip.sources.files.content.runs import (
 )
 from fraud_ip.sources.files.content.stream import DamagedLogError
 from fraud_ip.sources.files.identity import HEAD_BYTES, Extent, Fingerprint, extents
-from fraud_ip.sources.files.lines import Lines, own_hours
+from fraud_ip.sources.files.lines import Lines, as_stored
 from fraud_ip.sources.files.remote.pieces import FilePiece, Opened, StoredBytes, changed
 
 #: What is read to find a place to cut a file. The first piece must hold the file's whole head.
@@ -111,16 +111,17 @@ def completed(piece: FilePiece, stored: StoredBytes, size: int) -> Completed | N
 def lines_to_compare(
     parts: Sequence[Part], parser: LogParser, now: float, pieces: Opened
 ) -> Iterator[pa.RecordBatch]:
+    context = parser.context_of(parts[0].survey.start.head)
     for number, stored in pieces:
         for (data, *_), first, _ in parts[number].runs(stored):
-            lines = split_lines(data)
+            lines, hours = as_stored(parser, split_lines(data), now, context)
             is_cut = np.zeros(len(lines), bool)
             is_cut[-1] = not data.endswith(b"\n")
             yield pa.record_batch(
                 {
                     "source_offset": np.arange(len(lines)) + first,
                     "line": lines,
-                    "hour": own_hours(parser, lines, now),
+                    "hour": hours,
                     "is_cut": is_cut,
                 }
             )
@@ -135,13 +136,16 @@ class NewLines(NamedTuple):
     counted: int
     modified: float
     borrowed: Sequence[tuple[int, int]]
+    #: That of its file.
+    context: str
 
 
 def messages(
     work: Sequence[NewLines], received_at: int, pieces: Opened
 ) -> Iterator[pa.RecordBatch]:
     for number, stored in pieces:
-        part, source_id, name, counted, modified, borrowed = work[number]
+        part, source_id, name, counted, modified, borrowed, context = work[number]
         for run, first, header in part.runs(stored):
-            lines = Lines(source_id, name, run.data, first, header, modified, run.is_cut, borrowed)
+            above = context or header
+            lines = Lines(source_id, name, run.data, first, above, modified, run.is_cut, borrowed)
             yield from lines.messages(received_at, counted)

@@ -12,7 +12,7 @@ from fraud_ip.base.hashing import Hashes, combine, hash_text
 from fraud_ip.infra.runners import Batches
 from fraud_ip.parsing.parser import LogParser
 from fraud_ip.sources.files.copies.stored_lines import by_file
-from fraud_ip.sources.files.lines import own_hours
+from fraud_ip.sources.files.lines import as_stored
 from fraud_ip.sources.kafka.repeats.headers import Origins, unpack
 from fraud_ip.tables.reader import exact_lines
 
@@ -38,7 +38,7 @@ def survey(
         if len(own):
             origins, lines = unpack(own["origin"])[0], own["value"].fill_null(b"")
             places = (own["source"].indices, own["source_partition"], own["source_offset"])
-            hours = own_hours(parser, lines, now, own["context"])
+            lines, hours = as_stored(parser, lines, now, own["context"])
             yield Survey(origins, _digests(origins["line"], lines), hours, *map(np.asarray, places))
 
 

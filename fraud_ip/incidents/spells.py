@@ -1,0 +1,119 @@
+"""The minutes of a day in which a series is far above what is expected, and the words for that."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from fraud_ip.base.arrays import Mask
+from fraud_ip.incidents.figures import DAY, Day, Key, Numbers
+from fraud_ip.incidents.kinds import KINDS, SERIES, VISITS, Kind
+from fraud_ip.incidents.usual import Usual, window_sums
+from fraud_ip.rules.watching import FLOOD, SWARM
+
+#: The longest window, in minutes. So much of the day before is looked at too.
+LEAD = 30
+#: A pause of so many minutes does not end a spell.
+PAUSE = 30
+_DEVIATIONS = 6
+#: People who all want one page ask for it once or twice, and some go on.
+_FLOODERS_REQUESTS, _ONE_OFF_FLOOD = 3, 50
+_LONGEST_AGENT = 80
+
+
+class Spell(NamedTuple):
+    """Times are minutes since 1970. Each of the last two follows the minute that decided it."""
+
+    key: Key
+    start: int
+    detected: int
+    end: int
+    reason: str
+    path: str | None
+
+
+class Days(NamedTuple):
+    number: int
+    before: Day
+    own: Day
+
+    def numbers(self, key: Key) -> Numbers:
+        return np.hstack([self.before.numbers(key)[:, -LEAD:], self.own.numbers(key)])
+
+
+def may_have_spells(days: Days, key: Key) -> bool:
+    figure, floors = days.numbers(key)[0], KINDS[SERIES[key.series][1]].floors
+    return any(window_sums(figure, size).max() >= floor for size, floor in floors.items())
+
+
+def spells_of(days: Days, key: Key, usual: Usual) -> Iterator[Spell]:
+    name, first = SERIES[key.series][1], days.number * DAY - LEAD
+    kind, numbers = KINDS[name], days.numbers(key)
+    hours = np.maximum(np.arange(-LEAD, DAY), 0) // 60
+    clients = days.numbers(key._replace(series=VISITS))[:2].sum(axis=0)
+    typical = np.stack([usual.figure[hours], usual.whole[hours], usual.rest[hours]])
+    excess = numbers[0] - 2 * np.maximum(typical[0], numbers[1] * usual.odds) - 1
+    is_hot = np.zeros(LEAD + DAY, np.bool_)
+    for size, floor in kind.floors.items():
+        sums = np.stack([window_sums(each, size) for each in (*numbers, clients, *typical)])
+        is_hot |= (sums[0] >= floor) & _is_attack(name, sums, usual.odds)
+    hot = np.flatnonzero((is_hot & (excess > 0))[LEAD:]) + LEAD
+    for run in np.split(hot, np.flatnonzero(np.diff(hot) > PAUSE) + 1) if len(hot) else ():
+        at = int(run[0])
+        start = at - int(np.cumsum(excess[at - LEAD + 1 : at + 1][::-1] + 0.5).argmax())
+        minutes = range(first + start, first + at + 1)
+        rows = pa.concat_tables([each.rows_in(key, minutes) for each in (days.before, days.own)])
+        path, agent = (_shared(rows, trait) for trait in ("path", "agent"))
+        means = (each[start : at + 1].mean() for each in (*numbers[:3], clients, typical[0]))
+        reason = _reason(kind, usual.odds, path, agent, *means)
+        yield Spell(key, minutes.start, minutes.stop, first + int(run[-1]) + 1, reason, path)
+
+
+def _is_attack(name: str, sums: Numbers, odds: float) -> Mask:
+    figure, rest, _, spread, clients, usual, usual_whole, usual_rest = sums
+    expected, factor = np.maximum(usual, rest * odds), KINDS[name].factor
+    is_high: Mask = figure >= np.maximum(factor * expected, expected + _DEVIATIONS * expected**0.5)
+    if name == SWARM:
+        fits = spread >= figure / 2
+    elif name == FLOOD:
+        fits = (figure >= _FLOODERS_REQUESTS * clients) | (figure >= _ONE_OFF_FLOOD * expected)
+    else:  # while the form is down, only the usual crowd fails, for a few minutes each
+        fits = (rest >= usual_rest / 4) | (figure >= factor * usual_whole)
+    return is_high & np.asarray(fits)
+
+
+def _shared(rows: pa.Table, trait: str) -> str | None:
+    """What most of the figure has."""
+    counts = Counter[str]()
+    for text, count in zip(rows[trait].to_pylist(), rows[f"with_{trait}"].to_pylist(), strict=True):
+        counts[text] += count
+    ((text, count),) = counts.most_common(1)
+    return text if text and 2 * count > rows["figure"].to_numpy().sum() else None
+
+
+def _reason(kind: Kind, odds: float, path: str | None, agent: str | None, *means: float) -> str:
+    figure, rest, tries, clients, usual = means
+    share, usual_share = (
+        f"{100 * part:.0f}%" for part in (figure / (figure + rest), odds / (1 + odds))
+    )
+    usually = f"up to {_number(usual)}" if usual else "none"
+    traits = [f"most go to {path}"] * bool(path)
+    if kind is KINDS[FLOOD]:
+        traits.append(f"they come from {_number(clients)} addresses a minute at most")
+    else:
+        often = "once" if tries < 1.05 * figure else f"{_number(tries / figure)} times"
+        traits.append("they want many pages" if kind is KINDS[SWARM] else f"each tries {often}")
+        named = f"most have the User-Agent {agent[:_LONGEST_AGENT]}" if agent else None
+        traits.append(named or "their User-Agents differ")
+    common = ", and ".join(filter(None, [", ".join(traits[:-1]), traits[-1]]))
+    return (
+        f"{kind.title}: {_number(figure)} {kind.counts}, where {usually} is usual at this hour."
+        f" That is {share} of {kind.among}, and usually {usual_share}."
+        f" {common[0].upper()}{common[1:]}."
+    )
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{round(value, 1):g}"
