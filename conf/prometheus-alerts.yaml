@@ -38,6 +38,10 @@ groups:
         for: 10m
         labels: {severity: ticket}
         annotations: {summary: "Many lines have no readable path, status or time. Check log.format."}
+      - alert: FraudIpIncident
+        expr: fraud_ip_open_incidents > 0
+        labels: {severity: page}
+        annotations: {summary: "An incident of {{ $labels.kind }} goes on. `fraud-ip query incidents` has it."}
       - alert: FraudIpListFailing
         expr: fraud_ip_list_failing == 1
         for: 1h

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from datetime import datetime
 
-from . import shop
+from . import accounts, shop
 from .shop import Request
 from .traffic import common_form, stamp
 
@@ -32,7 +32,19 @@ class AttackedShop:
 
     def line(self, now: datetime) -> bytes:
         is_attack = self._random.random() < ATTACK_SHARE
-        client, line, status, referrer, agent = next(self._attacks) if is_attack else self._next()
+        return self._written(next(self._attacks) if is_attack else self._next(), now)
+
+    def past(self, now: datetime) -> Iterator[bytes]:
+        """The application's events up to now, and the log's lines for its wave of stuffing."""
+        for login in accounts.logins(self._random, now):
+            if login.is_attack:
+                status, form = 303 if login.has_worked else 401, f"{shop.SITE}/login"
+                request = Request(login.client, "POST /login", status, form, login.user_agent)
+                yield self._written(request, login.time)
+            yield from login.events()
+
+    def _written(self, request: Request, now: datetime) -> bytes:
+        client, line, status, referrer, agent = request
         size = self._random.randint(2000, 40_000) if status == 200 else self._random.randint(0, 600)
         rest = f'"{line} HTTP/1.1" {status} {size} "{referrer}" "{agent}"'
         if self._has_hosts:

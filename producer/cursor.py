@@ -62,6 +62,11 @@ class Cursor:
         self._lines = 0
         self.id: int | None = None
 
+    @property
+    def head(self) -> bytes:
+        """The log's first bytes, as far as they are known."""
+        return self.start.head if self.start else self._head
+
     def resume(self, position: Position, head: bytes) -> None:
         """Go on from a position that the stream has, and which is still at its start."""
         self._head = head[: position.offset]

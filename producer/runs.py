@@ -2,9 +2,11 @@
 
 import contextlib
 import dataclasses
+import itertools
 import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timezone
 from pathlib import Path
 
 from fraud_ip.errors import FraudIpError, UsageError
@@ -16,10 +18,12 @@ from fraud_ip.sources.files.rotation import is_rotated_name
 from fraud_ip.tables.log.commit_log import CommitLog
 
 from . import timer
+from .attacks import AttackedShop
 from .follower import LiveLog, follow
 from .positions import Positions
 from .shipper import Shipper, check_readable, is_pipe
 from .stopping import Stop
+from .topics import Topics
 from .traffic import Lines
 
 log = logging.getLogger(__name__)
@@ -29,7 +33,12 @@ def generate(
     settings: Settings, traffic: Lines, per_tick: int, count: int | None, duration: float | None
 ) -> None:
     """Publish made-up traffic until the count or the duration is reached, or a signal comes."""
-    with _publishing(settings) as (publisher, topic, stop):
+    with _publishing(settings) as (publisher, topics, topic, stop):
+        if isinstance(traffic, AttackedShop) and topics.of_events:
+            for line in itertools.islice(traffic.past(datetime.now(timezone.utc)), count):
+                topics.used[own := topics.of_events if line.startswith(b"{") else topic.name] = None
+                publisher.send(own, line)
+            publisher.flush()
         ticks = timer.ticks(settings.producer_interval, duration or math.inf, stop.wait)
         timer.publish(traffic, publisher, topic.name, ticks, per_tick, count, stop)
 
@@ -39,8 +48,8 @@ def ship(settings: Settings, names: Sequence[str], state: Path, restarted: Seque
     for name in names:
         check_readable(name)
     with (
-        _publishing(settings) as (publisher, topic, stop),
-        _shipping(settings, publisher, topic, stop, state, restarted) as (shipper, _),
+        _publishing(settings) as (publisher, topics, topic, stop),
+        _shipping(settings, publisher, topics, topic, stop, state, restarted) as (shipper, _),
     ):
         for name in names:
             if not stop.requested:
@@ -63,7 +72,7 @@ def ship_live(
         if not _is_between_rotations(path):
             check_readable(str(path))
     followed = _followed_by_run(settings)
-    with _publishing(settings) as (publisher, topic, stop), Cluster(settings) as cluster:
+    with _publishing(settings) as (publisher, topics, topic, stop), Cluster(settings) as cluster:
 
         def is_replaced() -> bool:
             nonlocal topic
@@ -78,7 +87,7 @@ def ship_live(
         while not stop.requested:
             with contextlib.ExitStack() as held:
                 shipper, positions = held.enter_context(
-                    _shipping(settings, publisher, topic, stop, state, restarted)
+                    _shipping(settings, publisher, topics, topic, stop, state, restarted)
                 )
                 logs, restarted = [], ()
                 for path in paths:
@@ -108,32 +117,35 @@ def _is_between_rotations(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def _publishing(settings: Settings) -> Iterator[tuple[Publisher, Topic, Stop]]:
-    name, *others = settings.topics
-    if others:
-        log.info("publishing to %s alone, the first of the topics that the job reads", name)
+def _publishing(settings: Settings) -> Iterator[tuple[Publisher, Topics, Topic, Stop]]:
+    """With the topic of logs, to which the positions belong."""
+    topics = Topics(settings)
     with Publisher(settings) as publisher:
         with Cluster(settings) as cluster:
-            topic = cluster.ensure_topic(name)
+            topic = cluster.ensure_topic(topics.of_logs)
+            if topics.of_events:
+                cluster.ensure_topic(topics.of_events)
         stop = Stop()
         stop.listen()
         try:
-            yield publisher, topic, stop
+            yield publisher, topics, topic, stop
         finally:
-            print(f"{publisher.delivered} records delivered to {name}", flush=True)
+            names = " and ".join(topics.used) or topic.name
+            print(f"{publisher.delivered} records delivered to {names}", flush=True)
 
 
 @contextlib.contextmanager
 def _shipping(
     settings: Settings,
     publisher: Publisher,
+    topics: Topics,
     topic: Topic,
     stop: Stop,
     state: Path,
     restarted: Sequence[str],
 ) -> Iterator[tuple[Shipper, Positions]]:
     with contextlib.closing(Positions(state, _destination(settings, topic))) as positions:
-        shipper = Shipper(publisher, topic.name, positions, stop)
+        shipper = Shipper(publisher, topics, positions, stop)
         for name in restarted:
             shipper.forget(name)
         yield shipper, positions

@@ -12,7 +12,7 @@ import math
 import os
 import secrets
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -63,7 +63,10 @@ class _Reading(NamedTuple):
 
 
 class Shipper:
-    def __init__(self, publisher: Publisher, topic: str, positions: Positions, stop: Stop) -> None:
+    def __init__(
+        self, publisher: Publisher, topic: Callable[[bytes], str], positions: Positions, stop: Stop
+    ) -> None:
+        """`topic` gives that of a log, from its head."""
         self._publisher, self._topic, self._positions = publisher, topic, positions
         self._stop = stop
         self._reported_at = time.monotonic()
@@ -148,14 +151,16 @@ class Shipper:
         with file, contextlib.suppress(StoppedError):
             cursor = Cursor(LogStream(Pipe(file, self._stop), name), self._publisher.largest_record)
             while (lines := cursor.whole_lines()) is not None:
-                self._deliver_patiently(lines, name, patience)
-            self._deliver_patiently(cursor.unended_line(), name, patience)
+                self._deliver_patiently(lines, cursor, name, patience)
+            self._deliver_patiently(cursor.unended_line(), cursor, name, patience)
 
-    def _deliver_patiently(self, lines: Sequence[Line], name: str, patience: float) -> None:
+    def _deliver_patiently(
+        self, lines: Sequence[Line], cursor: Cursor, name: str, patience: float
+    ) -> None:
         deadline = time.monotonic() + patience
         while True:
             try:
-                return self._deliver(lines, name)
+                return self._deliver(lines, cursor, name)
             except UnavailableError as error:
                 if time.monotonic() >= deadline or self._stop.wait(RETRY_SECONDS):
                     raise
@@ -187,21 +192,25 @@ class Shipper:
             secrets.randbits(32) | 1, is_witnessed
         )
         head = origins.head_number(cursor.start.up_to(HEAD_BYTES), len(cursor.start.head))
-        self._deliver(lines, name, (origins.VERSION, *reading, int(cursor.start.key, 16), head))
+        self._deliver(
+            lines, cursor, name, (origins.VERSION, *reading, int(cursor.start.key, 16), head)
+        )
         cursor.id = self._positions.save(replace(cursor.position(), path=os.fsencode(name))).id
         self._readings[cursor.id] = reading
         if len(self._readings) > _MOST_READINGS:
             del self._readings[next(iter(self._readings))]
 
-    def _deliver(self, lines: Sequence[Line], name: str, of_file: Sequence[int] = ()) -> None:
+    def _deliver(
+        self, lines: Sequence[Line], cursor: Cursor, name: str, of_file: Sequence[int] = ()
+    ) -> None:
         """`of_file` are the first fields of the lines' origins, unless they come from a pipe."""
-        oversized = []
+        oversized, topic = [], self._topic(cursor.head)
         for number, text, *place in lines:
             headers = (
                 [(origins.HEADER, origins.pack(*of_file, number, *place))] if of_file else None
             )
             try:
-                self._publisher.send(self._topic, text, headers=headers)
+                self._publisher.send(topic, text, headers=headers)
             except RecordTooLargeError as error:
                 oversized.append(f"{name}, line {number} is skipped: {error}")
         self._publisher.flush()

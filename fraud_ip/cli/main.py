@@ -12,7 +12,7 @@ COMMANDS = {
     **dict.fromkeys(("demo", "init", "learn", "doctor"), "onboarding"),
     **dict.fromkeys(("run", "stream", "scan"), "jobs"),
     **dict.fromkeys(("query", "explain"), "query"),
-    **dict.fromkeys(("pardon", "block", "challenge", "undo"), "enforce"),
+    **dict.fromkeys(("pardon", "block", "challenge", "undo", "mark"), "enforce"),
     **dict.fromkeys(("check", "lists"), "query"),
     **dict.fromkeys(("tables", "status", "stop"), "jobs"),
     **dict.fromkeys(("audit", "hunt", "backtest", "report"), "query"),

@@ -33,6 +33,7 @@ def demo_settings(settings: Settings) -> Settings:
         batch_interval=settings.batch_interval if settings.get("batch.interval") else 2,
         producer_interval=settings.producer_interval if settings.get("producer.interval") else 0.5,
         starting_offsets="earliest",
+        events_topics=settings.events_topics or (f"{settings.log_topics[0]}-events",),
     )
 
 
@@ -52,7 +53,7 @@ def run_demo(
         tempfile.TemporaryDirectory(prefix="fraud-ip-") as folder,
         running_broker(Path(folder)) as address,
     ):
-        rules = settings.rules_file or _with_web_pack(Path(folder))
+        rules = settings.rules_file or _with_packs(Path(folder))
         settings = replace(settings, brokers=(address,), rules_file=rules)
         log.info("starting Spark")
         traffic = _DemoTraffic(settings, seconds, stop)
@@ -67,9 +68,11 @@ def run_demo(
             raise FraudIpError(f"the producer failed: {traffic.failure}")
 
 
-def _with_web_pack(folder: Path) -> str:
+def _with_packs(folder: Path) -> str:
     path = folder / "rules.yaml"
-    path.write_bytes((paths.bundled("conf") / "rules.yaml").read_bytes() + b"\npacks: [web]\n")
+    path.write_bytes(
+        (paths.bundled("conf") / "rules.yaml").read_bytes() + b"\npacks: [web, events]\n"
+    )
     return str(path)
 
 
@@ -101,7 +104,8 @@ class _DemoTraffic(threading.Thread):
     def _produce(self) -> None:
         options = {
             "--set=broker.list": self._settings.brokers[0],
-            "--set=topic": ",".join(self._settings.topics),
+            "--set=topic": ",".join(self._settings.log_topics),
+            "--set=events.topic": ",".join(self._settings.events_topics),
             "--set=producer.interval": self._settings.producer_interval,
             **({"--duration": self._seconds} if self._seconds else {}),
             "--seed": 3,

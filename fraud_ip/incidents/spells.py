@@ -95,24 +95,24 @@ def _shared(rows: pa.Table, trait: str) -> str | None:
 
 def _reason(kind: Kind, odds: float, path: str | None, agent: str | None, *means: float) -> str:
     figure, rest, tries, clients, usual = means
-    share, usual_share = (
-        f"{100 * part:.0f}%" for part in (figure / (figure + rest), odds / (1 + odds))
-    )
     usually = f"up to {_number(usual)}" if usual else "none"
-    traits = [f"most go to {path}"] * bool(path)
+    browsers = f"most are {agent[:_LONGEST_AGENT]}" if agent else "their User-Agents differ"
     if kind is KINDS[FLOOD]:
-        traits.append(f"they come from {_number(clients)} addresses a minute at most")
+        common = f"They come from at most {_number(clients)} addresses a minute"
+    elif kind is KINDS[SWARM]:
+        common = f"They want many different pages, and {browsers}"
     else:
         often = "once" if tries < 1.05 * figure else f"{_number(tries / figure)} times"
-        traits.append("they want many pages" if kind is KINDS[SWARM] else f"each tries {often}")
-        named = f"most have the User-Agent {agent[:_LONGEST_AGENT]}" if agent else None
-        traits.append(named or "their User-Agents differ")
-    common = ", and ".join(filter(None, [", ".join(traits[:-1]), traits[-1]]))
+        common = f"Each tries {often}, and {browsers}"
     return (
         f"{kind.title}: {_number(figure)} {kind.counts}, where {usually} is usual at this hour."
-        f" That is {share} of {kind.among}, and usually {usual_share}."
-        f" {common[0].upper()}{common[1:]}."
+        f" That is {_percent(figure / (figure + rest))} of {kind.among}, and usually"
+        f" {_percent(odds / (1 + odds))}. {f'Most go to {path}. ' if path else ''}{common}."
     )
+
+
+def _percent(share: float) -> str:
+    return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
 def _number(value: float) -> str:

@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 
 from fraud_ip.errors import UsageError
 from fraud_ip.jobs.progress import Progress
+from fraud_ip.rules.watching import KINDS
 from fraud_ip.settings import Settings
 
 _TOTALS = {
@@ -70,6 +71,14 @@ class _ProgressCollector(Collector):
                 "fraud_ip_last_batch_timestamp_seconds", "When rows were last added", last["time"]
             )
         yield from self._lists()
+        total = CounterMetricFamily("fraud_ip_incidents", "Incidents opened", labels=["kind"])
+        going = GaugeMetricFamily(
+            "fraud_ip_open_incidents", "Incidents that go on", labels=["kind"]
+        )
+        for kind in KINDS:
+            total.add_metric([kind], progress.incidents[0].get(kind, 0))
+            going.add_metric([kind], progress.incidents[1].get(kind, 0))
+        yield from (total, going)
 
     def _lists(self) -> Iterator[Metric]:
         labels = ("list", "action")

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from fraud_ip.lookup import ListInfo
@@ -27,6 +27,8 @@ class Progress:
         self.totals = Counts()
         self.started = time.time()
         self.gaps = 0
+        #: By kind: all so far, and those that go on.
+        self.incidents: tuple[Mapping[str, int], Mapping[str, int]] = {}, {}
         #: When this run last recorded a gap, or 0.
         self.last_gap = 0.0
         self.lag: int | None = None
@@ -79,6 +81,7 @@ class Progress:
     ) -> None:
         self._observed = time.time()
         self.totals, self.gaps, self.lag = state.totals, len(state.gaps), lag
+        self.incidents = state.incidents, state.open_incidents
         self.lists, self.rules_warning = lists, rules_warning
         self.last_intake = state.last_intake or self.last_intake
 

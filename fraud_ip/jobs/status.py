@@ -50,6 +50,7 @@ def read_status(settings: Settings, *, may_ask_kafka: bool = True) -> dict[str, 
         "rules_warning": reported.get("rules_warning"),
         "proxy_warning": reported.get("proxy_warning"),
         "export_warning": reported.get("export_warning") if alive else None,
+        "open_incidents": dict(state.open_incidents),
         "gaps": [str(gap) for gap in state.gaps],
     }
 

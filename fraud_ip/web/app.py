@@ -20,10 +20,12 @@ from fraud_ip.web.edge.verdicts import Rulings
 from fraud_ip.web.guard import Guard, is_for_edge
 from fraud_ip.web.models import Problem
 from fraud_ip.web.pages import (
+    accounts,
     backtest,
     blocked,
     client,
     health,
+    incidents,
     offences,
     overrides,
     overview,
@@ -37,7 +39,7 @@ log = logging.getLogger(__name__)
 
 _ROUTES = (
     *(overview, health, client, overrides, requests, blocked, offences, rules, backtest),
-    *(blocklist, check, crowdsec, sign_in, rendering),
+    *(incidents, accounts, blocklist, check, crowdsec, sign_in, rendering),
 )
 _HEADERS = {
     "Content-Security-Policy": (
@@ -131,4 +133,4 @@ def _cause(error: Exception) -> tuple[int, str]:
 
 def _in_words(message: str) -> str:
     """Without secrets, and with a command's options as the fields that they are here."""
-    return re.sub(r"--(?=(since|until|reason|author|path) )", "", redact(message))
+    return re.sub(r"--(?=(since|until|reason|author|path|note) )", "", redact(message))

@@ -24,6 +24,7 @@ from fraud_ip.query.warm import open_pool
 from fraud_ip.query.warm.pool import Pool
 from fraud_ip.settings import Settings
 from fraud_ip.tables.period import Period
+from fraud_ip.web.edge.accounts import DoubtedAccounts
 from fraud_ip.web.live import LiveDecisions
 from fraud_ip.web.proxy_notice import ProxyNotice
 
@@ -41,7 +42,12 @@ class Console:
         self.settings, self.stop = settings, pacer.stop if pacer else threading.Event()
         self.pacer = pacer or Pacer(self.stop, POLL_SECONDS)
         self.live = LiveDecisions(settings, criteria)
-        self._pool = None if pacer else open_pool(settings)
+        self._pool, self._is_warming = None if pacer else open_pool(settings), not pacer
+        self.accounts = DoubtedAccounts(
+            settings,
+            lambda: self._opened().engine(settings.serve_timeout),
+            lambda: self.live.rules.per_account,
+        )
         self._opening, self.proxies = threading.Lock(), ProxyNotice(settings)
         #: For questions to the lookup that a bouncer cannot wait long for.
         self.askers, self.lookup_fault = ThreadPoolExecutor(_ASKERS), OngoingWarning()
@@ -58,6 +64,10 @@ class Console:
 
     @property
     def pool(self) -> Pool:
+        self._is_warming = True
+        return self._opened()
+
+    def _opened(self) -> Pool:
         with self._opening:
             self._pool = self._pool or open_pool(self.settings)
             return self._pool
@@ -82,7 +92,7 @@ class Console:
         has_more = True
         while not self.stop.wait(_BETWEEN_STEPS if has_more else _WHEN_WARM):
             try:
-                has_more = bool(self._pool and self._pool.warm_up())
+                has_more = self._is_warming and self.pool.warm_up()
             except (FraudIpError, OSError) as error:  # pages meet and report the same fault
                 log.debug("could not list the tables: %s", error)
                 has_more = False

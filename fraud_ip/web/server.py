@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 _SHORTEST_GOOD_TOKEN = 16
 #: Longer than any bouncer's pause, since a new connection may be any bouncer and is told more.
+#: How long a start waits to know which accounts are at risk.
+_ACCOUNTS_SECONDS = 5
 _KEEP_ALIVE_SECONDS = 125
 
 
@@ -95,7 +97,12 @@ def serving(
                 stop.set()
 
         runs = (functools.partial(server.run, [own]) for server, own in servers.items())
-        works = (*runs, console.follow, console.warm_up)
+        works = (
+            *runs,
+            console.follow,
+            console.warm_up,
+            lambda: console.accounts.follow(console.stop),
+        )
         threads = [threading.Thread(target=guarded, args=[work], daemon=True) for work in works]
         url = _url(listener) + ("" if settings.serve_token else f"?token={tokens.console}")
         for thread in threads:
@@ -103,6 +110,7 @@ def serving(
         try:
             while not (all(server.started for server in servers) or failures):
                 time.sleep(0.01)
+            console.accounts.has_read.wait(_ACCOUNTS_SECONDS)
             if gate:
                 log.info("the gate is at %sauth", _url(gate))
             log.info("the console is at %s", printable(url, sys.stderr))

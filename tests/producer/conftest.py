@@ -20,7 +20,7 @@ class Shipping:
         self.settings, self.topic, self.stop = settings, topic, Stop()
         self.publisher = Publisher(settings)
         self.positions = Positions(state, topic)
-        self.shipper = Shipper(self.publisher, topic, self.positions, self.stop)
+        self.shipper = Shipper(self.publisher, lambda head: topic, self.positions, self.stop)
 
     def ship(self, *paths):
         for path in paths:

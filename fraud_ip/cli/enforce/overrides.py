@@ -65,7 +65,7 @@ def override(
     from fraud_ip.reports.offence_states import open_decider
     from fraud_ip.tables.overrides import EVERYONE
 
-    wanted = overriding.new_override(action, client, reason, author or _user(), seconds, path)
+    wanted = overriding.new_override(action, client, reason, author or this_user(), seconds, path)
     lines = []
     require_tables(settings)
     if action == "undo":
@@ -116,7 +116,7 @@ def _unless_unreadable(what: str) -> Iterator[None]:
         log.warning("cannot show %s: %s", what, error)
 
 
-def _user() -> str:
+def this_user() -> str:
     try:
         name = os.environ.get("SUDO_USER") or getpass.getuser()
     except (OSError, KeyError):  # a container's user may have no name

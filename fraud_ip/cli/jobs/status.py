@@ -60,6 +60,8 @@ def _rows(status: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "unreadable", ", ".join(f"{n:,} {name}" for name, n in status["unreadable"].items())
     if runs := status["hours_without_requests"]:
         yield "tables", coverage.describe(runs)
+    if kinds := status["open_incidents"]:
+        yield "incidents", f"{', '.join(kinds)}; see `fraud-ip query incidents`"
     if status["rules_warning"]:
         yield "rules", status["rules_warning"]
     if status["proxy_warning"]:

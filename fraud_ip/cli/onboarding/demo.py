@@ -11,8 +11,9 @@ import textwrap
 import threading
 import webbrowser
 from collections.abc import Iterator
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -22,9 +23,15 @@ from fraud_ip.cli.output import print_result, say
 from fraud_ip.settings import Settings
 from fraud_ip.tables import hql
 
+if TYPE_CHECKING:
+    from fraud_ip.query.engine import Engine
+
 _SECONDS, _BROWSER_SECONDS, _WIDEST = 20, 60, 100
+#: The report leaves out the days of logins that come before the wave of stuffing.
+_WAVE = timedelta(minutes=10)
 _DISPLAYS = {"DISPLAY", "WAYLAND_DISPLAY"}
-_SHOWN = {"top-offenders": 5, "fraud-over-time": 24, "fraud-share": 1}
+#: The first so many rows of each, or the last.
+_SHOWN = {"top-offenders": 5, "fraud-over-time": -2, "fraud-share": 1}
 
 
 @click.command("demo")
@@ -48,35 +55,53 @@ def command(settings: Settings, duration: float | None, serve: bool) -> None:
     from fraud_ip.query.engine import Result, open_engine
     from fraud_ip.reports.page import write_report
     from fraud_ip.tables.log.commit import Counts
+    from fraud_ip.tables.period import Period
 
     settings = demo_settings(settings)
     if serve:
         _run_with_console(settings, duration, stop)
+        _name_the_taken(open_engine(settings))
+        click.echo(f"\ntables: {settings.output_path}")
         return
+    started = datetime.now(timezone.utc)
     run_demo(settings, duration or _SECONDS, stop)
     engine = open_engine(settings)
     results = {name: engine.table(str(hql.named_query(name))) for name in _SHOWN}
     for name, rows in _SHOWN.items():
         click.echo(f"\n{name}")
-        print_result(Result.of(results[name][:rows]), "table")
+        print_result(Result.of(results[name][:rows] if rows > 0 else results[name][rows:]), "table")
     say("", "offences", *_offence_lines(engine.table(str(hql.named_query("offences"))).to_pylist()))
+    _name_the_taken(engine)
     (share,) = results["fraud-share"].to_pylist()
     report = Path("fraud-ip-report.html").absolute()
-    write_report(settings, report)
+    write_report(settings, report, Period(started - _WAVE))
     click.echo(f"\ntables: {settings.output_path}\nreport: {report}")
     click.echo(Counts(share["records"], share["fraud_records"]))
 
 
+def _name_the_taken(engine: "Engine") -> None:
+    from fraud_ip.query.engine import Result
+
+    say("", "incidents")
+    for reason in engine.table(str(hql.named_query("incidents")))["reason"].to_pylist():
+        say(*_wrapped(reason))
+    say("", "accounts-at-risk")
+    taken = engine.table(str(hql.named_query("accounts-at-risk")))
+    print_result(Result.of(taken.select(["account", "client", "event_time"])), "table")
+
+
 def _offence_lines(rules: list[dict[str, Any]]) -> Iterator[str]:
     """A reason is too long for a column, so it stands below its rule."""
-    width = min(shutil.get_terminal_size().columns, _WIDEST)
     longest = max((len(row["rule"]) for row in rules), default=0)
     for row in rules:
         count = f"{row['offenders']:>4} offender{'s,' if row['offenders'] > 1 else ', '}"
         yield f"{row['rule']:{longest}}  {row['action']:9} {count} newest {row['newest']}"
-        yield from textwrap.wrap(
-            row["reason"], width, initial_indent="    ", subsequent_indent="    "
-        )
+        yield from _wrapped(row["reason"])
+
+
+def _wrapped(reason: str) -> list[str]:
+    width = min(shutil.get_terminal_size().columns, _WIDEST)
+    return textwrap.wrap(reason, width, initial_indent="    ", subsequent_indent="    ")
 
 
 def _open_browser(link: str, stop: threading.Event) -> None:
@@ -119,4 +144,3 @@ def _run_with_console(settings: Settings, duration: float | None, stop: threadin
         logging.getLogger(name).setLevel(logging.WARNING)
     with listen(settings) as listener:
         run_demo(settings, duration, stop, console)
-    click.echo(f"tables: {settings.output_path}")

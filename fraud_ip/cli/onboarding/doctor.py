@@ -17,7 +17,17 @@ if TYPE_CHECKING:
     from fraud_ip.onboarding.sample import Sample
 
 _LINES_SHOWN, _LONGEST = 3, 160
-_FIELDS = ("client", "event_time", "host", "user_name", "method", "path", "status", "user_agent")
+_FIELDS: tuple[str, ...] = (
+    "client",
+    "event_time",
+    "host",
+    "user_name",
+    "method",
+    "path",
+    "status",
+    "user_agent",
+)
+_FIELDS += ("event", "outcome", "account", "card")
 
 
 @click.command("doctor")

@@ -23,6 +23,7 @@ from fraud_ip.tables import inbox, layout
 from fraud_ip.tables.inbox.sender import await_commit
 from fraud_ip.tables.log.lease import current_holder
 from fraud_ip.tables.overrides import EVERYONE, WIDEST, Action, Override, without_undone
+from fraud_ip.tables.reviews import Mark, Review
 
 #: A network with a shorter prefix is more than one site's.
 _ONE_SITE = {4: 24, 6: 48}
@@ -62,11 +63,19 @@ def new_override(
         raise UsageError("--path takes a path or a glob with no query, such as /login or '/shop/*'")
     if action != "undo" and is_wide(target):
         _check_width(action, typed.strip(), ip_network(target), has_end=bool(seconds))
-    reason, author = (text.encode(errors="replace").decode() for text in (reason, author))
-    for option, text in (("--reason", reason), ("--author", author)):
-        if not 0 < len(text.strip()) <= _LONGEST_TEXT:
-            raise UsageError(f"{option} takes from 1 to {_LONGEST_TEXT:,} characters")
+    reason, author = _text("--reason", reason), _text("--author", author)
     return Override(target, action, reason, author, now, seconds and now + seconds, path=path)
+
+
+def new_review(account: str, mark: Mark, note: str, author: str) -> Review:
+    name, note = _text("an account", account).strip().lower(), note and _text("--note", note)
+    return Review(name, mark, note, _text("--author", author), time.time())
+
+
+def _text(name: str, typed: str) -> str:
+    if not 0 < len((text := typed.encode(errors="replace").decode()).strip()) <= _LONGEST_TEXT:
+        raise UsageError(f"{name} takes from 1 to {_LONGEST_TEXT:,} characters")
+    return text
 
 
 def with_its_network(pardon: Override, decider: Decider | None) -> Override:
@@ -98,7 +107,7 @@ def aimed(
     return replace(undo, client=row["client"], undoes=undoes, expires_at=end), row
 
 
-def record(settings: Settings, override: Override, stop: threading.Event) -> bool:
+def record(settings: Settings, override: Override | Review, stop: threading.Event) -> bool:
     """Put it in force. False if it still waits in the inbox for its commit."""
     require_tables(settings)  # new ones would hold this alone, and so lift every other block
     storage = open_storage(settings.output_path, settings.spark)

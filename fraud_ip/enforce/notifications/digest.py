@@ -35,6 +35,17 @@ def digest(
     return next((draft for draft in _drafts(findings, is_cut) if fits(*draft)), shortest)
 
 
+def notice(
+    kind: str, host: str | None, reason: str, fits: Callable[[str, str], bool]
+) -> tuple[str, str]:
+    """The same for an incident, with fewer and fewer of its sentences."""
+    title = f"fraud-ip: {kind} incident" + (f" on {_inert(host)}" if host else "")
+    sentences = _inert(reason).split(". ")
+    bodies = [". ".join(sentences[:size]) for size in range(len(sentences), 0, -1)]
+    bodies.insert(0, f"{bodies[0]}\n\nTo look closer: fraud-ip query incidents")
+    return next(((title, body) for body in bodies if fits(title, body)), ("", f"fraud-ip: {kind}"))
+
+
 def _drafts(findings: Sequence[Finding], is_cut: bool) -> Iterator[tuple[str, str]]:
     """Ever shorter ones: fewer lines, and then only the clients. Each counts those left out."""
     groups = {kind: [each for each in findings if each.kind == kind] for kind in _HEADINGS}

@@ -1,4 +1,4 @@
-"""Tells people of new offenders and list hits, through Apprise.
+"""Tells people of new offenders, list hits and incidents, through Apprise.
 
 Each URL has a thread of its own that follows the commit log, so intake and the other URLs never
 wait for it. `_notified/<hash of the URL>.json` (format 1) has the last commit that was reported and
@@ -21,13 +21,13 @@ import pyarrow.compute as pc
 from fraud_ip.base.ongoing_warning import OngoingWarning
 from fraud_ip.enforce.decisions.decider import OFFENCE_COLUMNS, Decider
 from fraud_ip.enforce.decisions.networks import decisions
-from fraud_ip.enforce.notifications.digest import Finding, digest
+from fraud_ip.enforce.notifications.digest import Finding, digest, notice
 from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.infra.storage import Storage
 from fraud_ip.lookup import Lookup
 from fraud_ip.settings import Settings
 from fraud_ip.tables import layout
-from fraud_ip.tables.layout import FRAUD, OFFENDERS
+from fraud_ip.tables.layout import FRAUD, INCIDENTS, OFFENDERS
 from fraud_ip.tables.log.commit import Commit
 from fraud_ip.tables.log.feed import CommitFeed
 from fraud_ip.tables.overrides import read_overrides
@@ -45,6 +45,7 @@ _TITLE_MARKUP = 16
 _STRENGTHS = {"block": 2, "challenge": 1}
 #: It marks a client that was reported as challenged, since its block would still be news.
 _CHALLENGED = "challenged "
+_INCIDENT = "incident "
 _HIT_COLUMNS = ("client", "event_time", "received_at", "list_name", "list_entry")
 
 
@@ -127,6 +128,9 @@ class _Notifier(threading.Thread):
         self._path = f"{layout.NOTIFIED}/{hashlib.sha256(url.encode()).hexdigest()[:16]}.json"
         self._read, self._told = self._restore()
         self._findings: dict[str, Finding] = {}
+        #: Those that are still to be told, by their keys among the clients.
+        self._incidents: dict[str, dict[str, Any]] = {}
+        self._stored, self._retry = self._read, 0.0
         self._is_cut = False
         self._due = 0.0
         self._warning = OngoingWarning()
@@ -137,6 +141,8 @@ class _Notifier(threading.Thread):
             is_last = self._ending.wait(_POLL_SECONDS)
             try:
                 self._collect()
+                if is_last or time.monotonic() >= self._retry:
+                    self._tell_incidents()
                 if is_last or time.monotonic() >= self._due:
                     self._send()
             except (OSError, FraudIpError) as error:
@@ -160,6 +166,25 @@ class _Notifier(threading.Thread):
             hits = added_by(self._storage, commit, FRAUD, _HIT_COLUMNS)
             hits = hits.set_column(1, "event_time", filed_times(hits))
             self._add("list", hits.drop_columns("received_at"))
+        for row in added_by(self._storage, commit, INCIDENTS).to_pylist():
+            is_fresh = row["detected_at"].timestamp() >= now - self._settings.alerts_max_age
+            is_new = row["batch_id"] == commit.number and _INCIDENT + row["id"] not in self._told
+            if "incident" in about and is_fresh and is_new:
+                self._incidents[_INCIDENT + row["id"]] = row
+
+    def _tell_incidents(self) -> None:
+        """Each has a message of its own, which waits for no digest."""
+        for key, row in list(self._incidents.items()):
+            self._retry = time.monotonic() + self._settings.alerts_interval
+            self._notify(*notice(row["kind"], row["host"], row["reason"], self._fits))
+            self._told[key], self._retry = time.time(), 0
+            del self._incidents[key]
+            self._store(self._stored, self._told)
+
+    def _notify(self, title: str, body: str) -> None:
+        if not self._endpoint.notify(body, title, notify_type="warning", body_format="text"):
+            raise FraudIpError("it did not take the message")
+        self._warning.set(None)
 
     def _add(self, kind: str, rows: pa.Table) -> None:
         """Keep one row for each client that is neither old news nor in its cooldown."""
@@ -191,14 +216,13 @@ class _Notifier(threading.Thread):
             return
         title, body = digest(list(self._findings.values()), self._is_cut, self._fits)
         self._due = time.monotonic() + self._settings.alerts_interval
-        if not self._endpoint.notify(body, title, notify_type="warning", body_format="text"):
-            raise FraudIpError("it did not take the digest")
-        self._warning.set(None)
+        self._notify(title, body)
         keys = (_CHALLENGED * (each.kind == "challenge") + c for c, each in self._findings.items())
         told = self._told | dict.fromkeys(keys, time.time())
         self._told = dict(list(told.items())[-_MOST_CLIENTS:])
         self._findings, self._is_cut = {}, False
-        self._store(self._read, self._told)
+        self._stored = self._stored if self._incidents else self._read
+        self._store(self._stored, self._told)
 
     def _fits(self, title: str, body: str) -> bool:
         return fits(self._endpoint[0], title, body)

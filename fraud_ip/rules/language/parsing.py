@@ -49,6 +49,11 @@ class Rules:
     modified: float = field(default=0, compare=False)
     watching: Watching = field(default_factory=Watching)
 
+    @property
+    def per_account(self) -> list[str]:
+        """The names of the thresholds whose offences are attacks on one account."""
+        return [rule.name for rule in self.thresholds if rule.per == ("account",)]
+
     @functools.cached_property
     def named_lists(self) -> tuple[ListSpec, ...]:
         """Those that a threshold names."""

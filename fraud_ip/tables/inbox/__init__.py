@@ -12,7 +12,7 @@ it dies, the change is still committed. Files with no change are swept once thei
 A change that cannot be read is refused. What no sender would make, such as a link, is left alone.
 
 Format 2 added an override's `undoes`, format 3 challenges and their `path`, and format 4 a scan's
-`events`.
+`events`, and reviews.
 """
 
 import json
@@ -30,18 +30,20 @@ from fraud_ip.tables.inbox.changes import (
     RebuiltHours,
     RefusedError,
     ScannedLines,
+    Wish,
     is_sound,
 )
 from fraud_ip.tables.layout import INBOX
 from fraud_ip.tables.log import reserve
 from fraud_ip.tables.overrides import Override
+from fraud_ip.tables.reviews import Review
 
 FORMAT = 4
 LEASE = f"{INBOX}/lease"
 CHANGE, RECEIPT = ".json", ".receipt"
-#: The id of an override starts so. Any other starts with the epoch of its sender's lease.
+#: The id of a `Wish` starts so. Any other starts with the epoch of its sender's lease.
 OVERRIDE = "override-"
-_KINDS = {"override": Override, "scan": ScannedLines, "rebuild": RebuiltHours}
+_KINDS = {"override": Override, "review": Review, "scan": ScannedLines, "rebuild": RebuiltHours}
 _ID = re.compile(r"[\w-]{1,100}", re.ASCII)
 _MOST_BYTES, _MOST_OVERRIDE_BYTES = 32 * 2**20, 64 * 2**10
 _MOST_NAMED = 100
@@ -75,7 +77,7 @@ def may_answer(storage: Storage, change_id: str) -> bool:
 def submit(storage: Storage, change_id: str, change: Change) -> None:
     kind = next(name for name, own in _KINDS.items() if isinstance(change, own))
     document = {"format": FORMAT, "kind": kind, **asdict(change)}
-    create = partial(reserve.create, storage) if isinstance(change, Override) else storage.create
+    create = partial(reserve.create, storage) if isinstance(change, Wish) else storage.create
     create(path(change_id, CHANGE), json.dumps(document).encode())
 
 
@@ -88,7 +90,7 @@ def read(storage: Storage, change_id: str) -> Change:
         if raw.pop("format") > FORMAT:
             raise ValueError("it is from a later release; upgrade the job")
         change = checks.checked(_KINDS.get(raw.pop("kind")), raw)
-        if is_override != isinstance(change, Override) or not is_sound(change, path(change_id)):
+        if is_override != isinstance(change, Wish) or not is_sound(change, path(change_id)):
             raise ValueError("it asks for what its kind may not do")
     except (KeyError, TypeError, AttributeError, OverflowError) as error:
         raise ValueError(f"bad field {error}") from error

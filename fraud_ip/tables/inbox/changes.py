@@ -17,6 +17,7 @@ from fraud_ip.tables.log.commit import Counts, FilePosition, Move, StagedFile, S
 from fraud_ip.tables.log.writer import Writer, with_rows
 from fraud_ip.tables.overrides import Override
 from fraud_ip.tables.reader import files_of
+from fraud_ip.tables.reviews import Review
 
 OVERTAKEN = "another scan, or the job, has added lines meanwhile; scan again"
 
@@ -158,12 +159,17 @@ class RebuiltHours:
         )
 
 
-Change = Override | ScannedLines | RebuiltHours
+#: What a person has asked for. It is one row, and is committed ahead of other changes.
+Wish = Override | Review
+Change = Wish | ScannedLines | RebuiltHours
 
 
-def commit_override(writer: Writer, change: Override, extra: Extra) -> None:
-    row = change.row(writer.clock(), writer.next_number)
-    file = StagedFile(f"{writer.new_staging()}/row", Partition.at(OVERRIDES, change.event_time), 1)
+def commit_override(writer: Writer, change: Wish, extra: Extra) -> None:
+    if isinstance(change, Review):
+        table, row = layout.REVIEWS, change.row(writer.next_number)
+    else:
+        table, row = OVERRIDES, change.row(writer.clock(), writer.next_number)
+    file = StagedFile(f"{writer.new_staging()}/row", Partition.at(table, change.event_time), 1)
     writer.storage.write(file.path, parquet.encode([row]).to_pybytes())
     writer.add_rows("override", writer.state, [file], Counts(), **extra._asdict())
 
@@ -195,8 +201,8 @@ def kin_digest(state: State, positions: Mapping[str, FilePosition]) -> str:
 
 def is_sound(change: Change, folder: str) -> bool:
     """Whether it moves only files of its own folder, and touches only what its kind may."""
-    if isinstance(change, Override):
-        return (change.action == "undo") == bool(change.undoes)
+    if isinstance(change, Wish):
+        return isinstance(change, Review) or (change.action == "undo") == bool(change.undoes)
     sources = [file.path for file in change.files]
     others: Sequence[str]
     if isinstance(change, ScannedLines):

@@ -23,6 +23,7 @@ from fraud_ip.tables.layout import (
     Partition,
 )
 from fraud_ip.tables.overrides import EVERYONE, WIDEST, Override
+from fraud_ip.tables.reviews import Review
 
 _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_297_199  # the years 1 to 9999
 _NAME = r"[ -.0-~]{1,200}"  # not only ours, since a scan deletes any stray file among its windows
@@ -49,6 +50,9 @@ def checked(kind: Any, fields: dict[str, Any]) -> Change:
 def _check(change: Change) -> None:
     if isinstance(change, Override):
         _check_override(change)
+        return
+    if isinstance(change, Review):
+        _expect(0 <= change.event_time <= _LAST_SECOND, "event_time")
         return
     sources = [file.path for file in change.files]
     for file in change.files:

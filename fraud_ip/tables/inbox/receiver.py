@@ -21,6 +21,7 @@ from fraud_ip.tables.inbox.changes import (
     RebuiltHours,
     RefusedError,
     ScannedLines,
+    Wish,
     commit_override,
 )
 from fraud_ip.tables.log import removal
@@ -97,7 +98,7 @@ class InboxReader:
 
     def _check_files(self, change_id: str, change: Change) -> None:
         """A move that fails after the commit point would stop every writer."""
-        if isinstance(change, Override):
+        if isinstance(change, Wish):
             return
         if (staged := access.staged_in(self._storage, inbox.path(change_id))) is None:
             raise RefusedError("the job may not move the staged files; run this as the job's user")

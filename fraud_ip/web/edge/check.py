@@ -20,9 +20,15 @@ class Check(BaseModel):
 async def check(
     request: Request,
     client: Annotated[str, Query(max_length=255, description="The visitor's address")],
-    account: Annotated[str, Query(max_length=1000, description="No decision rests on it")] = "",
+    account: Annotated[
+        str, Query(max_length=1000, description="The one that it wants to use")
+    ] = "",
     path: Annotated[str, Query(max_length=8192, description="For a challenge for everyone")] = "",
 ) -> Check:
-    """What to do with a client, and why."""
-    verdict = await request.app.state.verdicts.on(canonical_clients([client])[0], path, False)
-    return Check(action=verdict.action, reasons=verdict.reasons)
+    """What to do with a client, and why. An account in doubt has strangers to it challenged."""
+    state, client = request.app.state, canonical_clients([client])[0].as_py()
+    verdict = await state.verdicts.on(client, path, False)
+    reasons, is_stranger = state.console.accounts.on(account, client)
+    is_doubted = is_stranger and verdict.action == "allow" and not verdict.is_spared
+    action = "challenge" if is_doubted else verdict.action
+    return Check(action=action, reasons=[*verdict.reasons, *reasons])

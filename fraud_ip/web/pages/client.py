@@ -29,7 +29,7 @@ from fraud_ip.web.pages.filters import typed_target
 from fraud_ip.web.pages.overrides import Action, touches
 from fraud_ip.web.pages.requests import whole_rows
 from fraud_ip.web.rendering import PAGE, client_path, render
-from fraud_ip.web.scope import WholeScope
+from fraud_ip.web.scope import Scope, WholeScope
 
 router = APIRouter()
 
@@ -162,6 +162,8 @@ def client(
 @router.get("/clients", **PAGE)
 def look_up(scope: WholeScope, q: Annotated[str, Query(max_length=300)] = "") -> Response:
     """What is no one client or network goes to the filter, which takes more, or says why not."""
+    if "@" in q:
+        return RedirectResponse(Scope().visit("/account", name=q.strip()), 303)
     try:
         goal = scope.visit(client_path(typed_target(q)) if q.strip() else "/")
     except UsageError:

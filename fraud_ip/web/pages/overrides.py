@@ -51,7 +51,7 @@ class Outcome(Decision):
 @router.post("/api/clients/{client:path}/undo")
 def undo(request: Request, console: TheConsole, client: str, wish: UndoWish) -> Decision:
     """Withdraw a pardon or a manual action. It gives the decision that follows."""
-    author = _author(request, wish.author)
+    author = author_of(request, wish.author)
     wanted = overriding.new_override("undo", client, wish.reason, author, None)
     console.live.refresh()
     wanted, _ = overriding.aimed(wanted, console.live.current.known.overrides, wish.event_time)
@@ -68,7 +68,7 @@ def override(
         seconds = values.duration(wish.duration or "") if has_end else None
     except ValueError as error:
         raise UsageError(f"for: {error}") from None
-    author = _author(request, wish.author)
+    author = author_of(request, wish.author)
     wanted = overriding.new_override(action, client, wish.reason, author, seconds, wish.path)
     if action == "pardon":
         wanted = overriding.with_its_network(wanted, console.live.current.decider)
@@ -125,7 +125,7 @@ def _back(scope: Scope, client: str, done: str) -> str:
     )
 
 
-def _author(request: Request, typed: str | None) -> str:
+def author_of(request: Request, typed: str | None) -> str:
     return (typed or "").strip() or f"console@{request.client.host if request.client else ''}"
 
 

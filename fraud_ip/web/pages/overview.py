@@ -12,6 +12,7 @@ from fraud_ip.web.console import Console, TheConsole
 from fraud_ip.web.models import Decision, Scoped, echo
 from fraud_ip.web.pages.blocked import rows_in
 from fraud_ip.web.pages.health import Health, status
+from fraud_ip.web.pages.incidents import Incident, open_incidents
 from fraud_ip.web.pages.offences import NewOffender, RuleCount, count_by_rule, new_offenders
 from fraud_ip.web.rendering import PAGE, render
 from fraud_ip.web.scope import RecentScope, Scope
@@ -30,6 +31,7 @@ class Top(BaseModel):
 
 class Overview(Scoped):
     health: Health
+    incidents: list[Incident] = Field(description="Those that go on")
     requests: int
     flagged: int = Field(description="Requests whose client was on a block list when they came")
     offending: int = Field(description="Other requests that came during their client's offence")
@@ -82,7 +84,7 @@ def _overview(console: Console, scope: Scope, among: Among, waits: bool) -> Over
                 ranked = figures.top(of_suspects=False)
             elif waits:
                 ranked = console.figures(engine, scope.period, scope.host, waits=True).top(False)
-        hosts = figures.hosts()
+        hosts, incidents = figures.hosts(), open_incidents(engine, scope)
     blocked, challenged = rows_in(console, scope, *current.by_action.values())
     top = {
         kind: [Top(name=one.name, requests=one.hits, clients=one.clients) for one in each]
@@ -92,6 +94,7 @@ def _overview(console: Console, scope: Scope, among: Among, waits: bool) -> Over
     return Overview(
         **echo(scope),
         health=status(console),
+        incidents=incidents,
         requests=sum(count.records for count in counts),
         flagged=sum(count.fraud for count in counts),
         offending=sum(count.offending for count in counts),

@@ -82,7 +82,7 @@ class Road:
 
     def producer(self, state=None):
         positions = Positions(self.site.folder / (state or uuid.uuid4().hex), "d")
-        return Shipper(self, "t", positions, Stop()), positions
+        return Shipper(self, lambda head: "t", positions, Stop()), positions
 
     def ship(self, content, state=None):
         """Unless it is given a state, it starts from the top."""
