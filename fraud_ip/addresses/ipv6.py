@@ -1,6 +1,6 @@
 """IPv6 addresses. As numbers, one is a row of two 64-bit halves, the high half first."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +26,18 @@ def parse_ipv6(text: pa.StringArray) -> tuple[NDArray[np.uint64], Mask]:
     """
     if isinstance(text, pa.ChunkedArray):
         text = text.combine_chunks()
+    if len(text) == 1:  # a decision on one client asks many times
+        values, valid = _parse_one(text[0].as_py())
+        return values.copy(), valid.copy()
+    return _parse(text)
+
+
+@lru_cache(16)
+def _parse_one(text: str | None) -> tuple[NDArray[np.uint64], Mask]:
+    return _parse(pa.array([text], pa.string()))
+
+
+def _parse(text: pa.StringArray) -> tuple[NDArray[np.uint64], Mask]:
     values = np.zeros((len(text), 2), np.uint64)
     valid = as_mask(pc.match_substring_regex(text, _SYNTAX)) & (Spans.of(text).lengths <= _LONGEST)
     rows = np.flatnonzero(valid)

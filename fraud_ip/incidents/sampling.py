@@ -7,12 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.base.arrays import Integers, Mask, Spans, as_mask, find
+from fraud_ip.base.arrays import Integers, Mask, Spans, as_mask, find, only
 from fraud_ip.base.hashing import Hashes, combine, hash_text
 from fraud_ip.incidents import figures, samples
 from fraud_ip.incidents.kinds import ROUTES, SERIES, VISITS
 from fraud_ip.incidents.samples import CLIENTS_A_MINUTE, MINUTE, coded, rows_of
-from fraud_ip.rules import targets
 from fraud_ip.rules.engine.events import TRAIT_MARK, TRAITS, Part
 from fraud_ip.rules.fields import Fields
 from fraud_ip.rules.filters import Filter, Text
@@ -22,7 +21,7 @@ from fraud_ip.rules.watching import FLOOD, GAUGE, SWARM, Watching
 #: Of a part of a file, beyond which its middle minutes go as figures.
 MOST_SAMPLES = 20_000
 #: A newsletter's links differ for each reader, and still lead to the same page.
-_TRACKING = r"[?&](utm_|mc_|_hs|mkt_|\w*clid=)"
+_TRACKING = r"(^|&)(utm_|mc_|_hs|mkt_|\w*clid=)"
 _GET = Text("method", frozenset(["GET"]))
 
 
@@ -102,7 +101,11 @@ class _Requests:
         groups = pa.array(np.asarray(self._hosts.indices, np.int64) << 32 | minutes)
         self._groups = groups.dictionary_encode().indices.to_numpy()
         paths, indices = fields.dictionary("path", False)
-        self._paths, self._places = paths, indices[rows]
+        routes = routes_of(paths).dictionary_encode()
+        self._route_names, self._routes = (
+            routes.dictionary,
+            routes.indices.to_numpy()[indices[rows]],
+        )
 
     def visits(self, agents: Filter) -> pa.Table:
         fields, hashes = self._fields, self._fields.hashes("client", False, self._rows)[0]
@@ -114,30 +117,24 @@ class _Requests:
         is_lone = (counts == 1) & self._is_page[own]  # of any other, only the count matters
         rows = self._rows[own[is_lone]]
         is_lone[is_lone] = _GET.passes(fields, rows) & ~agents.passes(fields, rows)
-        rows, values = self._rows[own[is_lone]], np.zeros(len(own), np.uint64)
-        pages = fields.text("target", False, rows)
-        is_tracked = as_mask(pc.match_substring_regex(pages, _TRACKING))
-        paths = targets.paths(pages)
-        values[is_lone] = hash_text(pc.if_else(is_tracked, paths, pages))
-        folders = pc.replace_substring_regex(routes_of(paths), r"^(/.+/)[^/*]+/?$", r"\1*")
+        values = np.zeros(len(own), np.uint64)
+        values[is_lone] = self._pages(self._rows[own[is_lone]])
+        routes = coded(self._route_names, self._routes[own])
+        folders = pc.replace_substring_regex(routes.dictionary, r"^(/.+/)[^/*]+/?$", r"\1*")
         names, indices = fields.dictionary("user_agent", False)
         columns = {"hash": hashes[own], "count": counts, "hits": is_lone, "value": values}
         texts = {
-            "path": coded(
-                pa.concat_arrays([pa.array([""]), folders]), np.cumsum(is_lone) * is_lone
-            ),
+            "path": coded(folders, routes.indices.to_numpy()),
             "agent": coded(names, indices[self._rows[own]]),
         }
         return rows_of(len(own), self._key(VISITS, own) | columns | texts)
 
     def routes(self) -> list[pa.Table]:
         """Those of pages, and the totals."""
-        names = routes_of(self._paths).dictionary_encode()
-        pages = np.flatnonzero(self._is_page)
-        routes = names.indices.to_numpy()[self._places]
+        pages, routes = np.flatnonzero(self._is_page), self._routes
         own, counts = _counted(self._groups[pages].astype(np.int64) << 32 | routes[pages])
         own = pages[own]
-        paths = coded(names.dictionary, routes[own])
+        paths = coded(self._route_names, routes[own])
         hashes = hash_text(paths.dictionary)[paths.indices.to_numpy()]
         columns = {"hash": hashes, "count": counts, "path": paths}
         each, totals = _counted(self._groups)
@@ -145,6 +142,13 @@ class _Requests:
             rows_of(len(own), self._key(ROUTES, own) | columns),
             rows_of(len(each), self._key(ROUTES, each) | {"count": totals}),
         ]
+
+    def _pages(self, rows: Integers) -> Hashes:
+        """A hash of the page that each asks for."""
+        queries = self._fields.text("query", False, rows)
+        is_tracked = as_mask(pc.match_substring_regex(queries, _TRACKING))
+        paths = self._fields.hashes("path", False, rows)[0]
+        return combine(paths, hash_text(only(~is_tracked, queries)))
 
     def _near_the_least(self, hashes: Hashes) -> Integers:
         """All rows of the sample and some more, which spares sorting those of a busy minute."""

@@ -54,15 +54,18 @@ def spells_of(days: Days, key: Key, usual: Usual) -> Iterator[Spell]:
     hours = np.maximum(np.arange(-LEAD, DAY), 0) // 60
     clients = days.numbers(key._replace(series=VISITS))[:2].sum(axis=0)
     typical = np.stack([usual.figure[hours], usual.whole[hours], usual.rest[hours]])
-    excess = numbers[0] - 2 * np.maximum(typical[0], numbers[1] * usual.odds) - 1
+    expected = np.maximum(typical[0], numbers[1] * usual.odds)
+    excess = numbers[0] - 1.5 * expected - 0.25
+    goes_on = (numbers[0] > expected + 1) & (window_sums(excess, 5) > 1)
     is_hot = np.zeros(LEAD + DAY, np.bool_)
     for size, floor in kind.floors.items():
         sums = np.stack([window_sums(each, size) for each in (*numbers, clients, *typical)])
         is_hot |= (sums[0] >= floor) & _is_attack(name, sums, usual.odds)
-    hot = np.flatnonzero((is_hot & (excess > 0))[LEAD:]) + LEAD
+    hot = np.flatnonzero((is_hot & goes_on)[LEAD:]) + LEAD
     for run in np.split(hot, np.flatnonzero(np.diff(hot) > PAUSE) + 1) if len(hot) else ():
         at = int(run[0])
-        start = at - int(np.cumsum(excess[at - LEAD + 1 : at + 1][::-1] + 0.5).argmax())
+        # It began where the excess since then is the greatest.
+        start = at - int(np.cumsum(excess[at - LEAD + 1 : at + 1][::-1]).argmax())
         minutes = range(first + start, first + at + 1)
         rows = pa.concat_tables([each.rows_in(key, minutes) for each in (days.before, days.own)])
         path, agent = (_shared(rows, trait) for trait in ("path", "agent"))

@@ -30,7 +30,7 @@ from fraud_ip.cli.output import print_rows
     type=click.IntRange(1),
     default=1,
     show_default=True,
-    help="Runs of each job in random, repeat, lists, threshold and pack. The middle one counts.",
+    help="Runs of each job in random, repeat, lists and those of rules. The middle counts.",
 )
 @click.option(
     "--baseline",

@@ -118,11 +118,25 @@ def pack(rig: Rig) -> Figures:
     return {"pack": _with_rules(rig, rig.random_topic, "the web pack", {"packs": ["web"]})}
 
 
-def _with_rules(rig: Rig, topic: Topic, name: str, rules: Mapping[str, Any]) -> Figures:
-    path = rig.folder / "rules.yaml"
-    path.write_text(yaml.safe_dump(rules))
-    job = partial(rig.run_product, topic, rig.listed)
-    jobs = {"no threshold": job, name: partial(job, settings={"rules.file": str(path)})}
+def incidents(rig: Rig) -> Figures:
+    alone, both = {"packs": ["web"], "incidents": False}, {"packs": ["web", "events"]}
+    return {
+        "incidents": _with_rules(rig, rig.random_topic, "both packs and incidents", both, alone)
+    }
+
+
+def _with_rules(
+    rig: Rig,
+    topic: Topic,
+    name: str,
+    rules: Mapping[str, Any],
+    against: Mapping[str, Any] | None = None,
+) -> Figures:
+    jobs = {}
+    for title, own in ((f"without {name}", against), (name, rules)):
+        (path := rig.folder / f"{title}.yaml").write_text(yaml.safe_dump(own))
+        settings = {"rules.file": str(path)} if own else {}
+        jobs[title] = partial(rig.run_product, topic, rig.listed, settings=settings)
     without, with_them = (run.median_rate for run in _in_turn(rig, jobs).values())
     return {"records_per_second": with_them, "ratio": _ratio(with_them, without)}
 
@@ -246,7 +260,7 @@ MEASUREMENTS: dict[str, Callable[[Rig], Figures]] = {
     each.__name__: each
     for each in (
         *(commands, answers, console, scan, formats, random, repeat, shipped, lists),
-        *(threshold, pack, latency, blocking, one_server, peers, backlog, hbase),
+        *(threshold, pack, incidents, latency, blocking, one_server, peers, backlog, hbase),
         *(ageing.compact, ageing.audit, history, driver_share),
     )
 }

@@ -12,6 +12,7 @@ The first of these that applies wins:
 A challenge for everyone is about requests, not clients. The gate applies it.
 """
 
+import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -27,6 +28,7 @@ from fraud_ip.lists.overlay import NONE, Overlay
 from fraud_ip.lists.protected import Protected
 from fraud_ip.lists.spec import DEMO_LIST_NAME
 from fraud_ip.lookup import Lookup
+from fraud_ip.lookup.interface import Verdicts
 from fraud_ip.parsing.proxies import TrustedProxies
 from fraud_ip.rules.engine.pardons import whole_seconds
 from fraud_ip.rules.fields import widened
@@ -140,6 +142,22 @@ class Decider:
         parts = (clients.slice(start, _CLIENTS_A_CALL) for start in starts)
         return pa.concat_tables(self._decide(part, by_block_lists) for part in parts)
 
+    def decide_one(self, client: str) -> Decision:
+        """The same. It is quick for the usual client, to whom nothing applies."""
+        clients = pa.array([client])
+        name = widened(clients)[0].as_py()
+        place = bisect.bisect_left(self.offenders, name, key=lambda each: each.as_py())
+        verdicts = self.lookup.match(clients)
+        if (
+            self.offenders[place : place + 1].to_pylist() == [name]
+            or (verdicts.blocked | verdicts.allowed)[0]
+            or self._overridden.find(clients)[0] != NONE
+            or self._protected.names(clients)[0].is_valid
+            or (self._trusted and self._trusted.trusts(clients)[0])
+        ):
+            return Decision(**self._decide(clients, True, verdicts).to_pylist()[0])
+        return Decision(client, "allow", False, None, None, None, None)
+
     def is_ended(self, clients: pa.StringArray, offences: pa.Table) -> Mask:
         """Whether each client was pardoned after the offence beside it."""
         found = self._pardoned.find(clients)
@@ -155,12 +173,14 @@ class Decider:
         ends = (pc.min(rows["expires_at"]).as_py() for rows in ending)
         return min(filter(None, ends), default=None)
 
-    def _decide(self, clients: pa.StringArray, by_block_lists: bool) -> pa.Table:
+    def _decide(
+        self, clients: pa.StringArray, by_block_lists: bool, verdicts: Verdicts | None = None
+    ) -> pa.Table:
         count, offence = len(clients), self._lasting_offences(clients)
         is_listed = is_allowed = np.zeros(count, np.bool_)
         names = details = pa.nulls(count, pa.string())
         if count:
-            verdicts = self.lookup.match(clients)
+            verdicts = verdicts or self.lookup.match(clients)
             is_listed, is_allowed = verdicts.blocked & by_block_lists, verdicts.allowed
             rows = np.flatnonzero(is_listed | is_allowed)
             names, details = (replace_rows(names, rows, text) for text in verdicts.details(rows))

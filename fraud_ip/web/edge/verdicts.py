@@ -66,8 +66,7 @@ class Rulings:
 
 
 def _decided(current: Current, client: str) -> Ruling:
-    clients = pa.array([client])
-    decision = Decision(**current.decider.decide(clients).to_pylist()[0])
+    clients, decision = pa.array([client]), current.decider.decide_one(client)
     for one in () if decision.blocked else current.crawlers:
         if one.lookup.match(clients).blocked[0]:
             return Ruling("allow", [f"verified crawler {one.name}"], True)
