@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fraud_ip.base.arrays import Integers, Mask, columns_of
 from fraud_ip.incidents import samples
-from fraud_ip.incidents.kinds import ROUTES
+from fraud_ip.incidents.kinds import ROUTES, VISITS
 from fraud_ip.incidents.samples import CLIENTS_A_MINUTE, KEY, TEXT, codes, groups_of, starts_of
 
 DAY = 1440
@@ -49,6 +49,7 @@ def of_samples(rows: pa.Table) -> pa.Table:
     is_full = (sizes == CLIENTS_A_MINUTE) & ~is_route[starts]
     scale = np.where(is_full, (1 - 1 / sizes) * 2.0**64 / (hashes[starts + sizes - 1] + 1.0), 1)
     is_in = np.where(is_route, hashes != 0, hits == counts)
+    is_in &= (counts == 1) | (rows["series"].to_numpy() != VISITS)
     weights = np.where(is_route, counts, 1)
 
     def total(values: Integers | Mask) -> Integers:

@@ -31,7 +31,7 @@ from servers.server import Server
 
 log = logging.getLogger(__name__)
 
-TOPIC = str(KEYS["topics"].default)
+TOPIC = str(KEYS["log_topics"].default)
 #: Any two of a kind would set the same keys.
 _KINDS = (Broker, Hdfs, Yarn, (Metastore2, Metastore4))
 

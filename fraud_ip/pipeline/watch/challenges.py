@@ -33,18 +33,17 @@ def renewed(
         return moment
 
     for each in incidents:
-        is_wanted = each.kind in paths and not each.is_over and now < (each.end + QUIET + 1) * 60
-        given = tuple(moment for moment in each.challenges if moment + _SECONDS > now)
-        if not is_wanted:
-            for moment in (moment for moment in given if not _was_undone(writer, moment)):
-                add(each, action="undo", undoes=moment, expires_at=moment + _SECONDS)
+        given = tuple(each.challenges)
+        if each.is_over or each.kind not in paths:
+            for moment in given:
+                if moment + _SECONDS > now and not _was_undone(writer, moment):
+                    add(each, action="undo", undoes=moment, expires_at=moment + _SECONDS)
             given = ()
-        elif not each.challenges or now > each.challenges[-1] + _RENEWAL:
-            if each.challenges and _was_undone(writer, each.challenges[-1]):
-                given = tuple(each.challenges)  # a person's undo holds for the whole incident
-            else:
-                path = paths[each.kind] or path_to_challenge(each.path)
-                given = (*given, add(each, expires_at=now + _SECONDS, path=path))
+        elif now < (each.end + QUIET + 1) * 60 and (  # or else it is an old log's
+            not given or (now > given[-1] + _RENEWAL and not _was_undone(writer, given[-1]))
+        ):
+            path = paths[each.kind] or path_to_challenge(each.path)
+            given = (*given[-1:], add(each, expires_at=now + _SECONDS, path=path))
         found.append(replace(each, challenges=given))
     if not overrides:
         return found, {}

@@ -39,7 +39,7 @@ FLAGGED = Derivation(FRAUD, "is_fraud", "source_offset, batch_id, record, client
 READABLE = Derivation(
     REQUESTS, "client IS NOT NULL AND NOT coalesce(is_event, false)", "source_offset, batch_id"
 )
-LOGGED = Derivation(EVENTS, "client IS NOT NULL AND is_event", "source_offset, batch_id, client")
+LOGGED = Derivation(EVENTS, "client IS NOT NULL AND is_event", "source_offset, batch_id")
 
 
 class Tally(NamedTuple):
