@@ -37,7 +37,7 @@ block:
 #   partners: {path: partners.txt}
 
 # Rules against probes, exploits, password guessing and more: docs/rules.md.
-# packs: [web]
+# packs: [web, events]
 
 # thresholds:
 #   login: {count: 20, within: 5m, status: [401], method: POST, path: /login, expires: 4h}

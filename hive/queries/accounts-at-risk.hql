@@ -3,13 +3,13 @@
 -- the account's own browser at an address that others have logged in from, as on a carrier's
 -- network; and a client that had asked for more pages than nine in ten of those that only failed.
 WITH `successes` AS (
-  SELECT lower(`account`) AS `name`, `account`, `client`, `offender`, `event`, `event_time`, `dt`,
+  SELECT `name`, `account`, `client`, `offender`, `event`, `event_time`, `dt`,
     row_number() OVER (
-      PARTITION BY lower(`account`), `network` ORDER BY `event_time`, `source_id`, `source_offset`
+      PARTITION BY `name`, `network` ORDER BY `event_time`, `source_id`, `source_offset`
     ) AS `place`,
-    min(`event_time`) OVER (PARTITION BY lower(`account`), `user_agent`) AS `browser_since`,
+    min(`event_time`) OVER (PARTITION BY `name`, `user_agent`) AS `browser_since`,
     min(`event_time`) OVER (PARTITION BY `offender`) AS `address_since`
-  FROM `events`
+  FROM (SELECT *, lower(`account`) AS `name` FROM `events`) `named`
   WHERE `outcome` = 'success' AND `account` IS NOT NULL AND `event_time` IS NOT NULL
 ), `firsts` AS (
   SELECT * FROM `successes`

@@ -1,5 +1,6 @@
 """Hive's own reader, in a zone that is not UTC, over tables that the product registered on HDFS."""
 
+import re
 import subprocess
 import sys
 import uuid
@@ -10,6 +11,7 @@ import pytest
 from fraud_ip.tables import hql
 from tests.cluster.shell import Shell
 from tests.support.product import QUICK_JVM, ROOT, flags, log_line
+from tests.support.traffic import DAY, RULES, Traffic
 
 # Winter, an hour that HiveServer2's zone skips, and summer; each with its time in UTC.
 TIMES = {
@@ -30,6 +32,20 @@ def by_tag(rows):
     for tag, *values in rows:
         found.setdefault(tag, []).append(tuple(values))
     return found
+
+
+def tagged(query):
+    return re.sub("(?m)^SELECT", f"SELECT {hql.quote(query)},", hql.named_query(query), count=1)
+
+
+def at_risk(shell, hiveserver, folder, database, location):
+    """Whom Hive names after a wave of stuffing, and who was taken."""
+    traffic = Traffic().days(4, visits=200).stuffing(3 * DAY + 60)
+    (folder / "rules.yaml").write_text(RULES)
+    (folder / "events").write_text("".join(f"{line}\n" for line in traffic.events()))
+    keys = {"hive.database": database, "output.path": location, "rules.file": folder / "rules.yaml"}
+    shell.run("scan", folder / "events", settings=keys)
+    return hiveserver.query(f"USE {database};{hql.named_query('accounts-at-risk')}"), traffic.taken
 
 
 def widened(shell, hiveserver, folder, database, location):
@@ -57,8 +73,7 @@ def hive(tmp_path_factory, hdfs, metastore4, hiveserver):
 
     seen = SimpleNamespace()
     named = "".join(
-        f"{hql.named_query(query).replace('SELECT', f'SELECT {hql.quote(query)},', 1)};\n"
-        for query in hql.named_queries()
+        f"{tagged(query)};\n" for query in hql.named_queries() if query != "accounts-at-risk"
     )
     binary = "SELECT 'bytes', hex(record_bytes) FROM rejected"
     seen.fresh = by_tag(hiveserver.query(f"USE {name};{ROWS}{named}{binary}"))
@@ -77,6 +92,7 @@ def hive(tmp_path_factory, hdfs, metastore4, hiveserver):
     seen.repair = shell.run("tables", "repair", settings=by_hand).stdout
     seen.spark_on_hives_views = shell.query("top-offenders", by_hand)
     seen.widened = widened(shell, hiveserver, folder, f"{name}_wider", f"{location}-wider")
+    seen.at_risk = at_risk(shell, hiveserver, folder, f"{name}_shop", f"{location}-shop")
     shell.close()
     yield seen
     hiveserver.kill()
@@ -121,3 +137,8 @@ def test_the_product_adopts_tables_and_views_that_beeline_made(hive):
 
 def test_hive_reads_a_new_column_in_an_old_partition_and_null_in_an_old_file(hive):
     assert sorted(map(tuple, hive.widened)) == [("203.0.113.1", None), ("203.0.113.2", "1")]
+
+
+def test_hive_names_the_accounts_that_stuffing_took(hive):
+    named, taken = hive.at_risk
+    assert {account for account, *_ in named} == taken != set()

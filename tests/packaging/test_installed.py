@@ -13,6 +13,7 @@ import zipfile
 import psutil
 import pytest
 
+from producer.accounts import TAKEN
 from tests.support.pipeline import Spawned
 from tests.support.product import QUICK_JVM, ROOT, flags, rows
 from tests.support.served import Visitor, address_in
@@ -95,14 +96,15 @@ def test_the_installed_demo_ends_with_its_totals_and_leaves_no_process(
     assert stored == [records, fraud] and 0 < fraud < records / 5
     assert re.search(r"web\.probe +block .* 203\.0\.113\.\d+\n +Probed for secrets", out)
     assert max(map(len, out.partition("\ntables: ")[0].splitlines())) <= 80
-    hosts = {row["host"] for row in rows(work / "fraud-ip-demo", "requests")}
-    assert hosts == {"shop.example", "outlet.example"}
+    hosts = [row["host"] for row in rows(work / "fraud-ip-demo", "requests")]
+    assert set(hosts) == {"shop.example", "outlet.example"}
+    assert set(re.findall(r"\S+@example\.com", out)) == set(TAKEN)
     assert "top-offenders" in out and "<svg" in (work / "fraud-ip-report.html").read_text()
     keys = flags({"output.path": work / "fraud-ip-demo", "serve.port": 0})
     console = Spawned([venv / "bin/fraud-ip", "serve", *keys], tmp_path / "serve.log", env)
     with contextlib.ExitStack() as stack:
         stack.callback(console.kill)
-        assert f"{records:,}" in stack.enter_context(Visitor(address_in(console))).text("/")
+        assert f"{len(hosts):,}" in stack.enter_context(Visitor(address_in(console))).text("/")
         assert console.end(signal.SIGINT) == 0
     marked = [
         p

@@ -15,7 +15,7 @@ BLOCK, WISH = f"/clients/{SHOPPER}/block", {"reason": "r", "for": "1h"}
 
 
 def asking(path):
-    return path + f"?client={SHOPPER}" * (path == "/v1/check")
+    return path + {"/v1/check": f"?client={SHOPPER}", "/api/account": "?name=ann"}.get(path, "")
 
 
 @pytest.fixture(scope="module")

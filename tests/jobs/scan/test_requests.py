@@ -61,9 +61,9 @@ def test_it_can_be_left_out_and_then_those_hours_are_known(site):
 
 def test_its_retention_is_that_of_the_raw_rows_unless_it_is_set(site):
     site.settings["retention.iprecords"] = "60s"
-    assert retention_of(site.loaded()) == {"iprecords": 60, "requests": 60}
+    assert retention_of(site.loaded())["requests"] == 60
     site.settings["retention.requests"] = "5s"
-    assert retention_of(site.loaded()) == {"iprecords": 60, "requests": 5}
+    assert retention_of(site.loaded()).items() >= {"iprecords": 60, "requests": 5}.items()
 
 
 @pytest.mark.parametrize("log_format", ["auto", "iis"])

@@ -27,6 +27,7 @@ def test_a_flagged_line_has_every_column_in_both_tables(site):
         "error": None,
         "file_key": None,
         "file_line": None,
+        "is_event": False,
     }
     assert fraud == common | {
         "list_name": "ours", "list_entry": LISTED, "method": "POST", "path": "/a?b",

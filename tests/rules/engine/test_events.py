@@ -37,7 +37,7 @@ def test_lines_without_a_believable_time_do_not_count_and_are_reported(caplog):
 
 def test_lines_that_match_nothing_give_only_the_last_few_of_each_partition():
     lines = [Line(n, status=200, partition=n % 2, offset=n) for n in range(500)]
-    packed, summary = events_of([rule(status=401)], lines)
+    packed, summary, _ = events_of([rule(status=401)], lines)
     assert packed["hashes"].to_pylist() == [b""]
     assert sorted(line.offset for line in summary["tails"]) == list(range(470, 500))
 
@@ -48,9 +48,8 @@ def test_dictionary_encoded_and_sliced_input_in_chunks_gives_the_same_events():
     plain = table_of(lines)
     encoded = table_of(lines, source_id=plain["source_id"].dictionary_encode())
     chunked = pa.concat_tables([encoded[2:5], encoded[5:]])
-    assert select_events(rules, chunked, np.zeros(7, bool), {}, chunked) == events_of(
-        rules, lines[2:]
-    )
+    found = select_events(rules, chunked, np.zeros(7, bool), {}, chunked)
+    assert found[:2] == events_of(rules, lines[2:])[:2]
 
 
 def test_lines_count_when_their_arrival_is_unknown():

@@ -26,6 +26,7 @@ from tests.sources.files.test_copies import expire_before, hourly
 from tests.sources.files.test_holes import as_released, numbered, text
 from tests.support.product import MANY_CORES, QUICK_JVM, log_line
 from tests.support.scanning import LISTED, Site, lines
+from tests.support.traffic import Traffic, event
 
 pytestmark = pytest.mark.slow
 _OF_THE_RUN = ("batch_id", "received_at", "dt", "hr")
@@ -73,7 +74,7 @@ def stored(site):
     """Every row and position. Only a local scan notes the last lines, to know a trimmed log."""
     rows = Counter(
         (table, *(value for name, value in row.items() if name not in _OF_THE_RUN))
-        for table in ("iprecords", "requests", "fraudips", "offenders")
+        for table in ("iprecords", "requests", "fraudips", "offenders", "events")
         for row in site.rows(table)
     )
     files = CommitLog(LocalStorage(site.out)).newest_state().files
@@ -189,3 +190,12 @@ def test_a_file_that_is_replaced_after_its_survey_stores_nothing(twins, monkeypa
     with pytest.raises(FraudIpError, match=r"a\.log was moved or replaced during the scan"):
         scanner.scan(settings, find_inputs(settings, [twins.url]), threading.Event())
     assert not twins.spark.rows()
+
+
+def test_a_file_of_events_gives_the_same_rows_as_it_grows_and_is_packed(twins):
+    at = Traffic().at
+    events = [f"{event(at(n), '192.0.2.8', password='hunter2')}\n" for n in range(1200)]
+    assert twins.scan({"events": "".join(events[:800]), "access.log": lines(0, 5)}) == ["805"]
+    assert twins.scan({"events.gz": gzip.compress("".join(events).encode())}) == ["400"]
+    assert len(twins.spark.rows("events")) == 1200
+    assert "hunter2" not in str(twins.spark.rows())

@@ -108,6 +108,9 @@ def test_a_damaged_file_stops_nothing(disk, caplog):
     assert disk.stat(path) and "cannot expire offenders/dt=2024-03-05/hr=10" in caplog.text
 
 
+FOLLOWERS = {"events": RAW, "reviews": RAW, "incidents": OFFENDERS}
+
+
 @pytest.mark.parametrize(
     ("keys", "days"),
     [
@@ -123,6 +126,7 @@ def test_a_damaged_file_stops_nothing(disk, caplog):
 )
 def test_a_tables_own_key_wins(keys, days):
     settings = load_settings(None, {f"retention.{key}": f"{n}d" for key, n in keys.items()})
+    days = days | {table: days[own] for table, own in FOLLOWERS.items() if own in days}
     assert retention_of(settings) == {table: n * DAY for table, n in days.items()}
 
 
