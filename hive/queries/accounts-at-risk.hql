@@ -2,6 +2,7 @@
 -- Each is the account's first from its network. During stuffing, two kinds are taken for customers:
 -- the account's own browser at an address that others have logged in from, as on a carrier's
 -- network; and a client that had asked for more pages than nine in ten of those that only failed.
+-- In Hive, it needs a tez.counters.max above Hadoop's default of 120, such as 1200.
 WITH `successes` AS (
   SELECT `name`, `account`, `client`, `offender`, `event`, `event_time`, `dt`,
     row_number() OVER (
@@ -36,7 +37,7 @@ WITH `successes` AS (
   FROM `browsing` LEFT JOIN (
     SELECT `id`, percentile(`pages`, 0.9) AS `most` FROM `browsing` WHERE `successes` = 0 GROUP BY `id`
   ) `failing` ON `browsing`.`id` = `failing`.`id`
-  WHERE `successes` > 0 AND coalesce(`pages` <= `most`, true)
+  WHERE `successes` > 0 AND coalesce(CAST(`pages` AS DOUBLE) <= `most`, true)
 ), `doubts` AS (
   SELECT `name`, `account`, `firsts`.`client`, `firsts`.`event_time`, 1 AS `weight`,
     concat('Logged in from an offender against ', `rule`) AS `reason`

@@ -97,6 +97,7 @@ class HiveServer(Server):
             "hive.query.results.cache.enabled": False,
             "hive.execution.engine": "tez",
             "hive.tez.container.size": 512,
+            "tez.counters.max": 1200,
             "tez.local.mode": True,
             "tez.local.mode.without.network": True,
             "tez.ignore.lib.uris": True,

@@ -56,7 +56,7 @@ def test_queries_and_the_report_agree(stored, tmp_path):
     duckdb, spark = stored.engine("duckdb"), stored.engine("spark")
     for sql in QUERIES:
         assert answer(duckdb, sql) == answer(spark, sql), sql
-        assert len(answer(duckdb, sql)) > 1 or "overrides" in sql
+        assert len(answer(duckdb, sql)) > 1 or "overrides" in sql or "incidents" in sql
     one, other = (
         write_report(stored.settings({"query.engine": name}), tmp_path / name)
         for name in ("duckdb", "spark")

@@ -6,7 +6,7 @@ import pytest
 
 from fraud_ip.cli.query.query import command
 from fraud_ip.errors import UsageError
-from fraud_ip.query.engine import open_engine
+from fraud_ip.query.engine import FILTERED, open_engine
 from fraud_ip.query.exact.aggregates import AGGREGATES
 from fraud_ip.query.exact.functions import FUNCTIONS
 from fraud_ip.query.exact.names import column_name
@@ -52,6 +52,7 @@ def test_expressions_agree(stored, duckdb, group):
 @pytest.mark.slow
 def test_queries_agree(stored, duckdb):
     spark = stored.engine("spark")
+    spark.stream(f"DROP VIEW IF EXISTS {FILTERED}")  # which a hunt in this process leaves
     for sql in exact_cases.QUERIES:
         assert answer(duckdb, sql) == answer(spark, sql), sql
 

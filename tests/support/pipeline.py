@@ -97,7 +97,11 @@ class Pipeline:
         return contextlib.closing(KafkaAdminClient(bootstrap_servers=self.kafka.bootstrap))
 
     def catch_up(self, keys=None):
-        progress = Progress()
+        # This process's Spark keeps the first test's rate, which would follow its batch size.
+        progress, keys = (
+            Progress(),
+            {"spark.streaming.backpressure.initialRate": 10**6} | (keys or {}),
+        )
         run_stream(self.settings(keys), threading.Event(), progress, until_caught_up=True)
         return progress
 
