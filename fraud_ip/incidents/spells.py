@@ -54,14 +54,15 @@ def spells_of(days: Days, key: Key, usual: Usual) -> Iterator[Spell]:
     hours = np.maximum(np.arange(-LEAD, DAY), 0) // 60
     clients = days.numbers(key._replace(series=VISITS))[:2].sum(axis=0)
     typical = np.stack([usual.figure[hours], usual.whole[hours]])
-    is_up = numbers[1] > usual.rest[hours] / 4
+    while_up = numbers[0] * (numbers[1] > usual.rest[hours] / 4)
     expected = np.maximum(typical[0], numbers[1] * usual.odds)
     excess = numbers[0] - 1.5 * expected - 0.25
     goes_on = (numbers[0] > expected + 1) & (window_sums(excess, 5) > 1)
     is_hot = np.zeros(LEAD + DAY, np.bool_)
     for size, floor in kind.floors.items():
-        sums = np.stack([window_sums(each, size) for each in (*numbers, clients, *typical)])
-        is_hot |= (sums[0] >= floor) & _is_attack(name, sums, usual.odds, is_up)
+        series = (*numbers, clients, *typical, while_up)
+        sums = np.stack([window_sums(each, size) for each in series])
+        is_hot |= (sums[0] >= floor) & _is_attack(name, sums, usual.odds)
     hot = np.flatnonzero((is_hot & goes_on)[LEAD:]) + LEAD
     for run in np.split(hot, np.flatnonzero(np.diff(hot) > PAUSE) + 1) if len(hot) else ():
         at = int(run[0])
@@ -75,18 +76,18 @@ def spells_of(days: Days, key: Key, usual: Usual) -> Iterator[Spell]:
         yield Spell(key, minutes.start, minutes.stop, first + int(run[-1]) + 1, reason, path)
 
 
-def _is_attack(name: str, sums: Numbers, odds: float, is_up: Mask) -> Mask:
-    """`is_up` says in which minutes some got through the form."""
-    figure, rest, _, spread, clients, usual, usual_whole = sums
+def _is_attack(name: str, sums: Numbers, odds: float) -> Mask:
+    """`while_up` is the figure of the minutes in which some got through the form."""
+    figure, rest, _, spread, clients, usual, usual_whole, while_up = sums
     expected, factor = np.maximum(usual, rest * odds), KINDS[name].factor
-    is_high: Mask = figure >= np.maximum(factor * expected, expected + _DEVIATIONS * expected**0.5)
+    high = np.maximum(factor * expected, expected + _DEVIATIONS * expected**0.5)
     if name == SWARM:
         fits = spread >= figure / 2
     elif name == FLOOD:
         fits = (figure >= _FLOODERS_REQUESTS * clients) | (figure >= _ONE_OFF_FLOOD * expected)
     else:  # while the form is down, only the usual crowd fails, for a few minutes each
-        fits = is_up | (figure >= factor * usual_whole)
-    return is_high & np.asarray(fits)
+        fits = (while_up >= high) | (figure >= factor * usual_whole)
+    return np.asarray(fits & (figure >= high))
 
 
 def _shared(rows: pa.Table, trait: str) -> str | None:

@@ -44,6 +44,8 @@ WITH `successes` AS (
   FROM `firsts` JOIN `stopped` ON `firsts`.`offender` = `stopped`.`client`
   WHERE `firsts`.`event_time` + INTERVAL '12' HOUR > `stopped`.`event_time`
     AND `firsts`.`event_time` < `expires_at`
+    AND NOT (coalesce(`action`, '') = 'challenge' AND `rule` LIKE 'web.%'
+      AND `address_since` + INTERVAL '24' HOUR < `firsts`.`event_time`)
   UNION ALL
   SELECT `name`, `account`, `firsts`.`client`, `firsts`.`event_time`, 2 AS `weight`,
     concat('Logged in from a new network while the account was under attack (', `rule`, ')') AS `reason`

@@ -150,8 +150,21 @@ def test_a_long_file_gives_the_same_with_few_samples_kept(shop, scanned, monkeyp
             .visits(TODAY + 60, 10, 300)
         ),
         lambda: Traffic().days(3, 2000).outage(TODAY, 40, 25),
+        lambda: (
+            Traffic()
+            .days(3, 6000)
+            .outage(TODAY, 18, 36)
+            .visits(TODAY + 20, 30, 200)
+            .stuffing(TODAY + 22, 2, 5)
+        ),
     ],
-    ids=["a new site", "a tiny site", "a post that everybody reads", "a login that is down"],
+    ids=[
+        "a new site",
+        "a tiny site",
+        "a post that everybody reads",
+        "a login that is down",
+        "and up again",
+    ],
 )
 def test_no_incident_for(shop, traffic):
     traffic().scan(shop)

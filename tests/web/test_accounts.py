@@ -8,7 +8,8 @@ from playwright.sync_api import expect
 from fraud_ip.errors import UsageError
 from fraud_ip.query import accounts
 from fraud_ip.tables.hql import named_query
-from tests.support.product import wait_until
+from producer.shop import BROWSERS
+from tests.support.product import rows, wait_until
 from tests.support.scans import ENGINES
 from tests.support.served import served
 from tests.support.traffic import DAY, RULES, Traffic, event, recent
@@ -50,6 +51,19 @@ def test_the_taken_are_named_and_the_customers_beside_them_are_not(shop, stuffed
     assert [row["account"] for row in risks] == named
     networks = accounts.own_networks(engine, [*named, "user1@example.com"], risks)
     assert {len(own) for own in networks.values()} <= {0, 1} and any(networks.values())
+
+
+def test_a_challenge_of_a_carriers_address_puts_no_account_at_risk(shop):
+    shop.file(RULES + "thresholds: {web.probe: {action: challenge}}", "rules.yaml")
+    traffic = Traffic(recent())
+    traffic.login(0, (HOME, BROWSERS[0]), "ann", True)
+    for client in (HOME, GUESSER):
+        traffic.hit(TODAY - 9, (client, "curl/8"), "GET /.env", 404)
+        traffic.login(TODAY - 5, (client, BROWSERS[0]), f"at {client}", True)
+    traffic.scan(shop)
+    stopped = {(row["client"], row["action"]) for row in rows(shop.output, "offenders")}
+    assert stopped == {(HOME, "challenge"), (GUESSER, "challenge")}
+    assert [row["account"] for row in accounts.at_risk(shop.engine())] == [f"at {GUESSER}"]
 
 
 def test_a_mark_settles_the_logins_so_far_and_can_be_taken_back(attacked):
