@@ -55,9 +55,12 @@ def check_sample(sample: Sample) -> Iterator[Diagnosis]:
     if sample.problem:
         yield Diagnosis("log", "FAILED", sample.problem)
     else:
-        whole = len(sample.rows.select(["client", "event_time", "path", "status"]).drop_null())
-        yield Diagnosis("log", "ok", f"{whole:,} of {len(sample.rows):,} lines are read whole")
-        if sample.rows["user_agent"].null_count == len(sample.rows):
+        own, how = (
+            (["event"], "as events") if sample.is_of_events else (["path", "status"], "whole")
+        )
+        whole = len(sample.rows.select(["client", "event_time", *own]).drop_null())
+        yield Diagnosis("log", "ok", f"{whole:,} of {len(sample.rows):,} lines are read {how}")
+        if not sample.is_of_events and sample.rows["user_agent"].null_count == len(sample.rows):
             lack = "no line has a user agent, which most rules of the web pack need"
             yield Diagnosis("log", "note", f"{lack}; have the server log the combined format")
     if sample.forgery:

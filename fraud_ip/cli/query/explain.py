@@ -111,7 +111,8 @@ def _print_account(found: dict[str, Any]) -> None:
         say("Seen     never, as far as the stored events go")
         return
     first, last = (f"{found[key]:%Y-%m-%d %H:%M:%S}" for key in ("first_seen", "last_seen"))
-    say(f"Seen     {found['events']:,} events, from {first} to {last} UTC")
+    events = f"{found['events']:,} event{'s' * (found['events'] != 1)}"
+    say(f"Seen     {events}, from {first} to {last} UTC")
     for title, key, most, columns in _ACCOUNT_TABLES:
         _print_table(title, found[key], most, columns)
 

@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import io
+import json
 import lzma
 import random
 import tarfile
@@ -96,6 +97,13 @@ def test_a_damaged_gzip_fails_after_its_readable_part(saved, damage, cause, leas
 def test_lines_that_end_in_cr_alone_are_not_taken_for_one_record(saved, encoding):
     path = saved(TEXT.replace("\n", "").encode(encoding))
     with pytest.raises(UsageError, match="CR alone"), open_log(path):
+        pass
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_array_is_refused_by_name(saved, indent):
+    path = saved(json.dumps([{"event": "login"}] * 2, indent=indent).encode())
+    with pytest.raises(UsageError, match="a JSON array"), open_log(path):
         pass
 
 

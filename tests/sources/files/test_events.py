@@ -3,6 +3,8 @@ from datetime import timedelta
 
 import pytest
 
+from fraud_ip.onboarding.checks import check_sample
+from fraud_ip.onboarding.sample import sample_of_file
 from fraud_ip.query.audit import audit
 from tests.support.product import log_line
 from tests.support.scanning import LISTED
@@ -46,3 +48,9 @@ def test_a_rebuild_makes_no_request_of_an_event_and_an_audit_misses_none(shop):
     assert audit(shop.settings()).damage == []
     next(shop.output.glob("events/*/*/*")).unlink()
     assert any("rows missing from events: 5" in each for each in audit(shop.settings()).damage)
+
+
+def test_doctor_says_that_a_file_is_read_as_events(site, tmp_path):
+    (path := tmp_path / "events.jsonl").write_text(events(0, 9))
+    found = [each.detail for each in check_sample(sample_of_file(site.loaded(), path))]
+    assert found == ["9 of 9 lines are read as events"]

@@ -26,6 +26,7 @@ _SIGNATURE = 16  # bytes that tell the formats apart
 # Only the start of the first line shows the encoding, since a visitor writes what follows.
 _FIRST_LINE = re.compile(rb".{0,4}[^\n]{0,12}", re.DOTALL)
 _encoding_of = functools.lru_cache(1024)(text.encoding_of)  # a follower asks at every look
+_JSON_ARRAY = re.compile(rb'\s*\[(\s*\{\r?\n|\{"[^\n]*\}, ?\{")')
 _REFUSED = {
     "a zip archive": re.compile(rb"PK(\x03\x04|\x05\x06)"),
     "compressed with lz4": re.compile(rb"\x04\x22\x4d\x18"),
@@ -250,6 +251,8 @@ def _decoded(stream: _Chunks, name: str) -> _Chunks:
     elif (encoding := _encoding(stream)).startswith(("utf-16", "utf-32")):
         stream = _transcoded(stream, encoding)
         head = stream.head()
+    if _JSON_ARRAY.match(head):
+        raise UsageError(f"{name} is a JSON array; give each object a line, with jq -c '.[]'")
     if b"\n" not in head and sum(b" " in line for line in head.split(b"\r")) > 2:
         raise UsageError(f"{name} ends its lines with CR alone; convert it with tr '\\r' '\\n'")
     return stream
