@@ -189,6 +189,12 @@ def gathered_batches(
         yield pa.concat_batches(held)
 
 
+def starts_of(*columns: Integers) -> Integers:
+    """Of the runs of equal rows."""
+    differs = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
+    return np.flatnonzero(np.append(len(columns[0]) > 0, differs))
+
+
 def runs_of(starts: Integers, sizes: Integers) -> Integers:
     """So many consecutive numbers from each start, one run after the other."""
     numbers: Integers = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(

@@ -36,7 +36,7 @@ def instant(text: str) -> datetime:
     """An ISO 8601 date or time, in UTC unless it carries an offset."""
     try:
         parsed = datetime.fromisoformat(re.sub("[zZ]$", "+00:00", text.strip()))
-        return parsed.replace(tzinfo=parsed.tzinfo or timezone.utc).astimezone(timezone.utc)
+        return in_utc(parsed)
     except (ValueError, OverflowError):
         raise ValueError("expected a time such as 2024-03-05 or 2024-03-05T10:00:00Z") from None
 
@@ -89,3 +89,8 @@ def one_of(*choices: str) -> Callable[[str], str]:
 def comma_list(text: str) -> tuple[str, ...]:
     """The distinct items of a comma list, in order."""
     return tuple(dict.fromkeys(item.strip() for item in text.split(",") if item.strip()))
+
+
+def in_utc(moment: datetime) -> datetime:
+    """One with no zone is in UTC already."""
+    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).astimezone(timezone.utc)

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fraud_ip.base.arrays import Integers, Mask, columns_of
+from fraud_ip.base.arrays import Integers, Mask, columns_of, starts_of
 from fraud_ip.incidents import samples
 from fraud_ip.incidents.kinds import ROUTES, VISITS
-from fraud_ip.incidents.samples import CLIENTS_A_MINUTE, KEY, TEXT, codes, groups_of, starts_of
+from fraud_ip.incidents.samples import CLIENTS_A_MINUTE, KEY, TEXT, codes, groups_of
 
 DAY = 1440
 #: Of one day. Anybody can send any Host header.

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
+from fraud_ip.base.arrays import starts_of
 from fraud_ip.incidents import figures
 from fraud_ip.incidents.figures import DAY, FIGURES, Day, Key
 from fraud_ip.incidents.incident import Incident, attacked_hours, with_spells
@@ -34,7 +35,7 @@ class History:
         """Once, before any question."""
         days = rows["minute"].to_numpy() // DAY
         order = np.argsort(days, kind="stable")
-        for own in np.split(order, np.flatnonzero(np.diff(days[order])) + 1) if len(rows) else ():
+        for own in np.split(order, starts_of(days[order]))[1:]:
             number = int(days[own[0]])
             self.changed[number] = Day(figures.added([self.day(number).rows, rows.take(own)]))
 

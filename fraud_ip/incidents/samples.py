@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.base.arrays import Integers, Mask, columns_of
+from fraud_ip.base.arrays import Integers, Mask, columns_of, starts_of
 from fraud_ip.base.hashing import Hashes
 from fraud_ip.incidents.kinds import ROUTES
 
@@ -41,6 +41,10 @@ def joined(tables: Iterable[pa.Table], schema: pa.Schema = SAMPLES) -> pa.Table:
     return pa.concat_tables(filled).unify_dictionaries().combine_chunks()
 
 
+def texts_in(schema: pa.Schema) -> list[str]:
+    return [field.name for field in schema if field.type == TEXT]
+
+
 def codes(rows: pa.Table, name: str) -> Integers:
     """Of a table from `joined`, in which equal texts have equal codes."""
     return np.asarray(rows[name].combine_chunks().indices, np.int64)
@@ -50,12 +54,6 @@ def groups_of(rows: pa.Table) -> Integers:
     """A number for each series, host and minute."""
     series, minutes = (rows[name].to_numpy().astype(np.int64) for name in ("series", "minute"))
     return series << 59 | codes(rows, "host") << 32 | minutes
-
-
-def starts_of(*columns: Integers) -> Integers:
-    """Of the runs of equal rows."""
-    differs = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
-    return np.flatnonzero(np.append(len(columns[0]) > 0, differs))
 
 
 def places_in(groups: Integers) -> Integers:
@@ -114,7 +112,7 @@ def coded(values: pa.StringArray, indices: Integers, longest: int = 200) -> pa.D
 def compacted(rows: pa.Table) -> pa.Table:
     """Without the texts that no row has any more."""
     own = columns_of(joined([rows], rows.schema))
-    for name in (field.name for field in rows.schema if field.type == TEXT):
+    for name in texts_in(rows.schema):
         text = own[name].combine_chunks()
         own[name] = coded(text.dictionary, np.asarray(text.indices))
     return pa.table(own, rows.schema)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraud_ip.base.arrays import Integers, Mask, Spans, as_mask, find, only
+from fraud_ip.base.arrays import Integers, Mask, Spans, as_mask, find, only, starts_of
 from fraud_ip.base.hashing import Hashes, combine, hash_text
 from fraud_ip.incidents import figures, samples
 from fraud_ip.incidents.kinds import ROUTES, SERIES, VISITS
@@ -111,7 +111,7 @@ class _Requests:
         fields, hashes = self._fields, self._fields.hashes("client", False, self._rows)[0]
         order = self._near_the_least(hashes)
         order = order[samples.ordered(self._groups[order], hashes[order])]
-        starts = samples.starts_of(self._groups[order], hashes[order])
+        starts = starts_of(self._groups[order], hashes[order])
         is_kept = samples.places_in(self._groups[order[starts]]) < CLIENTS_A_MINUTE
         own, counts = order[starts[is_kept]], np.diff(starts, append=len(order))[is_kept]
         is_lone = (counts == 1) & self._is_page[own]  # of any other, only the count matters

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
+from fraud_ip.base.values import in_utc
 from fraud_ip.query.conditions import EVERY_ROW, Where
 from fraud_ip.query.engine import Engine
 from fraud_ip.tables import hql
@@ -76,11 +77,7 @@ def reviews(engine: Engine, where: Where, most: int) -> Rows:
 
 def rows_of(engine: Engine, sql: str, where: Where = EVERY_ROW) -> Rows:
     """With times in UTC, from either engine."""
-    rows: Rows = engine.table(sql, values=where.values).to_pylist()
-    for row in rows:
-        for name, value in row.items():
-            if isinstance(value, datetime):
-                row[name] = value.replace(tzinfo=value.tzinfo or timezone.utc).astimezone(
-                    timezone.utc
-                )
-    return rows
+    return [
+        {name: in_utc(own) if isinstance(own, datetime) else own for name, own in row.items()}
+        for row in engine.table(sql, values=where.values).to_pylist()
+    ]

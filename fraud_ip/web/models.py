@@ -1,19 +1,14 @@
 """The parts that several of the API's answers have."""
 
-from datetime import datetime, timezone
+from datetime import datetime
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field
 
+from fraud_ip.base.values import in_utc
 from fraud_ip.enforce.decisions import decider
 from fraud_ip.web.live import Current
 from fraud_ip.web.scope import Scope
-
-
-def in_utc(moment: datetime) -> datetime:
-    """One engine's times carry no zone, and the other's do."""
-    return moment.astimezone(timezone.utc) if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
-
 
 Time = Annotated[datetime, AfterValidator(in_utc)]
 

@@ -27,9 +27,9 @@ log = logging.getLogger(__name__)
 
 _SHORTEST_GOOD_TOKEN = 16
 #: Longer than any bouncer's pause, since a new connection may be any bouncer and is told more.
+_KEEP_ALIVE_SECONDS = 125
 #: How long a start waits to know which accounts are at risk.
 _ACCOUNTS_SECONDS = 5
-_KEEP_ALIVE_SECONDS = 125
 
 
 def listen(settings: Settings) -> socket.socket:

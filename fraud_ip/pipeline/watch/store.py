@@ -107,7 +107,7 @@ class Store:
 
 def encode(rows: pa.Table, **metadata: str) -> bytes:
     sink, rows = pa.BufferOutputStream(), samples.compacted(rows)
-    texts = [each.name for each in rows.schema if each.type == samples.TEXT]
+    texts = samples.texts_in(rows.schema)
     options = {"write_statistics": False, "write_page_checksum": True, "store_schema": False}
     with pq.ParquetWriter(
         sink, rows.schema, compression="zstd", use_dictionary=texts, **options
@@ -119,7 +119,7 @@ def encode(rows: pa.Table, **metadata: str) -> bytes:
 
 def decode(data: bytes, schema: pa.Schema) -> tuple[pa.Table, dict[bytes, bytes]]:
     """Raises ValueError."""
-    texts = [each.name for each in schema if each.type == samples.TEXT]
+    texts = samples.texts_in(schema)
     try:
         with pq.ParquetFile(
             pa.BufferReader(data), read_dictionary=texts, page_checksum_verification=True

@@ -63,7 +63,7 @@ class Replay:
             if len(batch := batch.filter(period.holds(batch["event_time"]))):
                 has_field = pc.is_in(batch["source_id"], self.sources_with_user_agents)
                 columns = columns_of(batch) | {"has_user_agent": has_field}
-                if "event" in columns:
+                if source == "events":
                     lacking = (f for f in parquet.schema(REQUESTS) if f.name not in columns)
                     columns |= {f.name: pa.nulls(len(batch), f.type) for f in lacking}
                     columns |= dict.fromkeys(

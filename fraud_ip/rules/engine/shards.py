@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fraud_ip.base.arrays import Integers, Mask, columns_of, runs_of
+from fraud_ip.base.arrays import Integers, Mask, columns_of, runs_of, starts_of
 from fraud_ip.base.hashing import Hashes
 from fraud_ip.rules.engine import evidence, groups
 from fraud_ip.rules.engine.evidence import Facts, Memory
@@ -235,7 +235,7 @@ def _file(
 
 
 def _groups_in(hashes: Hashes) -> tuple[Integers, Integers]:
-    starts = np.flatnonzero(np.append(len(hashes) > 0, hashes[1:] != hashes[:-1]))
+    starts = starts_of(hashes)
     return starts, np.diff(starts, append=len(hashes))
 
 
