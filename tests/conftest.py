@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 from servers.cluster import Cluster
+from servers.minio import BUCKET
+from servers.relay import Relay
 
 from tests.support.pipeline import Pipeline
 from tests.support.scanning import Site
@@ -17,7 +19,7 @@ from tests.support.shop import Shop
 #: A test that needs one of these is in the tier of `--release`, as is one that is marked so.
 RELEASE_FIXTURES = {"old_kafka", "three_kafkas"}
 #: Of the others, one that needs one of these or lies in tests/cluster is in that of `--cluster`.
-CLUSTER_FIXTURES = {"hbase", "hdfs", "yarn", "metastore2", "metastore4", "hiveserver"}
+CLUSTER_FIXTURES = {"hbase", "hdfs", "minio", "yarn", "metastore2", "metastore4", "hiveserver"}
 SERVER_FIXTURES = {"kafka", "secure_kafka", *CLUSTER_FIXTURES, *RELEASE_FIXTURES}
 _servers = {}
 _last_users = {}
@@ -102,6 +104,28 @@ def hdfs(_cluster):
 
 
 @pytest.fixture(scope="session")
+def minio(_cluster):
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in _cluster.minio.env.items():
+            patch.setenv(name, value)
+        yield from _serve(_cluster, "minio")
+
+
+@pytest.fixture
+def bucket(minio):
+    """A location that no other test has."""
+    return f"s3://{BUCKET}/{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def relay(minio, monkeypatch):
+    """What is opened from now on goes through it."""
+    with Relay(minio.address("s3")) as relay:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", relay.endpoint)
+        yield relay
+
+
+@pytest.fixture(scope="session")
 def yarn(_cluster, hdfs):
     """Always with HDFS: they share HADOOP_CONF_DIR, which must not depend on the tests' order."""
     yield from _serve(_cluster, "yarn")
@@ -124,8 +148,9 @@ def hiveserver(_cluster, metastore4):
 
 @pytest.fixture(scope="session", autouse=True)
 def _state_apart(tmp_path_factory):
-    """No test touches the user's tokens or positions."""
+    """No test touches the user's tokens or positions, or asks a cloud's metadata address."""
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield
 

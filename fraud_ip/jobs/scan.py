@@ -19,8 +19,9 @@ from fraud_ip.pipeline.scan_windows import join_scan_windows
 from fraud_ip.settings import Settings
 from fraud_ip.sources import Source
 from fraud_ip.sources.files.content.stream import DamagedLogError, open_log
-from fraud_ip.sources.files.inputs import Input, RemoteFile, find_inputs
+from fraud_ip.sources.files.inputs import BucketObject, Input, RemoteFile, find_inputs
 from fraud_ip.sources.files.local import LocalFiles
+from fraud_ip.sources.files.objects import BucketObjects
 from fraud_ip.sources.files.scan import FILES_TO_COME, Scan
 from fraud_ip.tables.inbox.changes import ConflictError
 from fraud_ip.tables.inbox.receiver import InboxReader
@@ -99,6 +100,8 @@ def _sources(
 
             runner = SparkRunner(settings, storage)
             yield RemoteFiles(scan, PieceReader(runner), remote, behind), runner
+        elif objects := [file for file in run if isinstance(file, BucketObject)]:
+            yield BucketObjects(scan, objects, behind), ThreadRunner(storage, THREADS)
         else:
             paths = [file for file in run if isinstance(file, Path)]
             yield LocalFiles(scan, paths, behind), ThreadRunner(storage, THREADS)

@@ -7,7 +7,7 @@ import threading
 from fraud_ip.enforce.notifications.notifier import notifying
 from fraud_ip.errors import UsageError
 from fraud_ip.infra.jvm import gateway
-from fraud_ip.infra.jvm.session import cancel_jobs, load_kafka_connectors, spark_session
+from fraud_ip.infra.jvm.session import cancel_jobs, load_kafka_connectors, load_s3a, spark_session
 from fraud_ip.infra.kafka.cluster import Cluster
 from fraud_ip.infra.runners import Runner
 from fraud_ip.infra.runners.spark import SparkRunner
@@ -60,6 +60,8 @@ class _Job(Job[KafkaSource]):
         self._spark = spark_session(settings)
         load_kafka_connectors(self._spark)
         self._merging = SparkRunner(settings, storage)
+        if storage.is_bucket and (settings.output_topic or not self._merging.is_local):
+            load_s3a(self._spark)  # alerts and large judgements would fetch it in mid-batch
         return SparkRunner(settings, storage)
 
     def _merger(self) -> Merger:

@@ -13,7 +13,7 @@ from fraud_ip.geo.watch import GeoWatch
 from fraud_ip.infra.jvm.install.java import java_version, spark_java
 from fraud_ip.infra.jvm.install.spark_home import spark_version
 from fraud_ip.infra.kafka.cluster import Cluster
-from fraud_ip.infra.storage import local_path, open_storage
+from fraud_ip.infra.storage import is_s3, local_path, open_storage
 from fraud_ip.lists.spec import DEMO_LIST_NAME
 from fraud_ip.onboarding import enforcement
 from fraud_ip.onboarding.enforcement import Findings, Outcome
@@ -24,6 +24,7 @@ from fraud_ip.settings import Settings
 from fraud_ip.tables import layout
 from fraud_ip.tables.log.commit_log import CommitLog
 from fraud_ip.tables.log.lease import current_holder
+from fraud_ip.tables.opening import check_conditional_puts
 
 _UNENFORCED = "nothing enforces challenges"
 _SNIPPET = "add the gate's snippet, from `fraud-ip init` or conf/, to the web server"
@@ -40,8 +41,9 @@ def run_checks(settings: Settings, url: str | None = None) -> Iterator[Diagnosis
     checks = dict(_CHECKS)
     if url:  # before the gate's check, which then sees its requests
         checks["blocks"] = partial(enforcement.site, url=url), ""
+    location = settings.output_path
     is_small = not (settings.get("broker.list") or settings.hive_metastore_uris)
-    if settings.log_files and is_small and local_path(settings.output_path):
+    if settings.log_files and is_small and (local_path(location) or is_s3(location)):
         del checks["Java"], checks["Kafka"]
     for name, (check, remedy) in checks.items():
         try:
@@ -104,6 +106,8 @@ def _storage(settings: Settings) -> Findings:
     is_new = storage.stat("") is None
     storage.create(probe := f"_doctor-{layout.tag()}", b"")
     storage.remove(probe)
+    if storage.is_bucket:
+        check_conditional_puts(storage)
     if is_new:
         storage.remove("")
     records, holder = CommitLog(storage).newest_state().totals.records, current_holder(storage)

@@ -28,12 +28,14 @@ class Alerts:
         self._settings = settings
         self._topic = topic
         self._writer = writer
-        self._storage = writer.storage
+        self._storage, self._sent = writer.storage, -1
         with Cluster(settings) as cluster:
             cluster.ensure_topic(topic)
 
     def send(self) -> None:
         """Send and delete what this writer's commits, and earlier ones, left in the outbox."""
+        if self._sent == self._writer.next_number:
+            return
         names = (entry.name for entry in self._storage.list(layout.OUTBOX))
         waiting = ((layout.commit_of(name) or 0, name.partition("-")[2]) for name in names)
         for number, table in sorted(waiting):
@@ -42,6 +44,7 @@ class Alerts:
                 with transient_errors(f"sending alerts to {self._topic}"):
                     self._publish(table, folder)
                 self._storage.delete(folder)
+        self._sent = self._writer.next_number
 
     def _publish(self, table: str, outbox: str) -> None:
         spark = spark_session(self._settings)

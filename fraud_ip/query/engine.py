@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from fraud_ip.errors import UsageError
-from fraud_ip.infra.storage import local_path
+from fraud_ip.infra.storage import Storage, is_s3, local_path, open_storage
 from fraud_ip.settings import Settings
 from fraud_ip.tables import layout
 from fraud_ip.tables.period import ALL_TIME, Period
@@ -56,15 +56,15 @@ class Engine(ABC):
 
 def open_engine(settings: Settings, *, for_own_sql: bool = False) -> Engine:
     """By `query.engine`. With `auto`, users' own SQL stays on Spark, which takes all of it."""
-    folder = duckdb_folder(settings)
-    if folder is None or (settings.query_engine == "auto" and for_own_sql):
+    storage = duckdb_storage(settings)
+    if storage is None or (settings.query_engine == "auto" and for_own_sql):
         from fraud_ip.query.on_spark import SparkEngine
         from fraud_ip.tables.catalog import open_tables
 
         return SparkEngine(open_tables(settings))
     from fraud_ip.query.on_duckdb import Database, DuckDbEngine
 
-    database = Database(folder, settings.hive_database)
+    database = Database(storage, settings.hive_database)
     if not database.storage.stat(layout.RAW):
         log.warning("%s has no tables yet; is output.path right?", database.storage.url())
     if for_own_sql:
@@ -74,11 +74,14 @@ def open_engine(settings: Settings, *, for_own_sql: bool = False) -> Engine:
     return DuckDbEngine(database)
 
 
-def duckdb_folder(settings: Settings) -> str | None:
-    """The tables' folder if DuckDB may read them, and None if Spark must."""
-    folder = local_path(settings.output_path)
-    if settings.query_engine == "duckdb" and folder is None:
-        raise UsageError(
-            f"DuckDB reads local tables only, and not {settings.output_path}; use query.engine=auto"
-        )
-    return None if settings.query_engine == "spark" else folder
+def duckdb_storage(settings: Settings) -> Storage | None:
+    """The tables' storage if DuckDB may read them, and None if Spark must."""
+    location = settings.output_path
+    if local_path(location) is None and not is_s3(location):
+        if settings.query_engine == "duckdb":
+            raise UsageError(
+                f"DuckDB reads tables on a local disk or in S3, and not {location}; use"
+                " query.engine=auto"
+            )
+        return None
+    return None if settings.query_engine == "spark" else open_storage(location, settings.spark)

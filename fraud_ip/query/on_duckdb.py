@@ -4,16 +4,17 @@ import contextlib
 import functools
 import glob
 import itertools
+import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import duckdb
 import pyarrow as pa
 
 from fraud_ip.errors import FraudIpError, UsageError
-from fraud_ip.infra.storage import LocalStorage
+from fraud_ip.infra.storage import LocalStorage, Storage
 from fraud_ip.query import dialect
 from fraud_ip.query.engine import FILTERED, BatchFilter, Engine, Result, Values
 from fraud_ip.tables import layout
@@ -21,19 +22,23 @@ from fraud_ip.tables.definitions import DEFINITIONS
 from fraud_ip.tables.period import ALL_TIME, Period
 from fraud_ip.tables.snapshot import Snapshot, take_snapshot
 
+if TYPE_CHECKING:
+    from fraud_ip.infra.storage.s3 import S3Storage
+
 T = TypeVar("T")
 
 _ROWS_A_BATCH = 8192
 _TRIES = 5
+_BUCKET_THREADS = 8  # they mostly wait
 _TYPES = {"STRING": "VARCHAR", "BINARY": "BLOB"}
 _BAD_SQL = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
 
 
 class Database:
-    """A DuckDB in memory, for the tables in a folder."""
+    """A DuckDB in memory, for the tables on a local disk or in a bucket."""
 
-    def __init__(self, folder: str, schema: str) -> None:
-        self.storage, self.schema = LocalStorage(folder), schema
+    def __init__(self, storage: Storage, schema: str) -> None:
+        self.storage, self.schema = storage, schema
         spills = ""
         with contextlib.suppress(OSError):  # on a full disk, queries make do with memory
             spills = self.scratch.name
@@ -44,6 +49,14 @@ class Database:
             "SET enable_external_file_cache = false;"  # the system has these files cached already
             f' CREATE SCHEMA IF NOT EXISTS "{schema}"; USE memory."{schema}"; {dialect.MACROS}'
         )
+        if isinstance(storage, LocalStorage):
+            self._root = f"{storage.root}/"
+        else:
+            from fraud_ip.query.bucket_files import BucketFiles
+
+            self._db.register_filesystem(BucketFiles(cast("S3Storage", storage)))
+            self._db.execute(f"SET threads = {max(os.cpu_count() or 1, _BUCKET_THREADS)}")
+            self._root = f"{BucketFiles.protocol}://"
 
     @functools.cached_property
     def scratch(self) -> tempfile.TemporaryDirectory[str]:
@@ -66,9 +79,7 @@ class Database:
             f"'{name}': {{name: '{name}', type: '{kind}', default_value: NULL}}"
             for name, kind in types.items()
         )
-        files = _files(
-            [f"{self.storage.root}/{path}" for path in paths], f"schema=MAP {{{schema}}}"
-        )
+        files = _files([self._root + path for path in paths], f"schema=MAP {{{schema}}}")
         folders = [
             f"split_part(filename, '/', {n})[4:] AS {c}" for c, n in (("dt", -3), ("hr", -2))
         ]

@@ -104,9 +104,9 @@ def _check(settings: Settings, mode: str, detach: bool) -> None:
     if local_path(settings.output_path) is not None:
         raise UsageError(
             f"output.path is {settings.output_path}, which is another disk on each YARN node;"
-            " set it to hdfs://..."
+            " set it to hdfs://... or s3://..."
         )
-    if not settings.output_path.lower().startswith(("hdfs:", "viewfs:")):
+    if not settings.output_path.lower().startswith(("hdfs:", "viewfs:", "s3:", "s3a:")):
         open_storage(settings.output_path)  # which refuses it, with the reason
 
 

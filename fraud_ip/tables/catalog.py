@@ -11,7 +11,7 @@ from fraud_ip.base import values
 from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
 from fraud_ip.infra.jvm.gateway import transient_errors
 from fraud_ip.infra.jvm.metastore import cascade_columns, partition_locations
-from fraud_ip.infra.jvm.session import spark_session
+from fraud_ip.infra.jvm.session import load_s3a, spark_session
 from fraud_ip.infra.storage import Storage, open_storage
 from fraud_ip.settings import Settings
 from fraud_ip.tables import hql, layout
@@ -40,6 +40,8 @@ class Catalog:
         self._name = f"the Hive metastore at {self._uris}" if self._uris else "the catalog"
         self._check_reachable()
         self.spark = spark_session(settings)
+        if storage.is_bucket:
+            load_s3a(self.spark)
 
     def reconcile(self, state: State) -> None:
         """Add missing tables, columns and views, and make the partitions match the directories."""

@@ -18,7 +18,7 @@ _writer/                          the lease of the one writer, with its status, 
 
 import re
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from datetime import datetime, timedelta, timezone
 from typing import NamedTuple
 
@@ -88,11 +88,15 @@ def partitions(storage: Storage, table: str, has_day: DayTest = _any_day) -> lis
 
 def changes(storage: Storage, table: str, has_day: DayTest = _any_day) -> dict[Partition, float]:
     """The same, with the time at which each one's folder last gained or lost a file."""
-    return {
-        Partition.parse(f"{table}/{day.name}/{hour.name}"): hour.modified
+    days = [
+        f"{table}/{day.name}"
         for day in storage.list(table)
         if re.fullmatch(r"dt=\d{4}-\d\d-\d\d", day.name) and has_day(day.name[3:])
-        for hour in storage.list(f"{table}/{day.name}")
+    ]
+    return {
+        Partition.parse(f"{day}/{hour.name}"): hour.modified
+        for day, hours in storage.list_all(days).items()
+        for hour in hours
         if re.fullmatch(r"hr=\d\d", hour.name)
     }
 
@@ -105,8 +109,14 @@ def partition_of(path: str) -> Partition | None:
 
 def data_files(storage: Storage, folder: str) -> list[Entry]:
     """The files in a folder that Hive would read."""
-    entries = storage.list(folder)
-    return [entry for entry in entries if not entry.is_dir and entry.name[0] not in "_."]
+    return data_files_in(storage, [folder])[folder]
+
+
+def data_files_in(storage: Storage, folders: Collection[str]) -> dict[str, list[Entry]]:
+    return {
+        folder: [entry for entry in entries if not entry.is_dir and entry.name[0] not in "_."]
+        for folder, entries in storage.list_all(folders).items()
+    }
 
 
 def tag() -> str:

@@ -8,12 +8,13 @@ from collections.abc import Collection, Sequence
 from fraud_ip.infra.storage import Storage
 from fraud_ip.tables import layout
 from fraud_ip.tables.layout import OFFENDERS, Partition
-from fraud_ip.tables.log.commit import ADDING
+from fraud_ip.tables.log import layered
+from fraud_ip.tables.log.commit import Commit, State
 from fraud_ip.tables.log.feed import CommitFeed
 from fraud_ip.tables.period import Period
 from fraud_ip.tables.snapshot import Snapshot, snapshot_of, take_snapshot
 
-#: Files that somebody restores by hand come with no commit.
+#: Files that somebody restores by hand come with no commit. A bucket is not searched for them.
 _WHOLE_SECONDS = 300
 
 
@@ -23,13 +24,15 @@ class Listing:
         self._lock = threading.Lock()
         self._snapshot, self._listed = Snapshot({}), -math.inf
         #: The first commit that the snapshot may lack some of.
-        self._next = 0
+        self._next, self._state = 0, State()
 
     def whole(self) -> Snapshot:
         """The very same object, for as long as there is no new commit."""
         with self._lock:
             end = self._feed.next_number()
-            is_due = end < self._next or time.monotonic() - self._listed > _WHOLE_SECONDS
+            age = time.monotonic() - self._listed
+            is_old = age == math.inf if self._storage.is_bucket else age > _WHOLE_SECONDS
+            is_due = end < self._next or is_old
             if is_due or end > self._next:
                 self._catch_up(is_due)
             return self._snapshot
@@ -45,22 +48,24 @@ class Listing:
     def _catch_up(self, is_due: bool) -> None:
         newest = self._feed.log.newest()
         after = self._feed.first_unpublished(newest)
-        touched = None if is_due or not newest else self._touched(newest.number)
+        touched = None if is_due or not newest else self._touched(newest)
         if touched is None:
             self._snapshot = take_snapshot(self._storage, self._tables)
             self._listed = time.monotonic()
         else:
             fresh = snapshot_of(self._storage, lambda: touched)
-            self._snapshot = Snapshot({**self._snapshot.files, **fresh.files})
-        self._next = after
+            files = {**self._snapshot.files, **fresh.files}
+            self._snapshot = Snapshot({hour: own for hour, own in files.items() if own})
+        self._next, self._state = after, newest.state if newest else State()
 
-    def _touched(self, newest: int) -> set[Partition] | None:
-        """None if the log does not tell, as after upkeep."""
+    def _touched(self, newest: Commit) -> set[Partition] | None:
+        """None if the log no longer tells."""
         try:
-            commits = list(self._feed.since(self._next, newest + 1))
+            commits = list(self._feed.since(self._next, newest.number + 1))
         except FileNotFoundError:
             return None
-        if any(commit.kind not in ADDING for commit in commits):
-            return None
-        hours = (layout.partition_of(move.target) for commit in commits for move in commit.moves)
+        paths = [move.target for commit in commits for move in commit.moves]
+        paths += [path for commit in commits if commit.removes for path in commit.deletes]
+        moved = layered.changes(self._state.replacements, newest.state.replacements)
+        hours = [*map(layout.partition_of, paths), *map(Partition.parse, moved)]
         return {hour for hour in hours if hour and hour.table in self._tables}

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraud_ip.base.retry import retrying
-from fraud_ip.infra.runners import Batches, Partitions, Splits
+from fraud_ip.infra.runners import Batches, Given, Partitions, Splits
 from fraud_ip.infra.storage import Storage
 from fraud_ip.tables import layout, parquet
 from fraud_ip.tables.definitions import DEFINITIONS
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
     from fraud_ip.infra.runners.spark import SparkRunner
+
+_MOST_TASKS = 1000
 
 
 @dataclass
@@ -63,9 +65,16 @@ class TableRows(Splits[Batches]):
         return rows.select(*self.columns) if self.columns else rows
 
     def read(self) -> Iterable[Batches]:
-        return [(batch for part in self for batch in part.to_batches())]
+        return [self._batches()]
+
+    def _batches(self) -> Batches:
+        return (batch for part in self for batch in part.to_batches())
 
     def on_spark(self, runner: "SparkRunner") -> Partitions[Batches]:
+        if self.storage.is_bucket:  # which a worker reads by itself
+            count = max(int(min(4 * runner.cores, len(self.paths), _MOST_TASKS)), 1)
+            shares = Given([replace(self, paths=self.paths[n::count]) for n in range(count)])
+            return shares.map(TableRows._batches).on_spark(runner)
         return Partitions(self.frame(runner.session({})), lambda batches: [batches])
 
 

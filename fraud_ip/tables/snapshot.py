@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from fraud_ip.errors import UnavailableError
-from fraud_ip.infra.storage import Storage
+from fraud_ip.infra.storage import Entry, Storage
 from fraud_ip.tables import layout
 from fraud_ip.tables.layout import Partition
 from fraud_ip.tables.log.commit import Commit, State
@@ -22,7 +22,7 @@ class Snapshot:
         return [path for hour, paths in self.files.items() if hour.table == table for path in paths]
 
     def has_lost_files(self, storage: Storage) -> bool:
-        return not all(storage.stat(path) for paths in self.files.values() for path in paths)
+        return not all(storage.is_file(path) for paths in self.files.values() for path in paths)
 
 
 def take_snapshot(storage: Storage, tables: Collection[str], period: Period = ALL_TIME) -> Snapshot:
@@ -46,8 +46,9 @@ def snapshot_of(
         is_hidden = is_atomic and feed.is_unpublished(commit)
         hidden = {move.target for move in commit.moves} if is_hidden else set(commit.deletes)
         folders = {hour: commit.state.folder(hour) for hour in hours()}
+        listed = layout.data_files_in(storage, folders.values())
         files = {
-            hour: [path for path in _files(storage, folder, commit.number) if path not in hidden]
+            hour: [p for p in _files(folder, listed[folder], commit.number) if p not in hidden]
             for hour, folder in folders.items()
         }
         was_published = is_hidden and not feed.is_unpublished(commit)
@@ -56,8 +57,8 @@ def snapshot_of(
     raise UnavailableError(f"files in {storage.url()} were replaced during each of {_TRIES} tries")
 
 
-def _files(storage: Storage, folder: str, newest: int) -> Iterable[str]:
-    for entry in layout.data_files(storage, folder):
+def _files(folder: str, entries: Iterable[Entry], newest: int) -> Iterable[str]:
+    for entry in entries:
         is_later = layout.rows_in(entry.name) and (layout.commit_of(entry.name) or 0) > newest >= 0
         if not is_later:
             yield f"{folder}/{entry.name}"

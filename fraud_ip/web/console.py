@@ -13,7 +13,7 @@ from fraud_ip.base.pacer import Pacer
 from fraud_ip.enforce.bouncers.addresses import KINDS, Addresses
 from fraud_ip.enforce.bouncers.stream import DecisionStream, memory_file
 from fraud_ip.enforce.decisions.ledger import NoTablesError
-from fraud_ip.enforce.export.live import POLL_SECONDS, RETRY_SECONDS
+from fraud_ip.enforce.export.live import RETRY_SECONDS, poll_seconds
 from fraud_ip.enforce.export.selection import Criteria
 from fraud_ip.errors import FraudIpError
 from fraud_ip.query.engine import Engine
@@ -40,7 +40,7 @@ class Console:
 
     def __init__(self, settings: Settings, criteria: Criteria, pacer: Pacer | None = None) -> None:
         self.settings, self.stop = settings, pacer.stop if pacer else threading.Event()
-        self.pacer = pacer or Pacer(self.stop, POLL_SECONDS)
+        self.pacer = pacer or Pacer(self.stop, poll_seconds(settings))
         self.live = LiveDecisions(settings, criteria)
         self._pool, self._is_warming = None if pacer else open_pool(settings), not pacer
         self.accounts = DoubtedAccounts(

@@ -24,9 +24,10 @@ _folder = click.option(
 def commands() -> None:
     """Real servers on loopback.
 
-    SERVER is kafka, secure-kafka, old-kafka (a Kafka 2.8 broker), three-kafkas, hdfs, yarn, hbase,
-    hive (a Hive 4 metastore and HiveServer2), hive2 (a Hive 2.3 metastore) or kerberos (a KDC, and
-    Kafka, HDFS, YARN and a Hive 2.3 metastore that ask for its tickets).
+    SERVER is kafka, secure-kafka, old-kafka (a Kafka 2.8 broker), three-kafkas, hdfs, minio, yarn,
+    hbase, hive (a Hive 4 metastore and HiveServer2), hive2 (a Hive 2.3 metastore, which alone
+    reaches minio) or kerberos (a KDC, and Kafka, HDFS, YARN and a Hive 2.3 metastore that ask for
+    its tickets).
     """
 
 

@@ -24,6 +24,7 @@ from servers.hiveserver import HiveServer
 from servers.kdc import Kdc
 from servers.kerberized import KerberosBroker, KerberosHdfs, KerberosMetastore, KerberosYarn
 from servers.metastore import Metastore2, Metastore4
+from servers.minio import Minio
 from servers.old_kafka import OldBroker
 from servers.replicated_kafka import ReplicatedKafka
 from servers.secure_kafka import SecureBroker
@@ -33,7 +34,7 @@ log = logging.getLogger(__name__)
 
 TOPIC = str(KEYS["log_topics"].default)
 #: Any two of a kind would set the same keys.
-_KINDS = (Broker, Hdfs, Yarn, (Metastore2, Metastore4))
+_KINDS = (Broker, (Hdfs, Minio), Yarn, (Metastore2, Metastore4))
 
 
 class Cluster:
@@ -47,6 +48,7 @@ class Cluster:
         self.three_kafkas = ReplicatedKafka(self.folder / "three-kafkas")
         self.hdfs = Hdfs(self.folder / "hdfs", self.folder / "hadoop-conf")
         self.yarn = Yarn(self.folder / "yarn", self.folder / "hadoop-conf")
+        self.minio = Minio(self.folder / "minio")
         self.hbase = HBase(self.folder / "hbase")
         self.metastore2 = Metastore2(self.folder / "metastore2")
         self.metastore4 = Metastore4(self.folder / "metastore4")
@@ -63,6 +65,7 @@ class Cluster:
             "old-kafka": (self.old_kafka,),
             "three-kafkas": (self.three_kafkas,),
             "hdfs": (self.hdfs,),
+            "minio": (self.minio,),
             "yarn": (self.yarn,),
             "hbase": (self.hbase,),
             "hive2": (self.metastore2,),
@@ -97,6 +100,7 @@ class Cluster:
             rivals = [server.name for server in wanted if isinstance(server, kind)]
             if len(rivals) > 1:
                 raise UsageError(f"{' and '.join(sorted(rivals))} need separate folders.")
+        self.metastore2.bucket = self.minio if self.minio in wanted else None
         for server in servers:
             began = time.monotonic()
             log.info("Starting %s ...", server.name)

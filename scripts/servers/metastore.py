@@ -9,7 +9,9 @@ from fraud_ip.demo.broker import HOST
 from fraud_ip.errors import FraudIpError
 from fraud_ip.infra.jvm.install import jars
 from fraud_ip.infra.jvm.install.spark_home import spark_jars_dir
+from fraud_ip.infra.jvm.s3a import s3a_jars
 from servers import config
+from servers.minio import REGION, Minio
 from servers.server import Server, listening
 
 HIVE_VERSION = "4.0.1"
@@ -56,13 +58,27 @@ class Metastore2(_Metastore):
     """The release that Spark bundles, run from Spark's own jars."""
 
     name = "metastore2"
+    #: A metastore makes its tables' folders, and so has to reach their store.
+    bucket: Minio | None = None
 
     def classpath(self) -> list[Path]:
-        return [self.folder / "conf", *sorted(spark_jars_dir().glob("*.jar"))]
+        own = sorted(spark_jars_dir().glob("*.jar"))
+        hadoop = next(jar for jar in own if jar.name.startswith("hadoop-client-api-"))
+        s3a = s3a_jars(hadoop.stem.rpartition("-")[2]) if self.bucket else []
+        return [self.folder / "conf", *own, *s3a]
+
+    def _process_env(self) -> dict[str, str]:
+        return self.bucket.env if self.bucket else {}
 
     def _site(self) -> dict[str, object]:
+        s3a = self.bucket and {
+            "fs.s3a.endpoint": self.bucket.endpoint,
+            "fs.s3a.endpoint.region": REGION,
+            "fs.s3a.path.style.access": True,
+        }
         return {
             **super()._site(),
+            **(s3a or {}),
             "hive.metastore.schema.verification": False,
             "datanucleus.schema.autoCreateAll": True,
             "datanucleus.connectionPoolingType": "DBCP",  # a DROP needs one, and Spark lacks BoneCP

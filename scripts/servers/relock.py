@@ -52,6 +52,13 @@ RECIPES = {
     "connector-4.1": _connector("2.13", "4.1.4", "streaming", "sql"),
     "connector-4.2": _connector("2.13", "4.2.1", "streaming", "sql"),
     "connector-4.3": _connector("2.13", "4.3.0", "streaming", "sql"),
+    # By the version of Hadoop that each of those has.
+    **{
+        f"s3a-{version}": Recipe(
+            PRODUCT, (f"org.apache.hadoop:hadoop-aws:{version}",), ("org.wildfly.openssl:*",)
+        )
+        for version in ("3.3.4", "3.4.1", "3.4.2", "3.5.0")
+    },
     "old-kafka": Recipe(
         SERVERS, ("org.apache.kafka:kafka_2.13:2.8.2", "org.slf4j:slf4j-simple:1.7.36")
     ),

@@ -25,7 +25,7 @@ def test_help_lists_every_command_and_loads_no_heavy_library():
         (["stream", "--list", "nothing.txt"], "nothing.txt"),
         (["scan", "nothing.log"], "nothing.log"),
         (["query", "top-offender"], "top-offenders"),
-        (["status", "--set", "output.path=s3a://bucket/x"], "rename atomically"),
+        (["status", "--set", "output.path=gs://bucket/x"], "without overwriting"),
         (["tables", "expire"], "retention.all"),
     ],
 )

@@ -53,7 +53,7 @@ def test_a_dry_run_prints_the_line_with_the_users_options_but_no_secret(tmp_path
     ("args", "cause"),
     [
         ((), "another disk on each YARN node"),
-        (("--set", "output.path=s3a://bucket/data"), "rename atomically"),
+        (("--set", "output.path=gs://bucket/data"), "without overwriting"),
         ((*ON_HDFS, "--detach", "--deploy-mode", "client"), "--detach needs"),
         ((*ON_HDFS, "--set", "spark.master=local[2]"), "spark.master is local[2]"),
         ((*ON_HDFS, "--environment", "absent.tar.gz"), "there is no file"),

@@ -25,7 +25,7 @@ class FaultyStorage(Storage):
 
     def __init__(self, real, fail_at=None, hook=lambda point, *args: None):
         self.real, self.fail_at, self.hook = real, fail_at, hook
-        self.points = 0
+        self.points, self.is_bucket = 0, real.is_bucket
 
     def at(self, point, *args):
         self.points += 1

@@ -41,7 +41,7 @@ def on_spark(disk):
 
 
 def on_duckdb(disk):
-    engine = DuckDbEngine(Database(str(disk.root), "db"))
+    engine = DuckDbEngine(Database(disk, "db"))
     return lambda period: offsets([engine.table("SELECT source_offset FROM iprecords", period)])
 
 

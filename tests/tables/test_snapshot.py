@@ -66,7 +66,7 @@ def test_a_query_whose_files_are_compacted_under_it_is_run_again(disk, monkeypat
         return taken[-1]
 
     monkeypatch.setattr(on_duckdb, "take_snapshot", then_compact)
-    found = DuckDbEngine(on_duckdb.Database(str(disk.root), "db")).table(
+    found = DuckDbEngine(on_duckdb.Database(disk, "db")).table(
         "SELECT source_offset FROM requests ORDER BY 1"
     )
     assert (found[0].to_pylist(), len(taken)) == ([0, 1, 2, 3], 2)

@@ -74,7 +74,7 @@ def command(
     """
     start_quickly(settings)
     from fraud_ip.enforce.decisions.ledger import require_tables
-    from fraud_ip.enforce.export.live import POLL_SECONDS
+    from fraud_ip.enforce.export.live import poll_seconds
     from fraud_ip.enforce.export.selection import Criteria, Selector
     from fraud_ip.enforce.export.watch import Target, Watch
     from fraud_ip.rules.in_force import open_lookup
@@ -88,7 +88,8 @@ def command(
     with contextlib.closing(open_lookup(settings)) as lookup:
         if watch and file:
             target = Target(file, file_format, run, interval)
-            Watch(settings, lookup, criteria, target).run(Pacer(stop_on_signals(), POLL_SECONDS))
+            pacer = Pacer(stop_on_signals(), poll_seconds(settings))
+            Watch(settings, lookup, criteria, target).run(pacer)
             return
         require_tables(settings)
         selected = Selector(settings, criteria).select(lookup)

@@ -22,9 +22,9 @@ _ADVICE = """
 def command(settings: Settings, paths: tuple[str, ...]) -> None:
     """Add log files, plain or compressed, to the tables without Kafka.
 
-    A PATH is a file or a folder, on this machine or as hdfs://..., which Spark reads. Scanning a
-    file again adds only its new lines, also after it was rotated or gzipped. It may run beside
-    the job.
+    A PATH is a file or a folder, on this machine, as s3://bucket/prefix, or as hdfs://..., which
+    Spark reads. Scanning a file again adds only its new lines, also after it was rotated or
+    gzipped. It may run beside the job.
     """
     from rich.console import Console
     from rich.markup import escape

@@ -68,7 +68,7 @@ def compact(settings: Settings) -> None:
     stop = stop_on_signals()
     with open_writer(settings, "tables compact", stop) as writer:
         merger = None
-        if local_path(settings.output_path) is None:
+        if local_path(settings.output_path) is None and not writer.storage.is_bucket:
             from fraud_ip.infra.runners.spark import SparkRunner
             from fraud_ip.tables.upkeep.merging import Merger
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from fraud_ip.enforce.decisions.decider import OFFENCE_COLUMNS, Decider
 from fraud_ip.errors import UnavailableError
-from fraud_ip.infra.storage import open_storage
+from fraud_ip.infra.storage import BUCKET_PAUSE_SECONDS, open_storage
 from fraud_ip.lists.spec import DEMO_LIST_NAME
 from fraud_ip.lookup import Lookup
 from fraud_ip.query.engine import Engine, open_engine
@@ -50,6 +50,9 @@ def require_tables(settings: Settings) -> None:
 class Ledger:
     """`hits_in` gives the period whose list hits are wanted, if any are."""
 
+    _offences: pa.Table
+    _period: Period
+
     def __init__(
         self,
         settings: Settings,
@@ -58,7 +61,7 @@ class Ledger:
     ) -> None:
         self._settings, self._hits_in = settings, hits_in
         self._storage = open_storage(settings.output_path, settings.spark)
-        self._feed = CommitFeed(self._storage)
+        self._feed, self.is_billed = CommitFeed(self._storage), self._storage.is_bucket
         self._waiting = self._read_inbox()  # first: it leaves the inbox after its commit
         self.engine = engine or open_engine(settings)
         self._load()
@@ -85,7 +88,9 @@ class Ledger:
 
         After an error, make a new ledger.
         """
-        before, self._waiting = self._waiting, self._read_inbox()
+        before = self._waiting
+        if not self.is_billed or time.monotonic() - self._looked >= BUCKET_PAUSE_SECONDS:
+            self._waiting = self._read_inbox()
         if (end := self._feed.next_number()) < self._next:
             raise UnavailableError(
                 f"the commit log of {self._storage.url()} has gone, or gone back"
@@ -96,6 +101,13 @@ class Ledger:
             self.engine = open_engine(self._settings)
             self._load()
             return True
+
+    def renew(self) -> None:
+        """In place of a new ledger, which reads every hour. Hits are counted only if some left."""
+        ends = self._offences["expires_at"]
+        self._offences = self._offences.filter(pc.greater(ends, datetime.now(timezone.utc)))
+        if self._hits_in and (self._has_lost_hits or self._hits_in() != self._period):
+            self._query_hits(self.has_commits)
 
     def _load(self) -> None:
         """Query the commits that the engine sees whole, and follow from there."""
@@ -109,19 +121,7 @@ class Ledger:
             f"SELECT {', '.join(OFFENCE_COLUMNS)} FROM {self.engine.source(OFFENDERS)}"
             f" WHERE expires_at > {now} AND coalesce(action, '') <> 'watch'"
         ).cast(pa.schema(map(parquet.schema(OFFENDERS).field, OFFENCE_COLUMNS)))
-        self._period = self._hits_in() if self._hits_in else ALL_TIME
-        self.hits = _HITS.empty_table()
-        if self._hits_in:
-            is_real = f"coalesce(list_name, '') <> {hql.quote(DEMO_LIST_NAME)}"
-            self.hits = self.engine.table(
-                "SELECT client, count(*) AS hits,"
-                f" count(CASE WHEN {is_real} THEN 1 END) AS real_hits"
-                f" FROM {self.engine.source(FRAUD, self._period)}"
-                f" WHERE {f'batch_id < {self._next}' if newest else 'true'} GROUP BY client",
-                self._period,
-            ).cast(_HITS)
-        #: The query has counted the rows below one batch_id, in the commits up to about another.
-        self._counted, self._queried = self._next, self._feed.next_number() - 1
+        self._query_hits(bool(newest))
         if newest:
             self._check_tables(newest)
             try:
@@ -131,9 +131,26 @@ class Ledger:
                     raise UnavailableError(f"{error.filename} has gone; restore it") from None
                 self._load()  # upkeep has replaced the file since
 
+    def _query_hits(self, has_commits: bool) -> None:
+        self._period = self._hits_in() if self._hits_in else ALL_TIME
+        self.hits, self._has_lost_hits = _HITS.empty_table(), False
+        if self._hits_in:
+            is_real = f"coalesce(list_name, '') <> {hql.quote(DEMO_LIST_NAME)}"
+            self.hits = self.engine.table(
+                "SELECT client, count(*) AS hits,"
+                f" count(CASE WHEN {is_real} THEN 1 END) AS real_hits"
+                f" FROM {self.engine.source(FRAUD, self._period)}"
+                f" WHERE {f'batch_id < {self._next}' if has_commits else 'true'} GROUP BY client",
+                self._period,
+            ).cast(_HITS)
+        #: The query has counted the rows below one batch_id, in the commits up to about another.
+        self._counted, self._queried = self._next, self._feed.next_number() - 1
+
     def _follow(self, end: int) -> bool:
         has_news = False
         for commit in self._feed.since(self._next, end):
+            if commit.kind == "expiry":
+                self._has_lost_hits |= any(path.startswith(FRAUD) for path in commit.deletes)
             offences = added_by(self._storage, commit, OFFENDERS, OFFENCE_COLUMNS)
             overrides = added_by(self._storage, commit, OVERRIDES)
             has_news |= self._count_hits(commit) or bool(len(offences) or len(overrides))
@@ -169,7 +186,7 @@ class Ledger:
                 raise UnavailableError(f"{self._storage.url(table)} has gone; restore it")
 
     def _read_inbox(self) -> list[Override]:
-        found = []
+        found, self._looked = [], time.monotonic()
         for change_id in inbox.waiting(self._storage):
             if change_id.startswith(inbox.OVERRIDE):
                 with contextlib.suppress(FileNotFoundError, ValueError):  # the writer's business

@@ -9,12 +9,18 @@ from fraud_ip.enforce.decisions.ledger import Ledger, NoTablesError
 from fraud_ip.enforce.export.blocked import Blocked
 from fraud_ip.enforce.export.selection import Criteria, Selected, Selector
 from fraud_ip.errors import FraudIpError, UnavailableError
+from fraud_ip.infra.storage import is_s3
 from fraud_ip.lookup import Lookup
 from fraud_ip.settings import Settings
 
 POLL_SECONDS, RETRY_SECONDS = 0.2, 3
 #: The tables are queried afresh this often, for moving periods and for retention.
 _QUERY_SECONDS = 300
+
+
+def poll_seconds(settings: Settings) -> float:
+    """A bucket charges for each look."""
+    return 1 if is_s3(settings.output_path) else POLL_SECONDS
 
 
 class LiveSelection:
@@ -43,7 +49,11 @@ class LiveSelection:
         """After an error, call `make_do`."""
         if time.monotonic() - self._queried <= _QUERY_SECONDS:
             return self._follow(self._selector.fork(), lookup)
-        self._follow(Selector(self._settings, self._criteria), lookup, is_new=True)
+        if self._queried > -math.inf and self.ledger.is_billed:
+            (selector := self._selector.fork()).renew()
+        else:
+            selector = Selector(self._settings, self._criteria)
+        self._follow(selector, lookup, is_new=True)
         self._queried = time.monotonic()
         return True
 

@@ -78,6 +78,10 @@ class Selector:
         other.ledger = copy.copy(self.ledger)
         return other
 
+    def renew(self) -> None:
+        self.ledger.renew()
+        self._seen = {}
+
     def select(self, lookup: Lookup) -> Selected:
         decider, notes = self.ledger.decider(lookup, self._criteria.include_demo), list[str]()
         manual = decider.overrides.filter(pc.not_equal(decider.overrides["action"], "pardon"))

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 
 from pyspark.sql import DataFrame, SparkSession
 
-from fraud_ip.infra.jvm.session import literal_path
+from fraud_ip.infra.aws import is_s3
+from fraud_ip.infra.jvm.session import literal_path, load_s3a
 
 _OPTIONS = {
     # Or else more than 32 paths are looked up by a Spark job, with a task for each.
@@ -25,4 +26,6 @@ def read_parquet(
     spark: SparkSession, schema: str, urls: Iterable[str], **options: str
 ) -> DataFrame:
     """Just these files or folders. A column that a file lacks is null."""
+    if any(map(is_s3, urls := list(urls))):
+        load_s3a(spark)
     return spark.read.schema(schema).options(**options).parquet(*map(literal_path, urls))

@@ -14,7 +14,8 @@ from pyspark import SparkConf
 from pyspark.sql import SparkSession
 
 from fraud_ip.errors import UsageError
-from fraud_ip.infra.jvm import gateway, local_mode
+from fraud_ip.infra.aws import is_s3
+from fraud_ip.infra.jvm import gateway, local_mode, s3a
 from fraud_ip.infra.jvm.install.connectors import check_spark, connector_jars
 from fraud_ip.infra.jvm.install.spark_home import is_submitted
 from fraud_ip.infra.jvm.overhead import overhead_options
@@ -80,6 +81,8 @@ def spark_session(settings: Settings) -> SparkSession:
     wanted["spark.redaction.regex"] = redaction_pattern(settings)
     if settings.output_path.startswith(("/", "file:")):
         wanted |= _LOCAL_OUTPUT
+    elif is_s3(settings.output_path):
+        wanted |= s3a.options(settings.spark)
     master = settings.spark.get("spark.master") or conf.get("spark.master", "local")
     if master.startswith("local"):
         wanted |= local_mode.loopback_options()
@@ -141,6 +144,12 @@ def load_kafka_connectors(spark: SparkSession) -> None:
     """Give the driver and executors Spark's Kafka connectors, unless they came with the job."""
     if not gateway.has_class(_KAFKA_SOURCE):
         share_jars(spark, connector_jars())
+
+
+def load_s3a(spark: SparkSession) -> None:
+    """The same for a bucket. Python's own reading and writing need none of it."""
+    if not gateway.has_class(s3a.FILE_SYSTEM):
+        share_jars(spark, s3a.s3a_jars(s3a.hadoop_version()))
 
 
 def share_jars(spark: SparkSession, jars: Sequence[Path]) -> None:

@@ -101,10 +101,12 @@ class SparkRunner(Runner):
         self, task: FileTask[S, T], splits: Splits[S], folder: str, *, is_one_file: bool = False
     ) -> dict[str, T]:
         folder = f"{folder}/{uuid.uuid4().hex}"
-        if (root := local_path(self._storage.url())) is None:
+        if self._storage.is_bucket:
+            staged = dict(self.collect(_Storing(task, self._storage, folder), splits))
+        elif (root := local_path(self._storage.url())) is None:
             staged = self._through_hadoop(task, splits, folder, is_one_file)
         else:  # Hadoop would start a `chmod` for each file
-            staged = dict(self.collect(_ToDisk(task, LocalStorage(root), folder), splits))
+            staged = dict(self.collect(_Storing(task, LocalStorage(root), folder), splits))
             present = {f"{folder}/{entry.name}" for entry in self._storage.list(folder)}
             if not present.issuperset(staged):
                 raise FraudIpError(
@@ -163,15 +165,15 @@ class _Kept(Splits[Batches]):
 
 
 @dataclass(frozen=True)
-class _ToDisk:
+class _Storing:
     """The files of a failed attempt are named by nobody, and go with the folder."""
 
     task: FileTask[Any, Any]
-    disk: LocalStorage
+    storage: Storage
     folder: str
 
     def __call__(self, split: object) -> Iterable[tuple[str, Any]]:
-        return ThreadRunner(self.disk).stage(self.task, Given([split]), self.folder).items()
+        return ThreadRunner(self.storage).stage(self.task, Given([split]), self.folder).items()
 
 
 def _values(outcome: Outcome) -> list[Any]:

@@ -1,18 +1,21 @@
-"""Files on local disk or HDFS, behind one interface."""
+"""Files on a local disk, on HDFS or in an S3 bucket, behind one interface."""
 
 import re
 from collections.abc import Mapping
 
 from fraud_ip.errors import UsageError
-from fraud_ip.infra.storage.base import Entry, Storage, is_full
+from fraud_ip.infra.aws import Access, is_s3
+from fraud_ip.infra.storage.base import BUCKET_PAUSE_SECONDS, Entry, Storage, is_full
 from fraud_ip.infra.storage.local import LocalStorage
 
 __all__ = [
+    "BUCKET_PAUSE_SECONDS",
     "HADOOP_SCHEMES",
     "Entry",
     "LocalStorage",
     "Storage",
     "is_full",
+    "is_s3",
     "local_path",
     "open_storage",
 ]
@@ -33,11 +36,15 @@ def open_storage(location: str, spark_options: Mapping[str, str] | None = None) 
     """The storage at a folder. HDFS starts a JVM, configured by `spark.hadoop.*` options."""
     if (path := local_path(location)) is not None:
         return LocalStorage(path)
+    if is_s3(location):
+        from fraud_ip.infra.storage.s3 import S3Storage
+
+        return S3Storage(location, Access.of(spark_options or {}))
     scheme = location.partition(":")[0].lower()
     if scheme not in HADOOP_SCHEMES:
         raise UsageError(
-            f"{location}: {scheme} is not known to rename atomically without overwriting, which"
-            " exactly-once commits need; use a local path or hdfs://"
+            f"{location}: {scheme} is not known to create a file without overwriting, which"
+            " exactly-once commits need; use a local path, hdfs:// or s3://"
         )
     from fraud_ip.infra.storage.hadoop import HadoopStorage
 

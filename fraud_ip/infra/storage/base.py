@@ -2,12 +2,15 @@
 
 import errno
 from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from fraud_ip.base.retry import retrying
 
 #: Makes a folder and puts a file there, again if it was removed in between for being empty.
 despite_removal = retrying(FileNotFoundError, tries=8)
+#: A bucket charges for each listing and put, so what is done all day is done only so often there.
+BUCKET_PAUSE_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,11 @@ class Entry:
     is_dir: bool
     size: int
     modified: float
+    #: In a bucket, a file's ETag.
+    version: str = ""
+
+
+Entries = list[Entry]
 
 
 class Storage(ABC):
@@ -25,6 +33,9 @@ class Storage(ABC):
 
     Every failure is an OSError. tests/infra/storage/test_contract.py is the contract.
     """
+
+    #: Whether each call is a request that costs money and can take effect after it has failed.
+    is_bucket = False
 
     @abstractmethod
     def url(self, path: str = "") -> str:
@@ -35,7 +46,7 @@ class Storage(ABC):
         """The entry at a path, if there is one."""
 
     @abstractmethod
-    def list(self, folder: str) -> list[Entry]:
+    def list(self, folder: str) -> Entries:
         """A folder's entries by name; none if it does not exist."""
 
     @abstractmethod
@@ -52,8 +63,8 @@ class Storage(ABC):
 
     @abstractmethod
     def move(self, source: str, target: str) -> None:
-        """Rename a file atomically. FileNotFoundError without a source, else FileExistsError
-        if the target is there."""
+        """The target appears whole, and no later than the source goes. FileNotFoundError without
+        a source, else FileExistsError if the target is there."""
 
     @abstractmethod
     def delete(self, path: str) -> None:
@@ -67,6 +78,40 @@ class Storage(ABC):
     @abstractmethod
     def make_folder(self, path: str) -> None:
         """Make a folder, if it is not there."""
+
+    # A bucket does these with fewer requests.
+
+    def is_file(self, path: str) -> bool:
+        return bool((found := self.stat(path)) and not found.is_dir)
+
+    def list_all(self, folders: Collection[str]) -> dict[str, Entries]:
+        """For folders none of which lies in another. An inner folder's time is that of its last
+        new file, or later."""
+        return {folder: self.list(folder) for folder in folders}
+
+    def walk(self, folder: str) -> Iterator[tuple[str, Entry]]:
+        """Each file at any depth with its path, and at least the folders that are empty."""
+        for entry in self.list(folder):
+            yield (path := f"{folder}/{entry.name}"), entry
+            if entry.is_dir:
+                yield from self.walk(path)
+
+    def move_all(self, moves: Sequence[tuple[str, str]]) -> Iterator[str]:
+        """For targets that no other file can have. It gives each whose source had gone.
+
+        The last source stays until every target is there.
+        """
+        for source, target in moves:
+            try:
+                self.move(source, target)
+            except FileExistsError:
+                pass
+            except FileNotFoundError:
+                yield target
+
+    def remove_all(self, files: Iterable[str]) -> None:
+        for path in files:
+            self.remove(path)
 
 
 def is_full(error: OSError) -> bool:

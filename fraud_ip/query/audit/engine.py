@@ -6,7 +6,7 @@ from typing import Any
 
 from fraud_ip.infra.storage import Storage
 from fraud_ip.query.audit.files import TableFile
-from fraud_ip.query.engine import duckdb_folder
+from fraud_ip.query.engine import duckdb_storage
 from fraud_ip.settings import Settings
 
 #: By the name that the SQL uses: a table, and those of its files that are to be read.
@@ -27,10 +27,10 @@ class AuditEngine(ABC):
 
 
 def open_audit_engine(settings: Settings, storage: Storage) -> AuditEngine:
-    if (folder := duckdb_folder(settings)) is None:
+    if duckdb_storage(settings) is None:
         from fraud_ip.query.audit.on_spark import SparkAudit
 
         return SparkAudit(settings, storage)
     from fraud_ip.query.audit.on_duckdb import DuckDbAudit
 
-    return DuckDbAudit(folder)
+    return DuckDbAudit(storage)

@@ -87,10 +87,10 @@ def check_counts(inventory: Inventory) -> Iterator[str]:
 
 def _listed(storage: Storage, commit: Commit, period: Period) -> Iterator[tuple[str, Partition]]:
     for table in layout.TABLES:
-        for partition in layout.partitions(storage, table, period.overlaps_day):
-            folder = commit.state.folder(partition)
-            for entry in layout.data_files(storage, folder):
-                yield f"{folder}/{entry.name}", partition
+        hours = layout.partitions(storage, table, period.overlaps_day)
+        folders = {commit.state.folder(partition): partition for partition in hours}
+        for folder, entries in layout.data_files_in(storage, folders).items():
+            yield from ((f"{folder}/{entry.name}", folders[folder]) for entry in entries)
 
 
 def _targets(moves: Iterable[Move], period: Period) -> Iterator[tuple[str, Partition]]:
@@ -102,7 +102,7 @@ def _targets(moves: Iterable[Move], period: Period) -> Iterator[tuple[str, Parti
 def _unpublished(storage: Storage, commit: Commit) -> list[Move]:
     """The commit's moves that are still to be made, after giving a live writer time for them."""
     deadline = time.monotonic() + _PUBLISH_SECONDS
-    while moves := [move for move in commit.moves if storage.stat(move.source)]:
+    while moves := [move for move in commit.moves if storage.is_file(move.source)]:
         holder = current_holder(storage)
         if not (holder and holder.is_alive(time.time())) or time.monotonic() > deadline:
             break

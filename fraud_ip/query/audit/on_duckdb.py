@@ -1,11 +1,13 @@
 """The audit's engine on DuckDB, with no JVM."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import duckdb
 
 from fraud_ip.errors import FraudIpError
+from fraud_ip.infra.storage import Storage
 from fraud_ip.query import dialect
 from fraud_ip.query.audit.engine import AuditEngine, Views
 from fraud_ip.query.on_duckdb import Database
@@ -17,8 +19,8 @@ CREATE MACRO xxhash64(a, b) AS hash(hash(a, b)), (a, b, c, d, e) AS hash(hash(a,
 
 
 class DuckDbAudit(AuditEngine):
-    def __init__(self, folder: str) -> None:
-        self._database = Database(folder, "audit")
+    def __init__(self, storage: Storage) -> None:
+        self._database = Database(storage, "audit")
         self._db = self._database.connect().execute(_MACRO)
         self._unreadable: set[str] = set()
 
@@ -55,6 +57,9 @@ class DuckDbAudit(AuditEngine):
             raise FraudIpError(f"the audit failed: {error}") from error
         except (duckdb.Error, UnicodeError):  # a message can quote the damaged bytes
             if len(paths) <= 1:
+                for path in paths if self._database.storage.is_bucket else ():
+                    with contextlib.suppress(FileNotFoundError):  # an outage is no damage
+                        self._database.storage.read(path)
                 yield from paths
             else:
                 yield from self._failing(table, paths[: len(paths) // 2])

@@ -3,16 +3,16 @@
 They know `requests` and `offenders`, and read their files without a catalog.
 """
 
-from fraud_ip.query.engine import duckdb_folder
+from fraud_ip.query.engine import duckdb_storage
 from fraud_ip.query.warm.pool import Pool
 from fraud_ip.settings import Settings
 
 
 def open_pool(settings: Settings) -> Pool:
-    if (folder := duckdb_folder(settings)) is None:
+    if (storage := duckdb_storage(settings)) is None:
         from fraud_ip.query.warm.on_spark import SparkPool
 
         return SparkPool(settings)
     from fraud_ip.query.warm.on_duckdb import DuckDbPool
 
-    return DuckDbPool(folder, settings.hive_database)
+    return DuckDbPool(storage, settings.hive_database)

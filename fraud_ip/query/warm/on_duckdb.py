@@ -14,6 +14,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import duckdb
 
+from fraud_ip.infra.storage import Storage
 from fraud_ip.query.engine import Engine
 from fraud_ip.query.on_duckdb import Database, DuckDbEngine
 from fraud_ip.query.warm.extract import Columns, Extract
@@ -35,9 +36,9 @@ Copies = dict[str, int]
 
 
 class DuckDbPool(Pool):
-    def __init__(self, folder: str, schema: str) -> None:
-        self._database = Database(folder, schema)
-        super().__init__(self._database.storage)
+    def __init__(self, storage: Storage, schema: str) -> None:
+        self._database = Database(storage, schema)
+        super().__init__(storage)
         self._db = self._database.connect()
         # A checkpoint compresses. One after every step, as by default, takes thrice as long.
         self._db.execute("ATTACH ':memory:' AS copies (COMPRESS); SET checkpoint_threshold = '8GB'")

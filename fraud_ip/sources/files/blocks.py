@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 from fraud_ip.infra.runners import Batches, Splits
@@ -16,6 +15,7 @@ from fraud_ip.sources.files.content.runs import Content, count_lines
 from fraud_ip.sources.files.copies.local_lines import LocalLines
 from fraud_ip.sources.files.copies.stored_lines import Original
 from fraud_ip.sources.files.identity import Continuation, Extent
+from fraud_ip.sources.files.inputs import Input
 from fraud_ip.sources.files.last_lines import amendment, say_cut
 from fraud_ip.sources.files.lines import Lines
 from fraud_ip.sources.files.recognition import Recognition
@@ -28,6 +28,7 @@ _FILES_A_CHANGE = 100
 #: Smaller blocks share a task, and so its files.
 _BYTES_A_TASK = 2**20
 _MOST_OVERLAPS_TRIED = 4
+_SHARE_BESIDE_THE_JOB = 0.25
 
 
 class Block(NamedTuple):
@@ -35,7 +36,7 @@ class Block(NamedTuple):
 
     lines: Lines
     position: FilePosition
-    path: Path
+    path: Input
     #: Bytes of the stored file that have been read so far, and that are left.
     progress: int = 0
     left: int = 0
@@ -43,6 +44,10 @@ class Block(NamedTuple):
 
 #: None asks that all before it be committed first.
 Blocks = Iterator[Block | None]
+
+
+def share_of(scan: Scan) -> float:
+    return _SHARE_BESIDE_THE_JOB if scan.is_beside_the_job else 1
 
 
 class BlockReader:
@@ -58,14 +63,16 @@ class BlockReader:
         scan, reached = self._scan, content.bookmark and content.bookmark.extent
         return Recognition(content, scan.known, self._stored, scan.writer.state.shipped, reached)
 
-    def blocks(self, recognition: Recognition[Content], path: Path) -> Blocks:
+    def blocks(
+        self, recognition: Recognition[Content], path: Input, *, may_be_trimmed: bool = True
+    ) -> Blocks:
         name = path.name.encode(errors="replace").decode()
-        if recognition.originals or recognition.is_new:
+        may_be_trimmed &= recognition.is_new
+        if recognition.originals or may_be_trimmed:
             yield None
         if found := recognition.continuation():
-            for block in self._after(
-                self._untrimmed(found, name) if recognition.is_new else found, name, path
-            ):
+            found = self._untrimmed(found, name) if may_be_trimmed else found
+            for block in self._after(found, name, path):
                 self._scan.known.note({block.lines.source_id: block.position})
                 yield block
 
@@ -96,7 +103,7 @@ class BlockReader:
                 doubtful = max(doubtful, own[0].lines)
         return replace(found, doubtful=doubtful)
 
-    def _after(self, found: Continuation[Content], name: str, path: Path) -> Iterator[Block]:
+    def _after(self, found: Continuation[Content], name: str, path: Input) -> Iterator[Block]:
         source_id, position, content = found.id, found.position, found.content
         header = self._headers.pop(source_id, "")
         if position.may_have_header and not header:

@@ -66,7 +66,7 @@ class FollowedFiles(JobSource):
         self._searched = -math.inf
 
     def batches(self) -> Generator[Batch | None, None, None]:
-        stop, inbox = self._scan.stop, None
+        stop, storage, inbox = self._scan.stop, self._writer.storage, None
         while not stop.wait(_POLL_SECONDS):
             if self._is_overtaken():
                 self.resume()
@@ -77,7 +77,7 @@ class FollowedFiles(JobSource):
                     yield from self._unless_it_may_wait(blocks)
             if self._cadence.take_tick():
                 yield Batch(None, lambda state: End(state, [FILES_TO_COME] * bool(self._waiting)))
-            elif inbox != (inbox := self._writer.storage.stat(layout.INBOX)):
+            elif storage.is_bucket or inbox != (inbox := storage.stat(layout.INBOX)):
                 yield None
         if not self._is_overtaken():
             yield from self._batches_of(iter(()))

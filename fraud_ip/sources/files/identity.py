@@ -15,8 +15,7 @@ from dataclasses import dataclass
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from fraud_ip.sources.files.content import holes
-from fraud_ip.sources.files.content.stream import LogStream
-from fraud_ip.sources.files.content.view import FileView
+from fraud_ip.sources.files.content.stream import LogStream, RawBytes
 from fraud_ip.tables.log.commit import FilePosition
 
 HEAD_BYTES, DIGEST_LENGTH, KEY_LENGTH = 4096, 20, 16
@@ -95,12 +94,19 @@ class Measurable(Protocol):
         """
 
 
+class View(RawBytes, Protocol):
+    """A file's stored bytes, as they were at one moment."""
+
+    size: int
+    modified: float
+
+
 class LogFile:
     """A file's content, which can be read many times, but by one stream at a time."""
 
     def __init__(
         self,
-        view: FileView,
+        view: View,
         name: str,
         bookmark: Bookmark | None = None,
         *,

@@ -7,13 +7,11 @@ from pathlib import Path
 
 from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
 from fraud_ip.sources import Batch, Source
-from fraud_ip.sources.files.blocks import Batcher, BlockReader, Blocks
+from fraud_ip.sources.files.blocks import Batcher, BlockReader, Blocks, share_of
 from fraud_ip.sources.files.content.runs import Content
 from fraud_ip.sources.files.content.stream import DamagedLogError, open_file
 from fraud_ip.sources.files.content.view import FileView, RewrittenError
 from fraud_ip.sources.files.scan import FILES_TO_COME, Behind, Scan, end_at, stopped_in
-
-_SHARE_BESIDE_THE_JOB = 0.25
 
 
 class LocalFiles(Source):
@@ -21,8 +19,7 @@ class LocalFiles(Source):
 
     def __init__(self, scan: Scan, paths: Sequence[Path], behind: Behind = ()) -> None:
         self._scan, self._paths, self._behind = scan, paths, behind
-        share = _SHARE_BESIDE_THE_JOB if scan.is_beside_the_job else 1
-        self._reader = BlockReader(scan, share, scan.leave)
+        self._reader = BlockReader(scan, share_of(scan), scan.leave)
 
     def batches(self) -> Generator[Batch, None, None]:
         for number, path in enumerate(self._paths, 1):

@@ -3,12 +3,16 @@
 A change's files are staged by its sender. `extra` is what else its commit has to do.
 """
 
+import functools
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from fraud_ip.errors import FraudIpError
+from fraud_ip.infra.storage import Storage
 from fraud_ip.rules.engine.events import EventSummary
 from fraud_ip.tables import coverage, layout, parquet
 from fraud_ip.tables.layout import OVERRIDES, RAW, REQUESTS, Partition
@@ -16,7 +20,7 @@ from fraud_ip.tables.log import layered
 from fraud_ip.tables.log.commit import Counts, FilePosition, Move, StagedFile, State
 from fraud_ip.tables.log.writer import Writer, with_rows
 from fraud_ip.tables.overrides import Override
-from fraud_ip.tables.reader import files_of
+from fraud_ip.tables.reader import TableRows, files_of
 from fraud_ip.tables.reviews import Review
 
 OVERTAKEN = "another scan, or the job, has added lines meanwhile; scan again"
@@ -86,6 +90,7 @@ class ScannedLines:
     #: The `kin_digest` of the state that it follows.
     kin: str | None = None
     events: Events | None = None
+    objects: Mapping[str, str] = field(default_factory=dict)
 
     def judged(self, writer: Writer, judge: Judging | None) -> Judged:
         state = writer.state
@@ -102,6 +107,7 @@ class ScannedLines:
         state = replace(
             writer.state,
             files=layered.updated(writer.state.files, self.positions),
+            objects=layered.updated(writer.state.objects, self.objects),
             windows=judged.windows,
             scan_windows=self.windows or writer.state.scan_windows,
         )
@@ -169,9 +175,28 @@ def commit_override(writer: Writer, change: Wish, extra: Extra) -> None:
         table, row = layout.REVIEWS, change.row(writer.next_number)
     else:
         table, row = OVERRIDES, change.row(writer.clock(), writer.next_number)
-    file = StagedFile(f"{writer.new_staging()}/row", Partition.at(table, change.event_time), 1)
+    hour = Partition.at(table, change.event_time)
+    if writer.storage.is_bucket and _is_stored(writer, hour, row):  # its put has landed twice
+        writer.commit("sweep", writer.state, **extra._asdict())
+        return
+    file = StagedFile(f"{writer.new_staging()}/row", hour, 1)
     writer.storage.write(file.path, parquet.encode([row]).to_pybytes())
     writer.add_rows("override", writer.state, [file], Counts(), **extra._asdict())
+
+
+def _is_stored(writer: Writer, hour: Partition, row: pa.Table) -> bool:
+    paths = files_of(writer.storage, writer.state, hour)
+    return any(_wishes(row) <= _stored_wishes(writer.storage, hour.table, path) for path in paths)
+
+
+@functools.lru_cache(4096)
+def _stored_wishes(storage: Storage, table: str, path: str) -> set[int]:
+    return _wishes(TableRows(storage, table, [path]).whole())
+
+
+def _wishes(rows: pa.Table) -> set[int]:
+    """Each is told by whom it is about, and its microsecond."""
+    return set(map(hash, zip(rows[0].to_pylist(), rows["event_time"].to_pylist(), strict=True)))
 
 
 def scan_digest(state: State) -> str:

@@ -6,10 +6,13 @@ otherwise delete the very files that its successor is committing.
 
 import contextlib
 import logging
+import math
+import time
 from collections.abc import Callable
 from dataclasses import replace
 
 from fraud_ip.errors import FraudIpError
+from fraud_ip.infra.storage import BUCKET_PAUSE_SECONDS
 from fraud_ip.tables import inbox, layout
 from fraud_ip.tables.inbox import access
 from fraud_ip.tables.inbox.changes import (
@@ -34,6 +37,8 @@ log = logging.getLogger(__name__)
 
 #: A sender that is silent for this long has gone, whatever the difference between the clocks.
 _ABANDONED_SECONDS = 86_400
+#: How often a bucket is looked at while a sender is at work.
+_BUSY_SECONDS = 0.3
 _NO_EVENTS = Judged(None)
 
 
@@ -46,13 +51,19 @@ class InboxReader:
         self._judge = judge
         self._writer, self._storage, self._is_alerting = writer, writer.storage, is_alerting
         self._left: set[str] = set()
+        self._looked = self._found = -math.inf
 
     def commit_next(self, may_delete: Callable[[], bool] = lambda: True) -> None:
         """Commit every override, and one other change, so that a batch never waits for long.
 
         A rebuild waits until `may_delete` says that compaction is reading no files.
         """
+        now = time.monotonic()
+        pause = _BUSY_SECONDS if now - self._found < BUCKET_PAUSE_SECONDS else BUCKET_PAUSE_SECONDS
+        if self._storage.is_bucket and now - self._looked < pause:
+            return
         staging, has_changes = self._look_around()
+        self._looked, self._found = now, now if has_changes else self._found
         waiting = inbox.waiting(self._storage) if staging or has_changes else []
         if waiting:
             self.commit_overrides()
@@ -122,10 +133,12 @@ class InboxReader:
     def _answer(
         self, change_id: str, refusal: RefusedError | None = None, judged: Judged = _NO_EVENTS
     ) -> Extra:
+        change, receipt = (inbox.path(change_id, kind) for kind in (inbox.CHANGE, inbox.RECEIPT))
+        if self._storage.is_bucket and self._storage.is_file(receipt):  # its put has landed twice
+            return Extra([], [change])
         draft = f"{self._writer.new_staging()}/receipt"
         self._storage.write(draft, inbox.receipt(refusal, judged))
-        receipt = Move(draft, inbox.path(change_id, inbox.RECEIPT))
-        return Extra([receipt], [inbox.path(change_id, inbox.CHANGE)])
+        return Extra([Move(draft, receipt)], [change])
 
     def _look_around(self) -> tuple[list[str], bool]:
         """Delete old receipts. Gives the folders of staged files, and whether a change waits."""

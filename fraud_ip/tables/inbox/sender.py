@@ -34,7 +34,7 @@ from fraud_ip.tables.opening import open_writer
 from fraud_ip.tables.upkeep.schedule import winding_up_compaction
 
 log = logging.getLogger(__name__)
-_POLL_SECONDS = 0.05
+_POLL_SECONDS, _BUCKET_POLL_SECONDS = 0.05, 0.3
 
 
 def await_commit(
@@ -57,7 +57,7 @@ def await_commit(
         patience = -1
     deadline = time.monotonic() + patience
     while True:
-        is_waiting = storage.stat(inbox.path(change_id, inbox.CHANGE))  # it goes last
+        is_waiting = storage.is_file(inbox.path(change_id, inbox.CHANGE))  # it goes last
         if receipt := inbox.take_receipt(storage, change_id):
             break
         if not is_waiting:
@@ -75,7 +75,7 @@ def await_commit(
                 if is_override and is_full(error):
                     return None
                 raise
-        stop.wait(_POLL_SECONDS)
+        stop.wait(_BUCKET_POLL_SECONDS if storage.is_bucket else _POLL_SECONDS)
     if receipt["refusal"]:
         kind = ConflictError if receipt["is_conflict"] else RefusedError
         raise kind(f"not committed: {receipt['refusal']}")
@@ -147,6 +147,7 @@ class InboxWriter:
                 sorted(coverage.uncovered_among(self.storage, state, hours)),
                 kin_digest(before, moved),
                 self.events,
+                {k: v for k, v in layered.changes(before.objects, state.objects).items() if v},
             )
         )
         is_kin_same = kin_digest(self.state, moved) == kin_digest(state, moved)

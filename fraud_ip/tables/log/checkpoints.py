@@ -19,6 +19,7 @@ FILES, REPLACEMENTS, GAPS, UNCOVERED = "files", "stand_ins", "gaps", "without_re
 SHIPPED = "shipped"
 #: The parts that are a mapping of the state, with its name there.
 MAPS = {FILES: FILES, REPLACEMENTS: "replacements", SHIPPED: SHIPPED, "followed": "followed"}
+MAPS |= {"objects": "objects"}
 #: Followed by a table's name.
 ROWS = "rows."
 

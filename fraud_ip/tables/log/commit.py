@@ -161,6 +161,8 @@ class State:
     shipped: Mapping[str, Shipped] = field(default_factory=dict)
     #: By the path or glob that `run` follows: the nanosecond before which rotated files are done.
     followed: Mapping[str, int] = field(default_factory=dict)
+    #: By a digest of its URL, the ETag of each object that a scan has read to its end.
+    objects: Mapping[str, str] = field(default_factory=dict)
     #: The index of the sites' figures. By kind: the incidents so far, and those that go on.
     figures: str | None = None
     incidents: Mapping[str, int] = field(default_factory=dict)

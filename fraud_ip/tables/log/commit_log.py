@@ -39,10 +39,16 @@ class CommitLog:
         self._last = Commit(-1, "start", 0, State()), Stack()
         #: The checkpoint of an `append` that has failed.
         self._unconfirmed: str | None = None
+        #: In a bucket, the commit of such an `append`, if it was sent.
+        self._sent: bytes | None = None
 
     def numbers(self) -> list[int]:
         """The commits that are there, oldest first."""
         return _numbers(self._names())
+
+    def ends_with(self, number: int) -> bool:
+        """Whether this is the newest commit. In a bucket, that is far cheaper than a listing."""
+        return not self._storage.is_file(_path(number + 1)) and self._storage.is_file(_path(number))
 
     def read(self, number: int) -> Commit:
         """Raises FileNotFoundError if it has been pruned."""
@@ -82,24 +88,32 @@ class CommitLog:
         stack = stack.after(changed_entries(before, commit.state), commit.number + 1 - KEPT)
         if may_checkpoint and stack.is_due:
             stack = self._write_checkpoint(stack, commit.number)
+        data = commit_json.encode(commit, stack)
+        self._sent = data if self._storage.is_bucket else None
         try:
-            self._storage.create(_path(commit.number), commit_json.encode(commit, stack))
+            self._storage.create(_path(commit.number), data)
         except FileExistsError:
             raise self.overtaken() from None
         commit = replace(commit, state=stack.share(commit.state))
-        self._last, self._unconfirmed = (commit, stack), None
+        self._last, self._unconfirmed, self._sent = (commit, stack), None, None
         # A writer that was paused just above can create a number that has since been pruned.
         self._trim(self._names_up_to(commit.number), stack, KEPT)
         return commit
 
     def withdraw(self, number: int) -> None:
-        """See that an `append` that has failed cannot still take effect, as a late request can."""
+        """See that an `append` that has failed cannot still take effect, as a late request can.
+
+        A put cannot be called back. So it is made again, after which the late one is refused.
+        """
+        if self._sent and max(self.numbers(), default=-1) < number:
+            with contextlib.suppress(FileExistsError):
+                self._storage.create(_path(number), self._sent)
         for name in self._names():
             if name.startswith(f".{number}.json"):  # the draft that would be renamed
                 self._storage.remove(f"{COMMITS}/{name}")
         if self._unconfirmed and max(self.numbers(), default=-1) < number:
             self._storage.remove(f"{COMMITS}/{self._unconfirmed}")
-        self._unconfirmed = None
+        self._unconfirmed = self._sent = None
 
     def prune(self, kept: int) -> None:
         if numbers := _numbers(names := self._names()):
@@ -177,8 +191,7 @@ class CommitLog:
     def _trim(self, names: list[str], newest: Stack, kept: int) -> None:
         """Delete all but the last commits among these names, and what only the others needed."""
         numbers = _numbers(names)
-        for number in numbers[:-kept]:
-            self._storage.remove(_path(number))
+        self._storage.remove_all(map(_path, numbers[:-kept]))
         needed = {checkpoint.name for checkpoint in newest.checkpoints}
         needed.update(name for name, last in newest.retired.items() if last > numbers[-1] - kept)
         for name in names:

@@ -18,10 +18,14 @@ class CommitFeed:
 
     def __init__(self, storage: Storage) -> None:
         self._storage, self.log = storage, CommitLog(storage)
+        self._newest = -1
 
     def next_number(self) -> int:
         """Less than a follower's own, if the tables were deleted or restored."""
-        return max(self.log.numbers(), default=-1) + 1
+        newest = self._newest
+        if not (self._storage.is_bucket and newest >= 0 and self.log.ends_with(newest)):
+            self._newest = newest = max(self.log.numbers(), default=-1)
+        return newest + 1
 
     def since(self, first: int, end: int | None = None) -> Iterator[Commit]:
         """In order, up to `end` or to the newest. A pruned one is FileNotFoundError."""
@@ -29,7 +33,7 @@ class CommitFeed:
 
     def kept_since(self, first: int) -> Iterator[Commit]:
         """The same, for a follower that can do without the pruned ones."""
-        for number in self.log.numbers():
+        for number in self.log.numbers() if first < self.next_number() else ():
             if number >= first:
                 with contextlib.suppress(FileNotFoundError):
                     yield self.log.read(number)
@@ -47,7 +51,7 @@ class CommitFeed:
 
     def is_unpublished(self, commit: Commit) -> bool:
         moves = [move for move in commit.moves if layout.partition_of(move.target)]
-        return bool(moves and self._storage.stat(moves[-1].source))  # they are made in order
+        return bool(moves and self._storage.is_file(moves[-1].source))  # it goes last
 
     def first_unpublished(self, newest: Commit | None) -> int:
         """Where one goes on from who has read the tables: they may lack some of this commit."""

@@ -12,7 +12,7 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from types import TracebackType
 from typing import Any
@@ -21,7 +21,7 @@ import psutil
 
 from fraud_ip.base.retry import retrying
 from fraud_ip.errors import FraudIpError
-from fraud_ip.infra.storage import Storage
+from fraud_ip.infra.storage import BUCKET_PAUSE_SECONDS, Entry, Storage
 from fraud_ip.settings import redact
 from fraud_ip.tables.layout import WRITER, commit_of
 from fraud_ip.tables.log import reserve
@@ -83,7 +83,7 @@ def current_holder(storage: Storage, folder: str = WRITER) -> Holder | None:
 
 
 def _read_newest(storage: Storage, folder: str) -> Holder | None:
-    epoch = max(_epochs(storage, folder, ".json"), default=None)
+    epoch = max(_epochs(storage.list(folder), ".json"), default=None)
     if epoch is None:
         return None
     path = f"{folder}/{epoch}.json"
@@ -117,8 +117,8 @@ def stop_holder(storage: Storage, timeout: float) -> Holder | None:
     return asked
 
 
-def _epochs(storage: Storage, folder: str, suffix: str) -> set[int]:
-    found = (commit_of(entry.name) for entry in storage.list(folder) if entry.name.endswith(suffix))
+def _epochs(entries: Iterable[Entry], suffix: str) -> set[int]:
+    found = (commit_of(entry.name) for entry in entries if entry.name.endswith(suffix))
     return {epoch for epoch in found if epoch is not None}
 
 
@@ -199,10 +199,12 @@ class Lease:
 
     def _beat(self) -> None:
         storage, folder = self._storage, self._folder
-        while not self._lost and not self._leaving.wait(BEAT_SECONDS):
+        pause = BUCKET_PAUSE_SECONDS if storage.is_bucket else BEAT_SECONDS
+        while not self._lost and not self._leaving.wait(pause):
             try:
-                self._lost = max(_epochs(storage, folder, ".json"), default=0) > self.epoch
-                if self._lost or self.epoch in _epochs(storage, folder, ".stop"):
+                entries = storage.list(folder)
+                self._lost = max(_epochs(entries, ".json"), default=0) > self.epoch
+                if self._lost or self.epoch in _epochs(entries, ".stop"):
                     self._stop.set()
                 storage.write(self._path, self._document())
             except (OSError, FraudIpError) as error:  # the writer meets and reports the same fault

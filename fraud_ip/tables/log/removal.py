@@ -5,7 +5,7 @@ file's name is used twice, and a folder goes only while it is empty, so such fil
 """
 
 import posixpath
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 
 from fraud_ip.infra.storage import Storage
 
@@ -14,7 +14,7 @@ FILES_A_COMMIT = 1000  # a commit names them all, and on a full disk has to fit 
 
 def files_below(storage: Storage, folders: Iterable[str]) -> list[str]:
     """Every file in these folders and their subfolders, hidden ones too."""
-    return sorted({path for f in folders for path, is_dir in _walk(storage, f) if not is_dir})
+    return sorted({path for f in folders for path, entry in storage.walk(f) if not entry.is_dir})
 
 
 def remove_empty(storage: Storage, folders: Iterable[str]) -> None:
@@ -28,15 +28,7 @@ def remove_empty(storage: Storage, folders: Iterable[str]) -> None:
         storage.remove(folder)
 
 
-def remove_empty_trees(storage: Storage, folders: Iterable[str]) -> None:
+def remove_empty_trees(storage: Storage, folders: Sequence[str]) -> None:
     """`remove_empty`, for folders that may hold other empty ones."""
-    remove_empty(storage, [path for f in folders for path, is_dir in _walk(storage, f) if is_dir])
-
-
-def _walk(storage: Storage, folder: str) -> Iterator[tuple[str, bool]]:
-    yield folder, True
-    for entry in storage.list(folder):
-        if entry.is_dir:
-            yield from _walk(storage, f"{folder}/{entry.name}")
-        else:
-            yield f"{folder}/{entry.name}", False
+    inner = [path for f in folders for path, entry in storage.walk(f) if entry.is_dir]
+    remove_empty(storage, [*folders, *inner])

@@ -26,6 +26,8 @@ _COMMITS_SPARED = 2  # the newest, and the one to go back to if that is corrupt
 
 def keep(storage: Storage) -> None:
     """Make what is missing of the reserve. No rows should be added without it."""
+    if storage.is_bucket:
+        return
     if not (found := storage.stat(PATH)):
         storage.write(PATH, os.urandom(BYTES))  # zeros take no room on a disk that compresses
     if not isinstance(storage, LocalStorage):
@@ -44,6 +46,8 @@ def keep(storage: Storage) -> None:
 
 def has_room(storage: Storage) -> bool:
     """Whether a small commit would fit, without the reserve."""
+    if storage.is_bucket:
+        return True
     try:
         storage.write(probe := f"{WRITER}/.probe-{tag()}", os.urandom(16 * _BLOCK))
     except OSError as error:

@@ -247,7 +247,8 @@ class Writer:
 
     def _finish(self, commit: Commit) -> None:
         """Carry out a commit from the log. Those of earlier releases name whole folders."""
-        folders = [p for p in commit.deletes if (entry := self.storage.stat(p)) and entry.is_dir]
+        named = () if self.storage.is_bucket else commit.deletes
+        folders = [path for path in named if (entry := self.storage.stat(path)) and entry.is_dir]
         files = removal.files_below(self.storage, folders)
         if files:  # they were all there before the commit, if none has followed it even now
             self._log.expect_newest(commit.number)
@@ -255,10 +256,9 @@ class Writer:
         removal.remove_empty_trees(self.storage, folders)
 
     def _apply(self, commit: Commit, deletes: Sequence[str]) -> None:
-        for move in commit.moves:
-            self._publish(commit, move)
-        for path in deletes:
-            self.storage.remove(path)
+        for target in self.storage.move_all([(each.source, each.target) for each in commit.moves]):
+            self._expect_published(commit, target)
+        self.storage.remove_all(deletes)
         copies = (m.source for m in commit.moves if m.source.startswith(layout.COMPACTED))
         removal.remove_empty(self.storage, map(posixpath.dirname, [*deletes, *copies]))
         # Later staging folders may be those of a writer that has taken over.
@@ -266,21 +266,16 @@ class Writer:
             if (layout.commit_of(entry.name) or 0) <= commit.number:
                 self.storage.delete(f"{layout.STAGING}/{entry.name}")
 
-    def _publish(self, commit: Commit, move: Move) -> None:
-        try:
-            self.storage.move(move.source, move.target)
-        except FileExistsError:
-            pass  # names are unique, so this very file is in place
-        except FileNotFoundError:
-            # Alerts go once they are sent, and a receipt once it is read.
-            was_consumed = move.target.startswith((layout.OUTBOX, layout.INBOX))
-            if not was_consumed and not self.storage.stat(move.target):
-                self._log.expect_newest(commit.number)  # a successor may have deleted it
-                raise FraudIpError(
-                    f"{self.storage.url(move.target)} of commit {commit.number} is missing; restore"
-                    f" it, or delete _commits/{commit.number}.json and the table files named"
-                    f" {commit.number}-*.parquet to have that batch read again"
-                ) from None
+    def _expect_published(self, commit: Commit, target: str) -> None:
+        # Alerts go once they are sent, and a receipt once it is read.
+        was_consumed = target.startswith((layout.OUTBOX, layout.INBOX))
+        if not was_consumed and not self.storage.stat(target):
+            self._log.expect_newest(commit.number)  # a successor may have deleted it
+            raise FraudIpError(
+                f"{self.storage.url(target)} of commit {commit.number} is missing; restore"
+                f" it, or delete _commits/{commit.number}.json and the table files named"
+                f" {commit.number}-*.parquet to have that batch read again"
+            )
 
     def _refuse_unlogged_rows(self) -> None:
         for table in layout.TABLES:

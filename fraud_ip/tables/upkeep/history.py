@@ -24,6 +24,9 @@ def activity(storage: Storage, head: Commit | None) -> Activity:
     if head is None:
         return Activity({}, math.inf)
     changed = {p: at for table in layout.TABLES for p, at in layout.changes(storage, table).items()}
+    if storage.is_bucket:  # or each hour would take a request at each start
+        listed = layout.data_files_in(storage, [partition.home for partition in changed])
+        changed = {p: at for p, at in changed.items() if len(listed[p.home]) > 1}
     for home, replacement in head.state.replacements.items():
         if entry := storage.stat(replacement.folder):
             partition = Partition.parse(home)

@@ -138,6 +138,8 @@ class _Sources(Splits[Read]):
     def on_spark(self, runner: "SparkRunner") -> Partitions[Read]:
         from fraud_ip.infra.runners.byte_ranges import ByteRanges  # only now is Spark needed
 
+        if self.storage.is_bucket:  # which a worker reads by itself
+            return super().on_spark(runner)
         sizes = {path: size for merge in self.merges for path, size in merge.sources.items()}
         ranges = [(self.storage.url(path), 0, max(size, 1)) for path, size in sizes.items()]
         chunks = ByteRanges([ranges], self.doing)

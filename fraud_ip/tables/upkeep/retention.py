@@ -40,7 +40,8 @@ def find_expired(
     """The partitions whose hour ended longer ago than their table keeps rows."""
     found: list[Expired | None] = []
     for table, seconds in retention.items():
-        for partition in layout.partitions(storage, table):
+        last_day = Partition.at(table, max(now - seconds, 0)).dt
+        for partition in layout.partitions(storage, table, last_day.__ge__):
             if partition.end <= now - seconds:
                 files = layout.data_files(storage, state.folder(partition))
                 rows = sum(layout.rows_in(file.name) or 0 for file in files)
@@ -160,4 +161,4 @@ def _commit(writer: Writer, expired: Sequence[Expired], files: Sequence[str]) ->
     )
     writer.commit("expiry", after, deletes=files, dropped=partitions)
     # Those that had no file for the commit to name.
-    removal.remove_empty_trees(writer.storage, (f for p in partitions for f in _folders(state, p)))
+    removal.remove_empty_trees(writer.storage, [f for p in partitions for f in _folders(state, p)])

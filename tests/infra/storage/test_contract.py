@@ -1,4 +1,4 @@
-"""What every storage promises, on local disk, on HDFS and through the fault injector."""
+"""What every storage promises, on local disk, on HDFS, in a bucket and through the fault injector."""
 
 import time
 import uuid
@@ -11,9 +11,17 @@ from fraud_ip.infra.storage import LocalStorage, local, open_storage
 from tests.support.faulty_storage import FaultyStorage
 from tests.support.product import QUICK_JVM
 
+SERVED = [
+    pytest.param(name, marks=[pytest.mark.cluster, pytest.mark.slow]) for name in ("hdfs", "s3")
+]
 
-@pytest.fixture(params=["local", "faulty", pytest.param("hdfs", marks=pytest.mark.cluster)])
-def storage(request, tmp_path):
+
+@pytest.fixture(params=["local", "faulty", *SERVED])
+def storage(request, tmp_path, monkeypatch):
+    if request.param == "s3":
+        monkeypatch.setattr("fraud_ip.infra.storage.s3.KEYS_A_REQUEST", 2)
+        request.getfixturevalue("minio").start()
+        return open_storage(f"{request.getfixturevalue('bucket')}/it's here+")
     if request.param == "hdfs":
         hdfs = request.getfixturevalue("hdfs")
         hdfs.start()
@@ -127,12 +135,14 @@ def test_remove_takes_a_file_or_an_empty_folder_and_nothing_else(storage):
     for path in ("d", "d/e", "missing", "missing/too"):
         storage.remove(path)
     assert storage.read("d/e/.hidden") == b"kept"
+    storage.make_folder("d"), storage.make_folder("d/e")  # or in a bucket they go with their file
     for path in ("d/e/.hidden", "d/e", "d"):
         assert storage.stat(path)
         storage.remove(path)
         assert storage.stat(path) is None
 
 
+@pytest.mark.parametrize("storage", ["local", "faulty", SERVED[0]], indirect=True)
 @pytest.mark.parametrize("call", ["move", "write", "create"])
 def test_a_file_arrives_although_its_folder_is_removed_just_before(storage, monkeypatch, call):
     """HDFS makes a new file's folders in the same step, so there only a move can be caught."""
@@ -158,10 +168,40 @@ def test_a_file_arrives_although_its_folder_is_removed_just_before(storage, monk
 def test_a_folders_time_is_that_of_the_last_move_into_it(storage):
     storage.write("source", b"")
     storage.write("d/e/first", b"")
-    before = storage.stat("d/e").modified
-    time.sleep(0.02)  # a file system's clock ticks every few milliseconds
+    before = storage.list_all(["d"])["d"][0].modified
+    time.sleep(1 if storage.is_bucket else 0.02)  # their clocks' ticks
     storage.move("source", "d/e/second")
-    assert storage.list("d")[0].modified > before
+    assert storage.list_all(["d"])["d"][0].modified > before
+
+
+def test_many_folders_are_listed_as_each_one_is(storage):
+    folders = [f"{table}/{day}" for table in ("t", "t2") for day in ("1", "1-", "10", "2", "3")]
+    for number, folder in enumerate(folders):
+        for name in ["a", "b/inner", "b/other", "c", "d"][: number % 6]:
+            storage.write(f"{folder}/{name}", b"x" * number)
+    for asked in (folders, folders[::2], folders[1::3], folders[4:5], ["t/missing", "t/3"], []):
+        found = storage.list_all(asked)
+        assert {f: [(e.name, e.is_dir) for e in own] for f, own in found.items()} == {
+            f: [(e.name, e.is_dir) for e in storage.list(f)] for f in asked
+        }
+    files = {path: entry.size for path, entry in storage.walk("t/2") if not entry.is_dir}
+    assert files == {"t/2/a": 3, "t/2/b/inner": 3, "t/2/b/other": 3}
+
+
+def test_moves_can_be_made_twice_and_name_what_had_gone(storage):
+    moves = [(f"from/{n}", f"to/{n}") for n in range(5)]
+    for source, _ in moves[1:]:
+        storage.write(source, source.encode())
+    assert list(storage.move_all(moves)) == ["to/0"]
+    assert list(storage.move_all(moves)) == [target for _, target in moves]
+    assert [storage.read(target) for _, target in moves[1:]] == [s.encode() for s, _ in moves[1:]]
+    assert (storage.list("from"), storage.is_file("to/1"), storage.is_file("to")) == (
+        [],
+        True,
+        False,
+    )
+    storage.remove_all(target for _, target in moves[:-1])
+    assert [entry.name for entry in storage.list("to")] == ["4"]
 
 
 def test_remove_leaves_a_link_to_a_folder_on_another_disk(tmp_path):
@@ -172,9 +212,9 @@ def test_remove_leaves_a_link_to_a_folder_on_another_disk(tmp_path):
     assert disk.read("day/file") == b"rows"
 
 
-@pytest.mark.parametrize("url", ["s3a://bucket/x", "s3://bucket/x", "gs://bucket/x"])
-def test_a_file_system_without_an_atomic_rename_is_refused(url):
-    with pytest.raises(UsageError, match="rename atomically without overwriting"):
+@pytest.mark.parametrize("url", ["abfs://bucket/x", "gs://bucket/x"])
+def test_a_file_system_that_may_overwrite_is_refused(url):
+    with pytest.raises(UsageError, match="create a file without overwriting"):
         open_storage(url)
 
 

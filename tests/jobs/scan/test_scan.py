@@ -208,6 +208,6 @@ def test_a_folder_is_scanned_to_any_depth_but_for_hidden_files_and_the_tables(si
 
 def test_an_empty_folder_and_an_unknown_scheme_are_refused(site):
     (empty := site.folder / "empty").mkdir()
-    for name, cause in ((empty, "empty has no files"), ("s3a://logs/", "this machine, or on hdfs")):
+    for name, cause in ((empty, "empty has no files"), ("gs://logs/", "this machine, on hdfs")):
         with pytest.raises(UsageError, match=cause):
             scan_files(site.loaded(), [name])

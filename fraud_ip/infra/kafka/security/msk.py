@@ -9,7 +9,7 @@ from kafka.net.sasl.msk import AwsMskIamClient, SaslMechanismAwsMskIam
 
 from fraud_ip.errors import UsageError
 from fraud_ip.infra.kafka.security import jaas
-from fraud_ip.infra.kafka.security.login import PROVIDER, LoginError, TransientLoginError, require
+from fraud_ip.infra.kafka.security.login import PROVIDER, LoginError, TransientLoginError
 from fraud_ip.settings import Settings
 
 LOGIN_MODULE = "software.amazon.msk.auth.iam.IAMLoginModule"
@@ -18,7 +18,6 @@ _REGION = re.compile(r"\.kafka(?:-serverless)?\.([a-z0-9-]+)\.amazonaws\.com(?:\
 
 
 def python_options(settings: Settings) -> dict[str, Any]:
-    require("botocore", "msk", "AWS_MSK_IAM")
     if settings.kafka["security.protocol"].upper() != "SASL_SSL":
         raise UsageError("AWS_MSK_IAM needs kafka.security.protocol=SASL_SSL")
     given = jaas.options(settings.kafka)
