@@ -203,3 +203,38 @@ PARTITIONED BY (
 STORED AS PARQUET
 LOCATION '${hivevar:location}/reviews'
 TBLPROPERTIES ('fraud_ip.format' = '1');
+
+CREATE EXTERNAL TABLE IF NOT EXISTS `${hivevar:database}`.`erased` (
+  `record` STRING COMMENT 'The word erased, and 16 bits of a hash of the line',
+  `received_at` TIMESTAMP COMMENT 'The start of the hour in which it was received',
+  `source_id` STRING COMMENT 'The Kafka topic id, or a fingerprint of the first lines of a file',
+  `source_partition` INT COMMENT 'The Kafka partition, 0 for a file',
+  `source_offset` BIGINT COMMENT 'The Kafka offset, or the line number from 1',
+  `batch_id` BIGINT COMMENT 'The number of the commit that added the row',
+  `file_key` STRING COMMENT 'For a line from the producer, a digest of how its file starts',
+  `file_line` BIGINT COMMENT 'For a line from the producer, its number in that file'
+)
+COMMENT 'The place of each row that was erased from iprecords'
+PARTITIONED BY (
+  `dt` STRING COMMENT 'As in iprecords',
+  `hr` STRING COMMENT 'As in iprecords'
+)
+STORED AS PARQUET
+LOCATION '${hivevar:location}/erased'
+TBLPROPERTIES ('fraud_ip.format' = '1');
+
+CREATE EXTERNAL TABLE IF NOT EXISTS `${hivevar:database}`.`erasures` (
+  `event_time` TIMESTAMP COMMENT 'When it was finished, in UTC',
+  `author` STRING COMMENT 'Who ran it',
+  `clients` INT COMMENT 'How many clients it was for',
+  `accounts` INT COMMENT 'How many accounts it was for',
+  `removed` BIGINT COMMENT 'The rows that its last run removed from the tables'
+)
+COMMENT 'Each erasure that was finished, without whom it was for'
+PARTITIONED BY (
+  `dt` STRING COMMENT 'UTC day of event_time',
+  `hr` STRING COMMENT 'UTC hour of event_time, 00 to 23'
+)
+STORED AS PARQUET
+LOCATION '${hivevar:location}/erasures'
+TBLPROPERTIES ('fraud_ip.format' = '1');

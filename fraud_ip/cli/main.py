@@ -14,7 +14,7 @@ COMMANDS = {
     **dict.fromkeys(("query", "explain"), "query"),
     **dict.fromkeys(("pardon", "block", "challenge", "undo", "mark"), "enforce"),
     **dict.fromkeys(("check", "lists"), "query"),
-    **dict.fromkeys(("tables", "status", "stop"), "jobs"),
+    **dict.fromkeys(("tables", "erase", "status", "stop"), "jobs"),
     **dict.fromkeys(("audit", "hunt", "backtest", "report"), "query"),
     "export": "enforce",
     "serve": "jobs",

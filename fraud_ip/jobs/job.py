@@ -50,6 +50,7 @@ class Job(Chores, Generic[S]):
     def __post_init__(self) -> None:
         settings = self._settings
         self._progress.interval = settings.batch_interval
+        self._writer.on_erasure.append(self._intake.proxies.forget)
         self._resume()
         self._runner, self._judge = self._start(), Judge(settings)
         self._loop = Loop(self._intake, self._judge, self._writer)

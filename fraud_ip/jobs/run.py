@@ -18,7 +18,7 @@ from fraud_ip.jobs.progress import Progress
 from fraud_ip.pipeline.intake import Intake
 from fraud_ip.settings import Settings
 from fraud_ip.sources.files.followed import FollowedFiles
-from fraud_ip.tables.layout import OVERRIDES
+from fraud_ip.tables.layout import ERASURES, OVERRIDES
 from fraud_ip.tables.opening import open_writer
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ def open_run(
         open_writer(settings, "run", stop, progress.status) as writer,
         serve_metrics(settings, progress),
         contextlib.closing(FollowedFiles(writer, intake.parser, stop, patterns)) as source,
-        notifying(settings, writer.storage, lambda: intake.lookup),
+        notifying(settings, writer.storage, lambda: intake.lookup, writer.on_erasure),
     ):
         yield _Job(settings, stop, intake, source, writer, progress).follow
     log.info("stopped after %s", progress.this_run)
@@ -73,4 +73,9 @@ class _Job(Job[FollowedFiles]):
 
     def _decisive_rows(self) -> object:
         state = self._writer.state
-        return state.totals.offenders, state.totals.fraud, state.rows.get(OVERRIDES)
+        return (
+            state.totals.offenders,
+            state.totals.fraud,
+            state.rows.get(OVERRIDES),
+            state.rows.get(ERASURES),
+        )

@@ -60,7 +60,9 @@ def scan(
     ):
         chores: Chores
         if isinstance(writer, Writer):
-            stack.enter_context(notifying(settings, writer.storage, lambda: intake.lookup))
+            stack.enter_context(
+                notifying(settings, writer.storage, lambda: intake.lookup, writer.on_erasure)
+            )
             join_scan_windows(writer)
             loop, chores = Loop(intake, Judge(settings), writer), _WritersChores(settings, writer)
         else:

@@ -14,7 +14,6 @@ from fraud_ip.pipeline import staging
 from fraud_ip.pipeline.intake import Intake
 from fraud_ip.pipeline.judging import Judge, Judgement, Pace
 from fraud_ip.pipeline.staging import BatchContext, Label, Staged
-from fraud_ip.pipeline.watch import store
 from fraud_ip.rules.engine.clocks import SourcePartition
 from fraud_ip.rules.engine.events import EventSummary
 from fraud_ip.rules.engine.evidence import with_memories
@@ -22,6 +21,7 @@ from fraud_ip.rules.seen import MEMORY
 from fraud_ip.rules.state import joining, pieces
 from fraud_ip.rules.threshold import Threshold
 from fraud_ip.rules.watching import GAUGE
+from fraud_ip.tables import figure_store
 from fraud_ip.tables.inbox.changes import Events, Judged, RefusedError
 from fraud_ip.tables.inbox.sender import InboxWriter
 from fraud_ip.tables.log.writer import Committer, Writer
@@ -53,7 +53,9 @@ class Forwarder:
         if parts := [label.sampled for label in staged.values() if label.sampled]:
             sampled = [f"{batch.folder}/{name}" for name in Sampled._fields]
             for path, tables in zip(sampled, zip(*parts, strict=True), strict=True):
-                writer.storage.write(path, store.encode(samples.joined(tables, tables[0].schema)))
+                writer.storage.write(
+                    path, figure_store.encode(samples.joined(tables, tables[0].schema))
+                )
         self.sender.events = Events(rules, files, list(behind), sampled) if files else None
         return Judgement(writer.state.windows)
 
@@ -93,7 +95,7 @@ class ScanJudge:
         if events.sampled and staged:
             try:
                 own_files = zip(map(writer.storage.read, events.sampled), _SAMPLED, strict=True)
-                sampled = Sampled._make(store.decode(*each)[0] for each in own_files)
+                sampled = Sampled._make(figure_store.decode(*each)[0] for each in own_files)
             except ValueError as error:
                 raise RefusedError(f"its samples in {events.sampled[0]} are damaged") from error
             staged[own] = replace(staged[own], sampled=sampled)

@@ -13,6 +13,7 @@ from fraud_ip.parsing.proxy_signs import SAMPLE_LINES, suspicions
 from fraud_ip.pipeline.staging import Staged
 from fraud_ip.tables.layout import RAW
 from fraud_ip.tables.log.commit_log import CommitLog
+from fraud_ip.tables.log.writer import Picking
 from fraud_ip.tables.period import Period
 from fraud_ip.tables.reader import TableRows, committed, exact_lines, without_events
 
@@ -30,6 +31,11 @@ class ProxyCheck:
         self._judged = 0
         self._due = time.monotonic()
         self.warning = OngoingWarning()
+
+    def forget(self, erased: Picking) -> None:
+        self._sample, self._judged = [], 0
+        if erased([self.warning.text or ""]):
+            self.warning.set(None)
 
     def look_at(self, storage: Storage, staged: Staged) -> None:
         if time.monotonic() < self._due:

@@ -10,6 +10,8 @@ from typing import Literal, NamedTuple
 
 from fraud_ip.tables.hql import quote
 from fraud_ip.tables.layout import (
+    ERASED,
+    ERASURES,
     EVENTS,
     FRAUD,
     INCIDENTS,
@@ -244,7 +246,28 @@ _REVIEWS = Table(
     ),
     _OFFENDERS.partitioned_by,
 )
-DEFINITIONS = {
-    table.name: table
-    for table in (_RAW, _FRAUD, _OFFENDERS, _REQUESTS, _OVERRIDES, _EVENTS, _INCIDENTS, _REVIEWS)
-}
+#: Its files can be read as those of iprecords.
+_ERASED = Table(
+    ERASED,
+    "The place of each row that was erased from iprecords",
+    (
+        Column("record", "STRING", "The word erased, and 16 bits of a hash of the line"),
+        Column("received_at", "TIMESTAMP", "The start of the hour in which it was received"),
+        *(c for c in _RAW.columns if c.name.startswith(("source_", "batch_", "file_"))),
+    ),
+    _FRAUD.partitioned_by,
+)
+_ERASURES = Table(
+    ERASURES,
+    "Each erasure that was finished, without whom it was for",
+    (
+        Column("event_time", "TIMESTAMP", "When it was finished, in UTC"),
+        Column("author", "STRING", "Who ran it"),
+        Column("clients", "INT", "How many clients it was for"),
+        Column("accounts", "INT", "How many accounts it was for"),
+        Column("removed", "BIGINT", "The rows that its last run removed from the tables"),
+    ),
+    _OFFENDERS.partitioned_by,
+)
+_ALL = (_RAW, _FRAUD, _OFFENDERS, _REQUESTS, _OVERRIDES, _EVENTS, _INCIDENTS, _REVIEWS)
+DEFINITIONS = {table.name: table for table in (*_ALL, _ERASED, _ERASURES)}

@@ -3,6 +3,7 @@
 iprecords/ requests/ events/      dt=2024-03-05/hr=10/<commit>-<tag>-<rows>.parquet
 fraudips/ offenders/ overrides/   the same
 incidents/ reviews/               the same
+erased/ erasures/                 the same
 _commits/<n>.json                 the commit log
 _commits/<n>-<tag>.checkpoint     what the commits from n on do not repeat
 _staging/<n>-<attempt>/           files that commit n may publish
@@ -25,8 +26,8 @@ from typing import NamedTuple
 from fraud_ip.infra.storage import Entry, Storage
 
 TABLES: tuple[str, ...] = ("iprecords", "fraudips", "offenders", "requests", "overrides")
-TABLES += ("events", "incidents", "reviews")
-RAW, FRAUD, OFFENDERS, REQUESTS, OVERRIDES, EVENTS, INCIDENTS, REVIEWS = TABLES
+TABLES += ("events", "incidents", "reviews", "erased", "erasures")
+RAW, FRAUD, OFFENDERS, REQUESTS, OVERRIDES, EVENTS, INCIDENTS, REVIEWS, ERASED, ERASURES = TABLES
 COMMITS = "_commits"
 STAGING = "_staging"
 COMPACTED = "_compacted"

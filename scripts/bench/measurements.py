@@ -261,6 +261,6 @@ MEASUREMENTS: dict[str, Callable[[Rig], Figures]] = {
     for each in (
         *(commands, answers, console, scan, formats, random, repeat, shipped, lists),
         *(threshold, pack, incidents, latency, blocking, one_server, peers, backlog, hbase),
-        *(ageing.compact, ageing.audit, history, driver_share),
+        *(ageing.compact, ageing.audit, history, driver_share, bucket, bucket_requests),
     )
 }

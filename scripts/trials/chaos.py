@@ -1,6 +1,7 @@
 """Random faults under load. The job must outlive all but its own death, and lose nothing."""
 
 import logging
+import os
 import random
 from collections import Counter
 from collections.abc import Sequence
@@ -26,7 +27,7 @@ _STRIKES_IN_RECOVERY = 0.25  # the share of faults that do not wait for the job 
 @click.option(
     "--server",
     "chosen",
-    type=click.Choice(("kafka", *_SERVERS)),
+    type=click.Choice(("kafka", "minio", *_SERVERS)),
     multiple=True,
     default=_SERVERS,
     help="A server to use and to fail. One broker runs unless three are named.  [default: "
@@ -50,6 +51,7 @@ def chaos(
 
     After the first fault, Ctrl-C goes straight to the audit.
     """
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # for Arrow's client
     seed = random.randrange(10**6) if seed is None else seed
     log.info("seed %d", seed)
     chance = random.Random(seed)

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.fs
 import pyarrow.parquet as pq
 from kafka import KafkaConsumer, TopicPartition
+from servers import minio
 
 from fraud_ip.errors import FraudIpError
 from trials import reference
@@ -59,6 +61,16 @@ def download(web_url: str, path: str, target: Path) -> None:
             download(web_url, f"{path}/{name}", target / name)
         else:
             (target / name).write_bytes(ask(f"{path}/{name}", "OPEN"))
+
+
+def download_bucket(endpoint: str, target: Path) -> None:
+    """Copy the folder of this name out of MinIO, with Arrow's client."""
+    keys = {"access_key": minio.USER, "secret_key": minio.PASSWORD, "region": minio.REGION}
+    store = pyarrow.fs.S3FileSystem(endpoint_override=endpoint, **keys)
+    for table in TABLES:
+        (target / table).mkdir(parents=True)
+        source = f"{minio.BUCKET}/{target.name}/{table}"
+        pyarrow.fs.copy_files(source, str(target / table), source_filesystem=store)
 
 
 def compare(sent: list[Any], journal: Journal, alerts: list[Any], output: Path) -> str:

@@ -1,7 +1,10 @@
 """The faults of `scripts/chaos`. Each returns once whatever it ended has been started again."""
 
 import contextlib
+import itertools
+import operator
 import random
+import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -9,12 +12,16 @@ from typing import NamedTuple
 import psutil
 from servers.cluster import TOPIC
 from servers.process import Process
+from servers.relay import Fault, Request
 
 from fraud_ip.demo.broker import tail
 from fraud_ip.errors import FraudIpError
 from trials.trial import Trial
 
 THREE_KAFKAS = "three-kafkas"
+_OF_REQUESTS = {"lose replies": Fault.LOST_REPLY, "delay puts": Fault.LATE}
+#: The last two are more than a client tries by itself, and than the job then tries at once.
+_IN_A_ROW = (1, 2, 5, 12)
 
 
 class Kind(NamedTuple):
@@ -40,6 +47,10 @@ def kinds(servers: Iterable[str]) -> dict[str, Kind]:
             else:
                 strike = partial(Faults.end_server, server=server, is_clean=is_clean)
                 found[f"{verb} {server}"] = Kind(1, strike)
+    if "minio" in servers:
+        found["pause minio"] = Kind(1, Faults.pause_store)
+        for name, fault in _OF_REQUESTS.items():
+            found[name] = Kind(3, partial(Faults.spoil_puts, fault=fault))
     return found
 
 
@@ -113,6 +124,30 @@ class Faults:
             leader.kill()
         self._job.wait_for_batches(2)
         kafka.start()
+
+    def pause_store(self) -> None:
+        """At times for longer than a client waits, whose requests are then served late."""
+        self._job.wait_for_reading()
+        store = psutil.Process(self._trial.cluster.minio.processes["minio"].pid)
+        store.suspend()
+        time.sleep(self._chance.choice((3, 35)))
+        store.resume()
+
+    def spoil_puts(self, fault: Fault) -> None:
+        """Conditional ones: the commits, or the sender's too. Late ones arrive after a while."""
+        self._job.wait_for_reading()
+        relay, about = self._trial.relay, self._chance.choice(("/_commits/", "/_commits/", "/"))
+        assert relay
+        left = itertools.repeat(fault, self._chance.choice(_IN_A_ROW))
+
+        def spoil(request: Request) -> Fault | None:
+            is_meant = "if-none-match" in request.headers and about in request.target
+            return next(left, None) if is_meant else None
+
+        relay.fault = spoil
+        self._job.wait_until(lambda: not operator.length_hint(left), "its next commits")
+        time.sleep(self._chance.uniform(0, 3))
+        relay.release()
 
     def _await_end(self, run: Process, what: str) -> None:
         self._job.wait_until(lambda: run.pid is None, what)

@@ -15,6 +15,7 @@ import psutil
 import yaml
 from servers.cluster import TOPIC, Cluster
 from servers.process import Process
+from servers.relay import Relay
 
 from fraud_ip.demo.broker import LIGHT_JVM, tail
 from fraud_ip.errors import FraudIpError
@@ -50,7 +51,10 @@ class Trial:
         }
         self._settings = load_settings(None, settings)
         self._journal, self._clock = Journal(folder / "sent"), Clock(time.time())
-        self._env = cluster.env
+        self._env, self.relay = cluster.env, None
+        if cluster.minio in cluster.members:
+            self.relay = Relay(cluster.minio.address("s3"))
+            self._env["AWS_ENDPOINT_URL"] = self.relay.endpoint
         self.job = Job(folder, settings, self._env, java)
         self.sender = Process("sender", folder)
 
@@ -127,6 +131,8 @@ class Trial:
         if self.cluster.hdfs in self.cluster.members:
             for table in count.TABLES:
                 count.download(self.cluster.hdfs.web_url, f"/{output.name}/{table}", output / table)
+        if self.relay:
+            count.download_bucket(self.cluster.minio.endpoint, output)
         brokers = self.cluster.properties["broker.list"]
         sent, alerts = (count.messages(brokers, topic) for topic in (TOPIC, _ALERTS))
         return count.compare(sent, self._journal, alerts, output)
@@ -134,6 +140,8 @@ class Trial:
     def close(self) -> None:
         for process in (self.sender, *self.job.runs):
             process.kill()
+        if self.relay:
+            self.relay.server_close()
 
 
 @contextlib.contextmanager

@@ -94,7 +94,7 @@ def test_duckdb_answers_with_no_room_for_temporary_files(stored, monkeypatch, tm
 
 
 def test_duckdb_is_refused_for_tables_on_hdfs(stored):
-    with pytest.raises(UsageError, match="local tables only"):
+    with pytest.raises(UsageError, match="on a local disk or in S3"):
         open_engine(
             stored.settings({"output.path": "hdfs://127.0.0.1:1/a", "query.engine": "duckdb"})
         )

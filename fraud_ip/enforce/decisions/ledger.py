@@ -41,6 +41,14 @@ class NoTablesError(UnavailableError):
         )
 
 
+class _ErasedError(Exception):
+    """Rows have gone that decisions may rest on."""
+
+
+def _lifts(commit: Commit) -> bool:
+    return any(path.startswith((OFFENDERS, OVERRIDES, FRAUD)) for path in commit.deletes)
+
+
 def require_tables(settings: Settings) -> None:
     """For one who must not take missing tables to mean that nobody is blocked."""
     if not CommitLog(open_storage(settings.output_path, settings.spark)).numbers():
@@ -97,7 +105,7 @@ class Ledger:
             )
         try:
             return self._follow(end) or self._waiting != before
-        except FileNotFoundError:  # this process was too far behind
+        except (FileNotFoundError, _ErasedError):  # the first: this process was too far behind
             self.engine = open_engine(self._settings)
             self._load()
             return True
@@ -112,7 +120,7 @@ class Ledger:
     def _load(self) -> None:
         """Query the commits that the engine sees whole, and follow from there."""
         newest = self._feed.log.newest()
-        self._next = self._feed.first_unpublished(newest)
+        self._next = self._loaded = self._feed.first_unpublished(newest)
         if newest and self.engine.has_catalog:
             self._next = newest.number
         self._overrides = read_history(self._storage)
@@ -130,6 +138,8 @@ class Ledger:
                 if self._feed.next_number() <= newest.number + 1:
                     raise UnavailableError(f"{error.filename} has gone; restore it") from None
                 self._load()  # upkeep has replaced the file since
+            except _ErasedError:
+                self._load()
 
     def _query_hits(self, has_commits: bool) -> None:
         self._period = self._hits_in() if self._hits_in else ALL_TIME
@@ -149,6 +159,10 @@ class Ledger:
     def _follow(self, end: int) -> bool:
         has_news = False
         for commit in self._feed.since(self._next, end):
+            if commit.kind == "erasure" and commit.number >= self._loaded and _lifts(commit):
+                if self._feed.is_unpublished(commit):
+                    break
+                raise _ErasedError
             if commit.kind == "expiry":
                 self._has_lost_hits |= any(path.startswith(FRAUD) for path in commit.deletes)
             offences = added_by(self._storage, commit, OFFENDERS, OFFENCE_COLUMNS)

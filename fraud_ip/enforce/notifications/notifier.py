@@ -13,7 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from datetime import datetime, timezone
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -30,11 +30,14 @@ from fraud_ip.tables import layout
 from fraud_ip.tables.layout import FRAUD, INCIDENTS, OFFENDERS
 from fraud_ip.tables.log.commit import Commit
 from fraud_ip.tables.log.feed import CommitFeed
+from fraud_ip.tables.log.writer import Picking
 from fraud_ip.tables.overrides import read_overrides
 from fraud_ip.tables.period import filed_times
 from fraud_ip.tables.reader import TableRows, added_by
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 FORMAT = 1
 _POLL_SECONDS, _PARTING_SECONDS = 1.0, 5.0
@@ -89,7 +92,12 @@ def fits(service: Any, title: str, body: str) -> bool:
 
 
 @contextlib.contextmanager
-def notifying(settings: Settings, storage: Storage, lookup: Callable[[], Lookup]) -> Iterator[None]:
+def notifying(
+    settings: Settings,
+    storage: Storage,
+    lookup: Callable[[], Lookup],
+    on_erasure: list[Callable[[Picking], None]],
+) -> Iterator[None]:
     """Notify inside the block. Its end waits a few seconds for a last digest."""
     ending = threading.Event()
     threads = [
@@ -97,6 +105,7 @@ def notifying(settings: Settings, storage: Storage, lookup: Callable[[], Lookup]
         for number, endpoint in enumerate(endpoints(settings), 1)
     ]
     for thread in threads:
+        on_erasure.append(thread.forget)
         thread.start()
     try:
         yield
@@ -126,6 +135,8 @@ class _Notifier(threading.Thread):
         self._settings, self._storage, self._lookup = settings, storage, lookup
         self._endpoint, self._ending, self._feed = endpoint, ending, CommitFeed(storage)
         self._path = f"{layout.NOTIFIED}/{hashlib.sha256(url.encode()).hexdigest()[:16]}.json"
+        self._erased: list[Picking] = []
+        self._storing = threading.Lock()
         self._read, self._told = self._restore()
         self._findings: dict[str, Finding] = {}
         #: Those that are still to be told, by their keys among the clients.
@@ -135,12 +146,18 @@ class _Notifier(threading.Thread):
         self._due = 0.0
         self._warning = OngoingWarning()
 
+    def forget(self, erased: Picking) -> None:
+        """From another thread. What is stored from now on is without them."""
+        with self._storing:
+            self._erased.append(erased)
+
     def run(self) -> None:
         is_last = False
         while not is_last:
             is_last = self._ending.wait(_POLL_SECONDS)
             try:
                 self._collect()
+                self._drop_erased()
                 if is_last or time.monotonic() >= self._retry:
                     self._tell_incidents()
                 if is_last or time.monotonic() >= self._due:
@@ -153,6 +170,17 @@ class _Notifier(threading.Thread):
             with contextlib.suppress(FileNotFoundError):  # upkeep came first
                 self._take_in(commit)
             self._read = commit.number
+
+    def _drop_erased(self) -> None:
+        with self._storing:
+            self._told, self._findings = self._without(self._told), self._without(self._findings)
+            self._erased.clear()
+
+    def _without(self, by_client: dict[str, T]) -> dict[str, T]:
+        gone = {key for erased in self._erased for key in erased(list(by_client))}
+        return (
+            {key: each for key, each in by_client.items() if key not in gone} if gone else by_client
+        )
 
     def _take_in(self, commit: Commit) -> None:
         about, now = self._settings.alerts_about, time.time()
@@ -258,5 +286,6 @@ class _Notifier(threading.Thread):
             raise FraudIpError(f"{url} is corrupt; delete it") from None
 
     def _store(self, commit: int, told: dict[str, float]) -> None:
-        document = {"format": FORMAT, "commit": commit, "clients": told}
-        self._storage.write(self._path, json.dumps(document).encode())
+        with self._storing:
+            document = {"format": FORMAT, "commit": commit, "clients": self._without(told)}
+            self._storage.write(self._path, json.dumps(document).encode())

@@ -28,9 +28,8 @@ from fraud_ip.pipeline.detect.detector import request_rows
 from fraud_ip.pipeline.rebuild.stored_contexts import StoredContexts
 from fraud_ip.settings import Settings
 from fraud_ip.tables import coverage, layout, parquet
-from fraud_ip.tables.inbox.changes import ConflictError, Extra, RebuiltHour, RebuiltHours
-from fraud_ip.tables.inbox.receiver import InboxReader
-from fraud_ip.tables.inbox.sender import InboxWriter, open_committer
+from fraud_ip.tables.inbox.changes import ConflictError, RebuiltHour, RebuiltHours
+from fraud_ip.tables.inbox.sender import commit_change, open_committer
 from fraud_ip.tables.layout import EVENTS, FRAUD, RAW, REQUESTS, Partition
 from fraud_ip.tables.log.commit import StagedFile
 from fraud_ip.tables.log.writer import Committer, Writer
@@ -95,7 +94,7 @@ def rebuild(
                     change = deriver.derive(group, writer.new_staging())
                     if stop.is_set():
                         break
-                    _commit(writer, change)
+                    commit_change(writer, change)
                 except (ConflictError, FileNotFoundError):
                     if isinstance(writer, Writer):
                         raise
@@ -130,14 +129,6 @@ def _shares(paths: Sequence[str]) -> Iterator[list[str]]:
         if rows >= _ROWS_A_FILE or path == paths[-1]:
             yield share
             share, rows = [], 0
-
-
-def _commit(writer: Writer | InboxWriter, change: RebuiltHours) -> None:
-    if isinstance(writer, InboxWriter):
-        writer.send(change)
-    else:
-        change.commit(writer, Extra())
-        InboxReader(writer).commit_overrides()  # a pardon should not wait for a long rebuild
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ from fraud_ip.incidents.sampling import Sampled
 from fraud_ip.incidents.usual import DAYS
 from fraud_ip.pipeline.staging import BatchContext, Staged
 from fraud_ip.pipeline.watch import challenges, rows
-from fraud_ip.pipeline.watch.store import Draft, Index, SampleFile, Store
 from fraud_ip.rules.engine.clocks import Clocks, SourcePartition
+from fraud_ip.tables.figure_store import Draft, Index, SampleFile, Store
 from fraud_ip.tables.log.commit import Move, State
 from fraud_ip.tables.log.writer import Committer, with_rows
 

@@ -65,9 +65,10 @@ def _audit(settings: Settings, storage: Storage, inventory: files.Inventory) -> 
     elif state.topics:
         notes.append("not compared with Kafka, since broker.list is not set")
     if inventory.period != ALL_TIME:
-        read = (
-            f"{sum(t.rows for t in tallies[table].of_files)} rows in {table}" for table in TABLES
-        )
+        counts = dict.fromkeys(TABLES, 0)
+        for tally in (tally for own in tallies.values() for tally in own.of_files):
+            counts[tally.file.partition.table] += tally.rows
+        read = (f"{count} rows in {table}" for table, count in counts.items())
         notes.append(f"read only the hours of the period: {', '.join(read)}")
     stored = (f"{sum(days.values())} rows in {table}" for table, days in state.rows.items())
     notes.append(f"commit {inventory.commit.number} calls for {', '.join(stored) or 'no rows'}")

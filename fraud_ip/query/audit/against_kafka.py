@@ -29,8 +29,9 @@ from fraud_ip.query.audit.tallies import Origin, Tallies
 from fraud_ip.settings import Settings
 from fraud_ip.sources.kafka import positions
 from fraud_ip.sources.kafka.repeats.headers import HEADER_SQL
+from fraud_ip.tables.erasure import as_erased
 from fraud_ip.tables.filing import HOUR, believable, filing_hours
-from fraud_ip.tables.layout import RAW
+from fraud_ip.tables.layout import ERASED, RAW
 from fraud_ip.tables.log.commit import State
 from fraud_ip.tables.period import ALL_TIME, Period, micros
 from fraud_ip.tables.reader import exact_lines
@@ -51,7 +52,8 @@ def check(
     damage: list[str],
     notes: list[str],
 ) -> None:
-    """Every committed record that Kafka holds is in the table, byte for byte, unless it expired.
+    """Every committed record that Kafka holds is in the table, byte for byte, unless it expired
+    or was erased.
 
     One that was dropped as a repeat must have a row with its text.
     """
@@ -81,11 +83,16 @@ def check(
             sent = _filed_in(sent, settings, _hours(period, state.expired.get(RAW, 0)))
         exact = F.coalesce("record_bytes", F.col("record").cast("binary"))
         stored = engine.rows(RAW, files).select(*_IDENTITY, F.xxhash64(exact).alias("digest"))
-        wanted = sent.select(*_IDENTITY, "has_origin", F.xxhash64("value").alias("digest"))
-        missing = wanted.join(stored, [*_IDENTITY, "digest"], "anti")
-        if state.totals.repeats:
-            rows = engine.rows(RAW, inventory.files_to_read(RAW))
-            twins = rows.select(F.xxhash64(exact).alias("digest"), F.lit(True).alias("has_origin"))
+        rows = engine.rows(RAW, inventory.files_to_read(RAW) if state.totals.repeats else ())
+        twins = rows.select(F.xxhash64(exact).alias("digest"), F.lit(True).alias("has_origin"))
+        forms = ["value"]
+        if state.rows.get(ERASED):
+            sent = sent.withColumn("erased", F.col("value"))
+            sent, forms = sent.mapInArrow(_with_erased, sent.schema), ["value", "erased"]
+        missing = sent.select(*_IDENTITY, "has_origin", *(F.xxhash64(f).alias(f) for f in forms))
+        for form in forms:
+            missing = missing.withColumn("digest", F.col(form))
+            missing = missing.join(stored, [*_IDENTITY, "digest"], "anti")
             missing = missing.join(twins, ["digest", "has_origin"], "anti")
         missing.createOrReplaceTempView("missing")
     what = "gap: Kafka records missing or altered in iprecords"
@@ -121,6 +128,12 @@ def _as_stored(sent: DataFrame, settings: Settings) -> DataFrame:
             yield batch.set_column(batch.column_names.index("value"), "value", exact_lines(rows))
 
     return sent.mapInArrow(read, sent.schema)
+
+
+def _with_erased(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        erased = as_erased(batch["value"].fill_null(b""))
+        yield batch.set_column(batch.column_names.index("erased"), "erased", erased)
 
 
 def _still_held(settings: Settings, state: State) -> Held:

@@ -39,7 +39,9 @@ class Inventory:
     notes: list[str] = field(default_factory=list)
 
     def files_to_read(self, table: str) -> list[TableFile]:
-        own = (file for file in self.files if file.partition.table == table)
+        """An erased line's place is read as its row in iprecords."""
+        as_table = {layout.ERASED: layout.RAW}
+        own = (f for f in self.files if as_table.get(f.partition[0], f.partition[0]) == table)
         return [file for file in own if self.period.overlaps(file.partition)]
 
 

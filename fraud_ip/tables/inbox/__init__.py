@@ -3,7 +3,7 @@
     _inbox/<id>/            the files that a sender stages
     _inbox/<id>.json        the change, as JSON that mirrors its class; created last, atomically
     _inbox/<id>.receipt     the writer's answer, which the sender reads and deletes
-    _inbox/lease/           lets one scan or rebuild at a time use the inbox
+    _inbox/lease/           lets one scan, rebuild or erasure at a time use the inbox
 
 One commit moves the files and the receipt, and deletes the change. A writer finishes the newest
 commit before it looks here, so no change is committed twice. A sender never takes a change back: if
@@ -12,7 +12,7 @@ it dies, the change is still committed. Files with no change are swept once thei
 A change that cannot be read is refused. What no sender would make, such as a link, is left alone.
 
 Format 2 added an override's `undoes`, format 3 challenges and their `path`, and format 4 a scan's
-`events`, and reviews.
+`events` and `objects`, reviews and erasures.
 """
 
 import json
@@ -26,6 +26,7 @@ from fraud_ip.tables.inbox import access, checks
 from fraud_ip.tables.inbox.changes import (
     Change,
     ConflictError,
+    Erasure,
     Judged,
     RebuiltHours,
     RefusedError,
@@ -44,6 +45,7 @@ CHANGE, RECEIPT = ".json", ".receipt"
 #: The id of a `Wish` starts so. Any other starts with the epoch of its sender's lease.
 OVERRIDE = "override-"
 _KINDS = {"override": Override, "review": Review, "scan": ScannedLines, "rebuild": RebuiltHours}
+_KINDS |= {"erasure": Erasure}
 _ID = re.compile(r"[\w-]{1,100}", re.ASCII)
 _MOST_BYTES, _MOST_OVERRIDE_BYTES = 32 * 2**20, 64 * 2**10
 _MOST_NAMED = 100

@@ -5,6 +5,7 @@ A change's files are staged by its sender. `extra` is what else its commit has t
 
 import functools
 import hashlib
+import posixpath
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -15,7 +16,9 @@ from fraud_ip.errors import FraudIpError
 from fraud_ip.infra.storage import Storage
 from fraud_ip.rules.engine.events import EventSummary
 from fraud_ip.tables import coverage, layout, parquet
-from fraud_ip.tables.layout import OVERRIDES, RAW, REQUESTS, Partition
+from fraud_ip.tables.erasure.memories import Forgetting
+from fraud_ip.tables.erasure.subject import Subject
+from fraud_ip.tables.layout import ERASED, OVERRIDES, RAW, REQUESTS, Partition
 from fraud_ip.tables.log import layered
 from fraud_ip.tables.log.commit import Counts, FilePosition, Move, StagedFile, State
 from fraud_ip.tables.log.writer import Writer, with_rows
@@ -165,9 +168,46 @@ class RebuiltHours:
         )
 
 
+@dataclass(frozen=True)
+class Erasure:
+    """Files of the tables, and what is left of them. A `subject` is for the writer to forget."""
+
+    replaced: Sequence[str] = ()
+    files: Sequence[StagedFile] = ()
+    subject: Subject | None = None
+
+    def commit(self, writer: Writer, extra: Extra) -> None:
+        state, number = writer.state, writer.next_number
+        hours = {path: Partition.parse(posixpath.dirname(path)) for path in self.replaced}
+        present = {hour: set(files_of(writer.storage, state, hour)) for hour in {*hours.values()}}
+        for path, hour in hours.items():
+            if path not in present[hour]:
+                raise ConflictError(f"{hour.home} was compacted or expired meanwhile")
+        filled = {file.partition for file in self.files}
+        emptied = [h for h, own in present.items() if own <= hours.keys() and h not in filled]
+        changes = [(hour, -layout.rows_in_all([path])) for path, hour in hours.items()]
+        changes += [(file.partition, file.rows) for file in self.files]
+        moves = [
+            Move(file.path, f"{state.folder(file.partition)}/{layout.file_name(number, file.rows)}")
+            for file in self.files
+        ]
+        deletes = list(self.replaced)
+        if self.subject:
+            state = Forgetting(writer, self.subject, moves, deletes).staged(state)
+        writer.touched.update((hour, writer.clock()) for hour in filled if hour.table == ERASED)
+        writer.commit(
+            "erasure",
+            replace(state, rows=with_rows(state.rows, changes)),
+            moves=[*moves, *extra.moves],
+            deletes=[*deletes, *extra.deletes],
+            placed=filled,
+            dropped=emptied,
+        )
+
+
 #: What a person has asked for. It is one row, and is committed ahead of other changes.
 Wish = Override | Review
-Change = Wish | ScannedLines | RebuiltHours
+Change = Wish | ScannedLines | RebuiltHours | Erasure
 
 
 def commit_override(writer: Writer, change: Wish, extra: Extra) -> None:
@@ -235,6 +275,8 @@ def is_sound(change: Change, folder: str) -> bool:
         sources += [*change.events.files, *change.events.sampled] if change.events else ()
         others = [*change.deletes, *(move.target for move in change.moves)]
         places: tuple[str, ...] = (f"{layout.SCAN_STATE}/", f"{layout.OUTBOX}/")
+    elif isinstance(change, Erasure):
+        others, places = change.replaced, layout.TABLES
     else:
         others, places = [path for hour in change.hours for path in hour.replaced], (REQUESTS,)
     homes = [file.partition.home for file in change.files]

@@ -12,13 +12,11 @@ import pyarrow as pa
 
 from fraud_ip.addresses.clients import canonical
 from fraud_ip.tables import layout
-from fraud_ip.tables.inbox.changes import Change, RebuiltHours, ScannedLines
+from fraud_ip.tables.erasure.subject import LONGEST_ACCOUNT, MOST_NAMES
+from fraud_ip.tables.inbox.changes import Change, Erasure, RebuiltHours, ScannedLines
 from fraud_ip.tables.layout import (
-    INCIDENTS,
     OUTBOX,
-    OVERRIDES,
     REQUESTS,
-    REVIEWS,
     SCAN_STATE,
     Partition,
 )
@@ -26,6 +24,7 @@ from fraud_ip.tables.overrides import EVERYONE, WIDEST, Override
 from fraud_ip.tables.reviews import Review
 
 _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_297_199  # the years 1 to 9999
+_SCANNED = {layout.RAW, layout.FRAUD, REQUESTS, layout.EVENTS, layout.OFFENDERS}
 _NAME = r"[ -.0-~]{1,200}"  # not only ours, since a scan deletes any stray file among its windows
 _WINDOWS = re.compile(f"{SCAN_STATE}/{_NAME}", re.ASCII)
 _ALERTS = re.compile(rf"{OUTBOX}/\d{{1,19}}-[a-z]{{1,20}}/dt=[\d-]{{10}}/hr=\d\d/{_NAME}", re.ASCII)
@@ -62,8 +61,10 @@ def _check(change: Change) -> None:
         hours = [hour.partition for hour in change.hours]
         _expect(all(map(_is_hour, hours)) and len(set(hours)) == len(hours), "hours")
         _expect(tables | {hour.table for hour in hours} <= {REQUESTS}, "table")
+    elif isinstance(change, Erasure):
+        _check_erasure(change)
     else:
-        _expect(not tables & {OVERRIDES, INCIDENTS, REVIEWS}, "table")
+        _expect(tables <= _SCANNED, "table")
         _check_scan(change)
         sources += [move.source for move in change.moves]
     _expect(len(set(sources)) == len(sources), "files")
@@ -89,6 +90,20 @@ def _check_scan(change: ScannedLines) -> None:
     windows = [] if change.windows is None else [change.windows]
     _expect(all(map(_WINDOWS.fullmatch, (*targets, *change.deletes, *windows))), "path")
     _expect(all(_FIRST_SECOND <= hour * 3600 <= _LAST_SECOND for hour in change.uncovered), "hours")
+
+
+def _check_erasure(change: Erasure) -> None:
+    _expect(len(set(change.replaced)) == len(change.replaced), "replaced")
+    for path in change.replaced:
+        hour = layout.partition_of(path)
+        _expect(hour and _is_hour(hour) and path.rpartition("/")[0] == hour.home, "replaced")
+    if subject := change.subject:
+        names, clients = [*subject.clients, *subject.accounts], list(subject.clients)
+        _expect(
+            len(names) <= MOST_NAMES and all(0 < len(n) <= LONGEST_ACCOUNT for n in names),
+            "subject",
+        )
+        _expect(not clients or canonical(pa.array(clients)).to_pylist() == clients, "subject")
 
 
 def _is_hour(partition: Partition) -> bool:

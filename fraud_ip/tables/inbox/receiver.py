@@ -18,6 +18,7 @@ from fraud_ip.tables.inbox import access
 from fraud_ip.tables.inbox.changes import (
     Change,
     ConflictError,
+    Erasure,
     Extra,
     Judged,
     Judging,
@@ -56,7 +57,7 @@ class InboxReader:
     def commit_next(self, may_delete: Callable[[], bool] = lambda: True) -> None:
         """Commit every override, and one other change, so that a batch never waits for long.
 
-        A rebuild waits until `may_delete` says that compaction is reading no files.
+        A rebuild or an erasure waits until `may_delete` says that compaction is reading no files.
         """
         now = time.monotonic()
         pause = _BUSY_SECONDS if now - self._found < BUCKET_PAUSE_SECONDS else BUCKET_PAUSE_SECONDS
@@ -87,7 +88,7 @@ class InboxReader:
             why = f"the writer cannot read the change: {error!s:.300}"
             self._refuse(change_id, RefusedError(why))
             return
-        if isinstance(change, RebuiltHours) and not may_delete():
+        if isinstance(change, RebuiltHours | Erasure) and not may_delete():
             return
         try:
             self._check_files(change_id, change)
@@ -95,7 +96,7 @@ class InboxReader:
                 judged = change.judged(self._writer, self._judge)
                 answer = self._answer(change_id, judged=judged)
                 self._with_wanted_alerts(change).commit(self._writer, answer, judged)
-            elif isinstance(change, RebuiltHours):
+            elif isinstance(change, RebuiltHours | Erasure):
                 change.commit(self._writer, self._answer(change_id))
             else:
                 commit_override(self._writer, change, self._answer(change_id))

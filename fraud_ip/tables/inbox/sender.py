@@ -17,8 +17,11 @@ from fraud_ip.tables.inbox.changes import (
     OVERTAKEN,
     Change,
     ConflictError,
+    Erasure,
     Events,
+    Extra,
     Judging,
+    RebuiltHours,
     RefusedError,
     ScannedLines,
     kin_digest,
@@ -83,7 +86,7 @@ def await_commit(
 
 
 class InboxWriter:
-    """A `Committer` for a scan or a rebuild."""
+    """A `Committer` for a scan, a rebuild or an erasure."""
 
     state: State
     next_number: int
@@ -183,11 +186,20 @@ class InboxWriter:
         self.next_number = newest.number + 1 if newest else 0
 
 
+def commit_change(writer: Writer | InboxWriter, change: RebuiltHours | Erasure) -> None:
+    """With the files in the newest staging folder."""
+    if isinstance(writer, InboxWriter):
+        writer.send(change)
+    else:
+        change.commit(writer, Extra())
+        InboxReader(writer).commit_overrides()  # a pardon should not wait for long work
+
+
 @contextlib.contextmanager
 def open_committer(
     settings: Settings, command: str, stop: threading.Event
 ) -> Iterator[Writer | InboxWriter]:
-    """For a scan or a rebuild: a writer, or beside the job one that goes through its inbox."""
+    """A writer, or beside the job one that goes through its inbox."""
     storage = open_storage(settings.output_path, settings.spark)
     with contextlib.ExitStack() as stack:
         if writer := _become_writer(stack, settings, storage, command, stop):

@@ -12,7 +12,7 @@ from fraud_ip.tables.layout import INCIDENTS, Partition
 
 #: The kinds of commit that add rows, and those that take files out of the tables.
 ADDING = ("batch", "scan", "override")
-_REMOVING = ("compaction", "merge", "expiry", "rebuild")
+_REMOVING = ("compaction", "merge", "expiry", "rebuild", "erasure")
 
 
 @dataclass(frozen=True)
@@ -192,7 +192,7 @@ class StagedFile:
 @dataclass(frozen=True)
 class Commit:
     number: int
-    #: start, batch, scan, override, refusal, compaction, merge, expiry, rebuild or sweep.
+    #: start, batch, scan, override, refusal, compaction, merge, expiry, rebuild, erasure or sweep.
     kind: str
     time: float
     state: State

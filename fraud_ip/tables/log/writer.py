@@ -24,6 +24,8 @@ from fraud_ip.tables.log.commit import Commit, Counts, Move, StagedFile, State
 from fraud_ip.tables.log.commit_log import CommitLog, OtherWriterError
 
 _MAKING_ROOM = ("expiry", "sweep")
+#: Gives those of some texts that name whoever is being erased.
+Picking = Callable[[Sequence[str]], Sequence[str]]
 
 
 class Registry(Protocol):
@@ -79,6 +81,8 @@ class Writer:
         self.clock = clock
         #: When this process last added rows to each partition, for compaction to consume.
         self.touched: dict[Partition, float] = {}
+        #: Each drops from memory those of its texts that a function picks out.
+        self.on_erasure: list[Callable[[Picking], None]] = []
         self._registry = registry
         self._log = CommitLog(storage)
         self._head: Commit | None = None

@@ -7,10 +7,11 @@ from fraud_ip.tables import layout
 def retention_of(settings: Settings) -> dict[str, float]:
     """Seconds to keep, for the tables that have a retention.
 
-    `overrides` has none. It holds no line of a log, and even an expired pardon ends offences.
+    `overrides` and `erasures` hold no line of a log, and even an expired pardon ends offences.
     """
     chosen = {
         layout.RAW: settings.retention_iprecords,
+        layout.ERASED: settings.retention_iprecords,
         layout.FRAUD: settings.retention_fraudips,
         layout.OFFENDERS: settings.retention_offenders,
         layout.REQUESTS: settings.retention_requests or settings.retention_iprecords,

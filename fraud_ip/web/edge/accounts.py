@@ -15,7 +15,7 @@ from fraud_ip.query import accounts
 from fraud_ip.query.engine import Engine
 from fraud_ip.reports.explain.account import attack_in_words, risk_in_words
 from fraud_ip.settings import Settings
-from fraud_ip.tables.layout import EVENTS, INCIDENTS, OFFENDERS, REVIEWS
+from fraud_ip.tables.layout import ERASURES, EVENTS, INCIDENTS, OFFENDERS, REVIEWS
 from fraud_ip.tables.log.feed import CommitFeed
 
 #: It rests for so many times as long as its queries took, and at least so many seconds.
@@ -76,7 +76,8 @@ class DoubtedAccounts:
             return
         following = self._feed.first_unpublished(newest)
         rows = {
-            t: dict(newest.state.rows.get(t, {})) for t in (EVENTS, OFFENDERS, INCIDENTS, REVIEWS)
+            table: dict(newest.state.rows.get(table, {}))
+            for table in (EVENTS, OFFENDERS, INCIDENTS, REVIEWS, ERASURES)
         }
         if (seen := (rows, newest.state.open_incidents, following > newest.number)) != self._seen:
             is_needed = rows[EVENTS] and (rows[OFFENDERS] or rows[INCIDENTS])

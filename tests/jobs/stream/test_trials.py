@@ -39,6 +39,14 @@ def test_a_short_chaos_ends_with_a_clean_audit_and_count():
 
 
 @pytest.mark.release
+def test_a_short_chaos_on_minio_ends_so_too():
+    only = (f"--only={name}" for name in ("lose replies", "delay puts", "kill minio"))
+    done = script("chaos", "--faults=6", "--seed=1", "--server=minio", *only)
+    assert done.returncode == 0, done.stderr
+    assert "audit clean" in done.stdout and "each exactly once" in done.stdout
+
+
+@pytest.mark.release
 def test_a_short_chaos_of_live_logs_ends_so_too():
     done = script("chaos", "--logs", "--faults=18", "--seed=1")
     assert done.returncode == 0, done.stderr

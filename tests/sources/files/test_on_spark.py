@@ -24,6 +24,7 @@ from fraud_ip.tables.log.commit_log import CommitLog
 from tests.jobs.scan.test_requests import ORDERS, w3c
 from tests.sources.files.test_copies import expire_before, hourly
 from tests.sources.files.test_holes import as_released, numbered, text
+from tests.support.erasing import erase
 from tests.support.product import MANY_CORES, QUICK_JVM, log_line
 from tests.support.scanning import LISTED, Site, lines
 from tests.support.traffic import Traffic, event
@@ -142,10 +143,12 @@ def test_shorter_copies_and_files_that_only_start_alike_are_told_apart_in_the_sa
     for site in (twins.local, twins.spark):
         site.scan(hourly(0, 3)[:-10], "access.log.1")
         site.scan(hourly(0, 20))
+        site.scan(lines(300, 340), "erased.log"), erase(site.loaded(), LISTED)
         expire_before(site, 1_709_604_000)  # the hours up to 02:00
     other = log_line("192.0.2.1", "06/Mar/2024:10:00:00 +0000")
     files = {"a": lines(0, 200), "b": lines(0, 150) + other, "c": hourly(0, 12)[:-20]}
-    count, alike, copy = twins.scan(files)
+    count, alike, copy, erased = twins.scan(files | {"d": lines(300, 325)})
+    assert erased == "skipped d: it is a shorter copy of erased.log, which was scanned"
     assert (count, alike) == ("351", "b starts like a but then differs, so all of it is new")
     assert "c: it is a shorter copy of access.log, which was scanned; 2 of its lines" in copy
 

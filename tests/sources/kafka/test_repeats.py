@@ -34,8 +34,9 @@ from producer.follower import LiveLog
 from producer.positions import Positions
 from producer.shipper import Shipper
 from producer.stopping import Stop
+from tests.support.erasing import erase
 from tests.support.product import PRODUCER, flags, log_line
-from tests.support.scanning import lines
+from tests.support.scanning import LISTED, lines
 
 CHECKS = "".join(f"{log_line('10.0.0.1', path='/health')}\n" for _ in range(80))
 
@@ -127,6 +128,16 @@ def counted(*contents):
 def road(site, monkeypatch):
     monkeypatch.setattr("os.fsync", lambda descriptor: None)
     return Road(site)
+
+
+@pytest.mark.parametrize("is_scanned", [False, True])
+def test_erased_lines_do_not_come_back_when_a_part_of_their_log_is_sent_again(road, is_scanned):
+    road.site.scan(lines(0, 300)) if is_scanned else (road.ship(lines(0, 300)), road.consume())
+    assert erase(road.site.loaded(), LISTED).removed["iprecords"] == 30
+    before = road.stored()
+    road.ship(lines(0, 200)), road.consume(70)
+    assert road.site.scan(lines(0, 150), "copy.log") == 0
+    assert road.stored() == before
 
 
 @pytest.mark.parametrize("seed", range(12))

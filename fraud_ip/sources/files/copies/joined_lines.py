@@ -15,6 +15,7 @@ from fraud_ip.sources.files.lines import NO_HOUR
 from fraud_ip.sources.files.remote.reading import PieceReader
 from fraud_ip.sources.files.remote.surveyed import Surveyed
 from fraud_ip.sources.files.remote.tasks import LINES_SCHEMA, lines_to_compare
+from fraud_ip.tables.erasure import ERASED_LINE
 from fraud_ip.tables.layout import RAW
 from fraud_ip.tables.log.writer import Committer
 from fraud_ip.tables.reader import TableRows
@@ -27,6 +28,7 @@ _WAS = rf"regexp_replace(decode(stored, 'ISO-8859-1'), r'^\x00+|\x00{{{holes.SHO
 _VERDICT = f"""CASE
     WHEN stored IS NULL THEN if(should_be_stored, 'differs', 'unknown')
     WHEN line = stored OR {_LINE} = {_WAS} OR (is_cut AND startswith({_WAS}, {_LINE})) THEN 'same'
+    WHEN erased = stored OR (is_cut AND startswith({_WAS}, '{ERASED_LINE}')) THEN 'same'
     WHEN {_WAS} <> '' AND startswith({_LINE}, {_WAS}) THEN 'unknown'
     ELSE 'differs'
 END"""

@@ -8,13 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fraud_ip.base.arrays import Mask, columns_of
+from fraud_ip.base.arrays import Mask, as_mask, columns_of
 from fraud_ip.parsing.parser import LogParser
 from fraud_ip.sources.files.content import holes
 from fraud_ip.sources.files.content.runs import Content, split_lines
 from fraud_ip.sources.files.copies.first_lines import FirstLine
 from fraud_ip.sources.files.copies.stored_lines import FIRST_LINES, Original, StoredLines, by_file
 from fraud_ip.sources.files.lines import NO_HOUR, as_stored, lies_in
+from fraud_ip.tables.erasure import ERASED_LINE, as_erased
 from fraud_ip.tables.filing import HOUR
 from fraud_ip.tables.layout import RAW
 from fraud_ip.tables.log.writer import Committer
@@ -128,11 +129,13 @@ def _unsure_lines(
     lines: pa.BinaryArray, stored: pa.BinaryArray, is_cut: Mask, is_trimmed: Mask
 ) -> int | None:
     """None if the lines differ; else how many were stored half written, and may be the same."""
-    unsure = 0
-    for row in np.flatnonzero(pc.not_equal(lines, stored).to_numpy(zero_copy_only=False)):
+    unsure, differing = 0, np.flatnonzero(as_mask(pc.not_equal(lines, stored)))
+    is_erased = as_mask(pc.equal(as_erased(lines.take(differing)), stored.take(differing)))
+    for row in differing[~is_erased]:
         line, was = lines[row].as_py(), holes.removed(stored[row].as_py())
         if (
             line == was
+            or ((is_cut[row] or is_trimmed[row]) and was.startswith(ERASED_LINE.encode()))
             or (is_cut[row] and was.startswith(line.removesuffix(b"}")))  # as an event is closed
             or (is_trimmed[row] and was.endswith(line))
         ):

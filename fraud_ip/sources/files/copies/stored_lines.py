@@ -19,7 +19,8 @@ from fraud_ip.sources.files.content.runs import split_lines
 from fraud_ip.sources.files.copies.first_lines import FirstLine, FirstLines
 from fraud_ip.sources.files.lines import NO_HOUR, as_stored
 from fraud_ip.tables import layout
-from fraud_ip.tables.layout import RAW, Partition
+from fraud_ip.tables.erasure import as_erased
+from fraud_ip.tables.layout import ERASED, RAW, Partition
 from fraud_ip.tables.log.commit import FilePosition
 from fraud_ip.tables.log.writer import Committer
 from fraud_ip.tables.reader import files_of
@@ -83,8 +84,9 @@ class StoredLines(ABC, Generic[C]):
         return {
             source_id
             for firsts in map(self._firsts_in, hours or {NO_HOUR})
-            for number, text in enumerate(lines.to_pylist(), 1)
-            for source_id in firsts.sources(number, text, is_cut=number == cut)
+            for texts in (lines, as_erased(lines))
+            for number, text in enumerate(texts.to_pylist(), 1)
+            for source_id in firsts.sources(number, text, is_cut=number == cut and texts is lines)
         }
 
     def _lines_in(self, head: bytes) -> pa.BinaryArray:
@@ -126,14 +128,20 @@ class StoredLines(ABC, Generic[C]):
 
 def raw_files_of(writer: Committer, hours: Iterable[int]) -> Iterator[str]:
     for hour in sorted(hours):
-        yield from files_of(writer.storage, writer.state, Partition.at(RAW, hour * 3600))
+        for table in _tables(writer):
+            yield from files_of(writer.storage, writer.state, Partition.at(table, hour * 3600))
+
+
+def _tables(writer: Committer) -> list[str]:
+    """An erased line's place is read as its row."""
+    return [RAW, ERASED] if writer.state.rows.get(ERASED) else [RAW]
 
 
 def newest_raw_files(writer: Committer) -> Iterator[str]:
     """Where rows whose hour is unknown are looked for."""
-    compacting = map(Partition.parse, writer.state.replacements)
-    partitions = {*layout.partitions(writer.storage, RAW), *compacting}
-    newest = sorted((each for each in partitions if each.table == RAW), reverse=True)
+    tables, compacting = _tables(writer), map(Partition.parse, writer.state.replacements)
+    partitions = {*(p for t in tables for p in layout.partitions(writer.storage, t)), *compacting}
+    newest = sorted((p for p in partitions if p.table in tables), key=lambda p: -p.hour)
     files = (path for each in newest for path in files_of(writer.storage, writer.state, each))
     return itertools.islice(files, _MOST_GUESSED_FILES)
 

@@ -24,10 +24,11 @@ from fraud_ip.sources.files.content.stream import DamagedLogError
 from fraud_ip.sources.files.identity import HEAD_BYTES, Extent, Fingerprint, extents
 from fraud_ip.sources.files.lines import Lines, as_stored
 from fraud_ip.sources.files.remote.pieces import FilePiece, Opened, StoredBytes, changed
+from fraud_ip.tables.erasure import as_erased
 
 #: What is read to find a place to cut a file. The first piece must hold the file's whole head.
 WINDOW_BYTES = 4 * HEAD_BYTES
-LINES_SCHEMA = "source_offset bigint, line binary, hour bigint, is_cut boolean"
+LINES_SCHEMA = "source_offset bigint, line binary, erased binary, hour bigint, is_cut boolean"
 
 
 class Survey(NamedTuple):
@@ -121,6 +122,7 @@ def lines_to_compare(
                 {
                     "source_offset": np.arange(len(lines)) + first,
                     "line": lines,
+                    "erased": as_erased(lines),
                     "hour": hours,
                     "is_cut": is_cut,
                 }

@@ -94,9 +94,10 @@ class Sieve:
         paths = sorted({*raw_files_of(writer, hours - {NO_HOUR}), *guessed})
         task = partial(tasks.stored_digests, ids, range(numbers.min(), numbers.max() + 1))
         rows = TableRows(writer.storage, RAW, paths, tasks.ROW_COLUMNS)
-        return np.concatenate(
+        stored = np.concatenate(
             [np.empty(0, np.uint64), *(runner.collect(task, rows) if paths else ())]
         )
+        return np.append(stored, found.digests[places[np.isin(found.erased[places], stored)]])
 
 
 def _runs(topics: Integers, partitions: Integers, offsets: Integers) -> Dropped:

@@ -14,6 +14,7 @@ from fraud_ip.parsing.parser import LogParser
 from fraud_ip.sources.files.copies.stored_lines import by_file
 from fraud_ip.sources.files.lines import as_stored
 from fraud_ip.sources.kafka.repeats.headers import Origins, unpack
+from fraud_ip.tables.erasure import as_erased
 from fraud_ip.tables.reader import exact_lines
 
 ROW_COLUMNS = ("record", "record_bytes", "source_id", "source_offset", "file_key", "file_line")
@@ -22,6 +23,7 @@ ROW_COLUMNS = ("record", "record_bytes", "source_id", "source_offset", "file_key
 class Survey(NamedTuple):
     origins: Origins
     digests: Hashes
+    erased: Hashes
     hours: Integers
     #: Each record's topic by its place in the settings, its partition and its offset.
     topics: Integers
@@ -39,7 +41,8 @@ def survey(
             origins, lines = unpack(own["origin"])[0], own["value"].fill_null(b"")
             places = (own["source"].indices, own["source_partition"], own["source_offset"])
             lines, hours = as_stored(parser, lines, now, own["context"])
-            yield Survey(origins, _digests(origins["line"], lines), hours, *map(np.asarray, places))
+            whole, erased = (_digests(origins["line"], own) for own in (lines, as_erased(lines)))
+            yield Survey(origins, whole, erased, hours, *map(np.asarray, places))
 
 
 def stored_digests(ids: Sequence[str], wanted: range, rows: Batches) -> Iterator[Hashes]:

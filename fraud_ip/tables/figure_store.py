@@ -6,13 +6,14 @@ The one that a commit names has the samples whose minute is not over, and in its
 
 import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fraud_ip.base.arrays import columns_of
 from fraud_ip.errors import FraudIpError
 from fraud_ip.incidents import samples
 from fraud_ip.incidents.figures import FIGURES, Day
@@ -80,10 +81,8 @@ class Store:
         if (path := writer.state.figures) is None:
             return Index(), SAMPLES.empty_table()
         if path not in self._newest:
-            fresh, metadata = _read(writer.storage, path.rpartition("/")[2], SAMPLES)
-            if int(metadata[b"format"]) > FORMAT:
-                raise FraudIpError(f"{writer.storage.url(path)} is from a later release; upgrade")
-            self._newest = {path: (_index(json.loads(metadata[b"index"])), fresh)}
+            fresh, document = _head(writer.storage, path)
+            self._newest = {path: (_index(json.loads(document)), fresh)}
         return self._newest[path]
 
     def history(self, storage: Storage, index: Index) -> History:
@@ -98,11 +97,37 @@ class Store:
     ) -> tuple[str, list[str]]:
         """The new index's path, and the files that can go."""
         kept = {writer.state.figures, *map(_path, self.load(writer)[0].names)}
-        document = asdict(index) | {"days": list(index.days.items())}
-        path = _path(draft.add(fresh, format=str(FORMAT), index=json.dumps(document)))
+        path = _path(draft.add(fresh, **_metadata(index)))
         self._newest = {path: (index, samples.compacted(fresh))}
         stored = (_path(entry.name) for entry in writer.storage.list(layout.FIGURES))
         return path, [each for each in stored if each not in kept]
+
+
+def rewritten(
+    storage: Storage, path: str, change: Callable[[pa.Array], pa.Array], add: Callable[[bytes], str]
+) -> list[str]:
+    """With every text changed. `add` names a new file. It gives all names, the index's first."""
+
+    def changed(rows: pa.Table) -> pa.Table:
+        texts = {n: change(rows[n].cast(pa.string())) for n in samples.texts_in(rows.schema)}
+        coded = {name: each.dictionary_encode() for name, each in texts.items()}
+        return samples.joined([pa.table(columns_of(rows) | coded)], rows.schema)
+
+    def renamed(name: str, schema: pa.Schema) -> str:
+        new = changed(old := _read(storage, name, schema)[0])
+        is_same = all(
+            old[n].cast("string") == new[n].cast("string") for n in samples.texts_in(schema)
+        )
+        return name if is_same else add(encode(new))
+
+    fresh, document = _head(storage, path)
+    index = _index(json.loads(change(pa.array([document]))[0].as_py()))
+    index = replace(
+        index,
+        days={day: renamed(name, FIGURES) for day, name in index.days.items()},
+        samples=[file._replace(name=renamed(file.name, SAMPLES)) for file in index.samples],
+    )
+    return [add(encode(changed(fresh), **_metadata(index))), *index.names]
 
 
 def encode(rows: pa.Table, **metadata: str) -> bytes:
@@ -136,6 +161,18 @@ def _read(storage: Storage, name: str, schema: pa.Schema) -> tuple[pa.Table, dic
     except (ValueError, FileNotFoundError):
         url = storage.url(_path(name))
         raise FraudIpError(f"{url} is damaged or missing; restore it from a copy") from None
+
+
+def _head(storage: Storage, path: str) -> tuple[pa.Table, str]:
+    fresh, metadata = _read(storage, path.rpartition("/")[2], SAMPLES)
+    if int(metadata[b"format"]) > FORMAT:
+        raise FraudIpError(f"{storage.url(path)} is from a later release; upgrade")
+    return fresh, metadata[b"index"].decode()
+
+
+def _metadata(index: Index) -> dict[str, str]:
+    document = asdict(index) | {"days": list(index.days.items())}
+    return {"format": str(FORMAT), "index": json.dumps(document, ensure_ascii=False)}
 
 
 def _index(raw: dict[str, Any]) -> Index:
