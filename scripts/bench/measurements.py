@@ -16,6 +16,7 @@ import yaml
 from bench import ageing, runs, workload
 from bench.answers import answers
 from bench.blocking import blocking
+from bench.bucket import bucket, bucket_requests
 from bench.console import console
 from bench.driver_share import driver_share
 from bench.formats import formats

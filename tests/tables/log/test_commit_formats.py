@@ -27,10 +27,11 @@ def as_format_3(commit):
         rows=rows,
         shipped=dict(state.shipped),
         followed=dict(state.followed),
+        objects=dict(state.objects),
     )
     raw = json.loads(json.dumps(asdict(replace(commit, state=plain))))
     raw["state"]["stand_ins"] = raw["state"].pop("replacements")
-    later = [raw["state"].pop(name) for name in ("scans", "shipped", "followed")]
+    later = [raw["state"].pop(name) for name in ("scans", "shipped", "followed", "objects")]
     later += [raw["state"].pop(name) for name in ("figures", "incidents", "open_incidents")]
     later += [counts.pop("repeats") for counts in (raw["counts"], raw["state"]["totals"])]
     for position in raw["state"]["files"].values():
