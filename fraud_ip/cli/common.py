@@ -132,7 +132,7 @@ def _configure_logging(debug: bool) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_SafeFormatter())
     logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
-    for library in ("kafka", "py4j", "thriftpy2"):  # their failures reach us as exceptions
+    for library in ("botocore", "kafka", "py4j", "thriftpy2"):  # their failures are raised too
         logging.getLogger(library).setLevel(logging.INFO if debug else logging.CRITICAL + 1)
 
 

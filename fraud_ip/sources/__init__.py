@@ -1,7 +1,7 @@
 """A source says what is new after the committed positions, as splits that a task can read.
 
-`kafka` is the job's direct DStream, and `files` are logs on a disk or on HDFS, read once or
-followed. tests/sources/test_contract.py is the contract.
+`kafka` is the job's direct DStream, and `files` are logs on a disk, on HDFS or in a bucket, read
+once or followed. tests/sources/test_contract.py is the contract.
 """
 
 from abc import ABC, abstractmethod

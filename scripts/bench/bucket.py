@@ -64,15 +64,16 @@ def bucket_requests(rig: Rig) -> dict[str, Any]:
         time.sleep(_SETTLING_SECONDS)
         seconds = max(_IDLE_SECONDS * scale, 6)
         idle = _counted(jobs, lambda: time.sleep(seconds))
-        began, before = time.monotonic(), [len(job.run.batches) for job in jobs]
-        busy = _counted(jobs, lambda: list(map(_Job.send, _BATCHES * jobs)))
+        began = time.monotonic()
+        busy = _counted(jobs, lambda: _send_batches(jobs))
         share = (time.monotonic() - began) / seconds
     figures: dict[str, Any] = {}
-    for job, quiet, sent, earlier in zip(jobs, idle, busy, before, strict=True):
-        batches = len(job.run.batches) - earlier
+    for job, quiet, sent in zip(jobs, idle, busy, strict=True):
         figures.setdefault(job.command, {})[f"{job.hours}_hours"] = {
             "idle_hour": {kind: round(n * 3600 / seconds) for kind, n in quiet.items()},
-            "batch": {kind: round((n - quiet[kind] * share) / batches) for kind, n in sent.items()},
+            "batch": {
+                kind: round((n - quiet[kind] * share) / job.commits()) for kind, n in sent.items()
+            },
         }
     return {"bucket_requests": figures}
 
@@ -80,6 +81,12 @@ def bucket_requests(rig: Rig) -> dict[str, Any]:
 def _start(rig: Rig) -> None:
     rig.servers.minio.start()
     os.environ.update(rig.servers.minio.env)
+
+
+def _send_batches(jobs: Sequence["_Job"]) -> None:
+    for job in _BATCHES * [*jobs]:
+        job.send()
+    time.sleep(1)  # for the last to be published
 
 
 def _counted(jobs: Sequence["_Job"], wait: Callable[[], object]) -> list[dict[str, int]]:
@@ -122,7 +129,7 @@ class _Job:
 
     def send(self) -> None:
         """A line, and wait for its batch."""
-        now, before = datetime.now(timezone.utc), len(self.run.batches)
+        now, before = datetime.now(timezone.utc), self.commits()
         line = f'198.51.100.1 - - [{now:%d/%b/%Y:%H:%M:%S} +0000] "POST / HTTP/1.1" 200 5 "-" "-"'
         if self.command == "run":
             with self._log.open("a") as file:
@@ -130,7 +137,12 @@ class _Job:
         else:
             with Publisher(load_settings(None, self._keys)) as publisher:
                 publisher.send(self._keys["topic"], line.encode())
-        self._await(lambda: len(self.run.batches) > before)
+        self._await(lambda: self.commits() > before)
+
+    def commits(self) -> int:
+        return sum(
+            bool(re.match(r"PUT .*/_commits/\d+\.json", each)) for each in [*self.relay.seen]
+        )
 
     def _await(self, condition: Callable[[], object]) -> None:
         deadline = time.monotonic() + 180

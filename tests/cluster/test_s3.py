@@ -1,5 +1,6 @@
 """The commands on tables in a real MinIO, and on logs there."""
 
+import contextlib
 import gzip
 import os
 import pickle
@@ -16,9 +17,14 @@ from fraud_ip.query.audit import audit
 from fraud_ip.tables import layout
 from fraud_ip.tables.log.commit_log import CommitLog
 from fraud_ip.tables.reader import read_whole
+from tests.cluster import sparks
+from tests.cluster.hadoop import QUICK_YARN, Submit, write_properties
+from tests.cluster.shell import Shell
 from tests.support import product
+from tests.support.erasing import erase
 from tests.support.product import json_lines, log_line, wait_until
 from tests.support.scanning import lines
+from tests.support.served import served
 from tests.support.shop import ATTACKER, LISTED, SHOPPER
 
 #: Any command that starts a JVM fails with these.
@@ -53,6 +59,55 @@ def test_every_command_works_on_a_bucket_with_no_jvm(shop, bucket, tmp_path):
     assert sum(records(bucket).values()) == 4
     assert len(layout.partitions(open_storage(bucket), "fraudips")) == 0
     assert audit(shop.settings()).damage == []
+
+
+def test_the_console_follows_a_bucket_and_an_erasure(shop, bucket):
+    shop.options["output.path"] = bucket
+    shop.visit(SHOPPER)
+    with served(shop) as web:
+        shop.attack()
+        web.wait_for_blocked(ATTACKER)
+        for page in ("/", "/offences", "/requests", "/blocked", f"/clients/{ATTACKER}"):
+            assert ATTACKER in web.text(page), page
+        erase(shop.settings(), ATTACKER)
+        web.wait_for_blocked()
+        assert ATTACKER not in web.text("/") + web.text("/requests")
+        assert SHOPPER in web.text("/requests")
+
+
+@pytest.mark.release
+@pytest.mark.parametrize("minor", sparks.OTHERS)
+def test_the_other_versions_of_spark_write_and_read_a_bucket(pipeline, bucket, minor):
+    pipeline.keys |= {"output.path": bucket, "output.topic": f"{pipeline.topic}-alerts"}
+    pipeline.send(30)
+    with contextlib.closing(
+        Shell(pipeline.keys, {"SPARK_HOME": str(sparks.install(minor))})
+    ) as shell:
+        shell.run("stream", "--until-caught-up")
+        ((version, hits),) = shell.query("SELECT version(), count(*) FROM fraudips")
+    assert (version[:3], hits, len(pipeline.alerts())) == (minor, 10, 10)
+
+
+@pytest.mark.release
+@pytest.mark.timeout(900)
+def test_the_job_on_yarn_writes_to_a_bucket(pipeline, bucket, minio, yarn, tmp_path):
+    """The nodes have none of AWS's variables, so the settings have to say everything."""
+    given = {"endpoint": minio.endpoint, "access.key": USER, "secret.key": "${env:SECRET}"}
+    keys = {f"spark.hadoop.fs.s3a.{name}": value for name, value in given.items()}
+    keys |= pipeline.keys | yarn.properties | QUICK_YARN | {"spark.master": "yarn"}
+    keys |= {"output.path": bucket, "output.topic": f"{pipeline.topic}-alerts"}
+    keys |= {"spark.executor.instances": 1}
+    for where in ("executorEnv", "yarn.appMasterEnv"):
+        keys[f"spark.{where}.AWS_EC2_METADATA_DISABLED"] = "true"
+    pipeline.send(30)
+    config = write_properties(tmp_path / "yarn.properties", keys)
+    with Submit(
+        yarn, tmp_path, "-c", config, "--until-caught-up", env={"SECRET": PASSWORD}
+    ) as submit:
+        assert submit.process.wait(600) == 0, submit.log + submit.driver_logs
+        assert PASSWORD not in submit.container_logs + submit.log
+    assert records(bucket) == Counter(value.decode() for *_, value in pipeline.sent)
+    assert len(pipeline.alerts()) == 10
 
 
 def test_duckdb_reads_ranges_and_tells_damage(site, bucket, monkeypatch):

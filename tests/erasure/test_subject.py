@@ -80,6 +80,7 @@ def test_a_plain_account_is_masked_only_where_a_rule_wrote_it():
         ([], [], "name a CLIENT"),
         (["203.0.113.0/24"], [], "not one address"),
         (["ann@shop.example"], [], "--account"),
+        (["admin"], [], "--account"),
         (["203.0.113"], [], "203.0.113"),
         ([], [" "], "from 1 to"),
     ],

@@ -82,5 +82,5 @@ def _print_everything(
         return
     names = ["table", *dict.fromkeys(n for t in SEARCHED for n in parquet.schema(t).names)]
     if output_format == "table":
-        names = ["table", "event_time", "client", "account", "record", "reason"]
+        names = ["table", "event_time", "client", "account", "path", "reason", "record"]
     print_rows(names, ([row.get(name) for name in names] for row in found), output_format)

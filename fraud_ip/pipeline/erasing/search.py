@@ -41,7 +41,7 @@ def subject_of(clients: Sequence[str], accounts: Sequence[str]) -> Subject:
     if not 0 < len(clients) + len(accounts) <= MOST_NAMES:
         raise UsageError(f"name a CLIENT or an --account, and {MOST_NAMES} at most")
     for client in clients:
-        if "/" in client or "@" in client:
+        if "/" in client or "@" in client or not ("." in client or ":" in client):
             raise UsageError(
                 f"{client[:80]!r} is not one address; give an account with --account, and find a"
                 " network's addresses with `fraud-ip hunt`"

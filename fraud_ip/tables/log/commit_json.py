@@ -4,8 +4,8 @@ A commit's `state` lacks what `checkpoints.py` keeps as entries: its `rows` only
 and `without_requests` is only null or empty. `checkpoints`, `changes` and `retired` are its stack.
 
 Formats 1 to 3 had the whole state in each commit. Format 1 had no `requests` table, and format 2 no
-inbox. Format 4 knew nothing of shipped or followed files, or of incidents. The fields that they
-lack have defaults that say so.
+inbox. Format 4 knew nothing of shipped or followed files, objects or incidents. The fields that
+they lack have defaults that say so.
 """
 
 import contextlib
