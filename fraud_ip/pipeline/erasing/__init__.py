@@ -68,11 +68,9 @@ def erase(settings: Settings, search: Search, author: str, stop: threading.Event
                 writer.new_staging()
                 commit_change(writer, Erasure(subject=subject))
                 left = search.hours()
-            left = [
-                h
-                for some in search.in_hours(left)
-                for h in _erase(writer, search, some, tally, stop)
-            ]
+            hours, left = left, []
+            for some in search.in_hours(hours):
+                left += _erase(writer, search, some, tally, stop)
             if not (left or _has_replaced_copies(search)):
                 record = _record(writer, search, author, tally)
                 commit_change(writer, Erasure(files=[record], subject=subject))
@@ -105,10 +103,8 @@ def _erase(
     holding = [each for each in hours if each.files]
     ready = [e for e in holding if all(path.startswith(at.home) for path, at in e.files.items())]
     if ready:
-        files, folder = (
-            [(each, path) for each in ready for path in each.files],
-            writer.new_staging(),
-        )
+        files = [(each, path) for each in ready for path in each.files]
+        folder = writer.new_staging()
         try:
             with ThreadPoolExecutor(THREADS, "erase") as threads:
                 wait(work := [threads.submit(_stage, search, folder, *file) for file in files])

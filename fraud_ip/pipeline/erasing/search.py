@@ -30,7 +30,7 @@ from fraud_ip.tables.snapshot import snapshot_of
 log = logging.getLogger(__name__)
 
 SEARCHED = [table for table in layout.TABLES if table not in (ERASED, ERASURES)]
-_HOURS_AT_A_TIME = 48
+_HOURS_AT_A_TIME = 24
 
 #: The files of some partitions.
 Files = Mapping[Partition, Sequence[str]]

@@ -10,6 +10,8 @@ import time
 
 #: The least time between two batches, and the longest that plain views wait.
 _LEAST_SECONDS, _PLAIN_SECONDS = 0.4, 15
+#: In a bucket each batch costs money.
+_LEAST_BUCKET_SECONDS = 3
 #: After any other line, rules may be waiting to see what its client does next.
 _ALERT_SECONDS = 5
 _MOST_PLAIN_BYTES = 32 * 2**10
@@ -23,13 +25,14 @@ _PLAIN_VIEWS = re.compile(
 
 
 class Cadence:
-    def __init__(self) -> None:
+    def __init__(self, is_bucket: bool) -> None:
+        self._least = _LEAST_BUCKET_SECONDS if is_bucket else _LEAST_SECONDS
         self._committed = self._alerted = self._ticked = -math.inf
         self._plain_bytes = 0
 
     @property
     def may_read(self) -> bool:
-        return time.monotonic() - self._committed >= _LEAST_SECONDS
+        return time.monotonic() - self._committed >= self._least
 
     @property
     def is_overdue(self) -> bool:

@@ -50,7 +50,7 @@ class FollowedFiles(JobSource):
         self._scan = Scan(writer, parser, stop, is_live=True)
         self._writer, self._patterns = writer, patterns
         self._followers: dict[Path, Follower] = {}
-        self._cadence, self._too_many = Cadence(), OngoingWarning()
+        self._cadence, self._too_many = Cadence(writer.storage.is_bucket), OngoingWarning()
 
     def close(self) -> None:
         for follower in self._followers.values():
