@@ -42,6 +42,11 @@ class Access(NamedTuple):
         region = client.meta.region_name
         return Access(endpoint, None if region == "aws-global" else region, *keys[:3])
 
+    def as_options(self) -> dict[str, str]:
+        """For another machine: the store that this one reaches, and only keys that were given."""
+        own = (*self.resolved()[:2], *self[2:])
+        return {S3A + name: value for name, value in zip(_OPTIONS, own, strict=True) if value}
+
     def _opened(self) -> tuple[Any, Any]:
         return _opened(self, frozenset(each for each in os.environ.items() if "AWS_" in each[0]))
 

@@ -24,6 +24,7 @@ import yaml
 import fraud_ip
 from fraud_ip.base import paths, text
 from fraud_ip.errors import UsageError
+from fraud_ip.infra.aws import Access, is_s3
 from fraud_ip.infra.jvm.session import BUNDLE
 from fraud_ip.infra.kafka.security import jaas, kerberos, sasl
 from fraud_ip.infra.storage import local_path
@@ -62,6 +63,8 @@ class Bundle:
             if re.fullmatch(r"kafka\.ssl\..*\.location", key) and value:
                 given[key] = self._copy(local_path(value) or value)
         given |= self._add_login(settings)
+        if is_s3(settings.output_path):  # the driver opens it before it has Spark's options
+            given |= Access.of(settings.spark).as_options()
         rules_text = rules.current().content
         if deploy_mode == "cluster":
             self._add_lists(settings, rules)

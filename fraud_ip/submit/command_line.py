@@ -10,6 +10,8 @@ from pathlib import Path
 import javaproperties
 
 from fraud_ip.errors import UsageError
+from fraud_ip.infra.aws import is_s3
+from fraud_ip.infra.jvm import s3a
 from fraud_ip.infra.jvm.gateway import DRIVER_OPTIONS
 from fraud_ip.infra.jvm.install.connectors import connector_jars
 from fraud_ip.infra.jvm.install.spark_home import spark_jars_dir, spark_version
@@ -66,10 +68,12 @@ def spark_options(
         options[key] = separator.join(filter(None, (item, options.get(key, site.get(key)))))
 
     add("spark.driver.defaultJavaOptions", DRIVER_OPTIONS, " ")
-    add("spark.jars", ",".join(jar.as_uri() for jar in connector_jars()))
+    jars = [*connector_jars(), *(s3a.lacking_jars() if is_s3(settings.output_path) else ())]
+    add("spark.jars", ",".join(jar.as_uri() for jar in jars))
     add("spark.yarn.dist.archives", f"{bundle.archive.as_uri()}#{BUNDLE}")
     output = urllib.parse.urlsplit(settings.output_path)
-    if output.netloc:  # Spark fetches tokens only for the default file system and these
+    # Spark fetches tokens only for the default file system and these.
+    if output.netloc and not is_s3(settings.output_path):
         add("spark.kerberos.access.hadoopFileSystems", f"{output.scheme}://{output.netloc}")
     for key in _PYTHON_PATHS:
         add(key, f"{_HERE}/{BUNDLE}", ":")

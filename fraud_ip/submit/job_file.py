@@ -17,7 +17,7 @@ NAME = "job.json"
 
 @dataclass(frozen=True, repr=False)
 class JobFile:
-    #: The settings, but for `spark.*`: those reach the driver through `spark-submit`.
+    #: The settings, but for most `spark.*`: those reach the driver through `spark-submit`.
     given: dict[str, str]
     block_files: list[str]
     allow_files: list[str]

@@ -9,7 +9,7 @@ from fraud_ip.demo.broker import HOST
 from fraud_ip.errors import FraudIpError
 from fraud_ip.infra.jvm.install import jars
 from fraud_ip.infra.jvm.install.spark_home import spark_jars_dir
-from fraud_ip.infra.jvm.s3a import s3a_jars
+from fraud_ip.infra.jvm.s3a import lacking_jars
 from servers import config
 from servers.minio import REGION, Minio
 from servers.server import Server, listening
@@ -62,10 +62,8 @@ class Metastore2(_Metastore):
     bucket: Minio | None = None
 
     def classpath(self) -> list[Path]:
-        own = sorted(spark_jars_dir().glob("*.jar"))
-        hadoop = next(jar for jar in own if jar.name.startswith("hadoop-client-api-"))
-        s3a = s3a_jars(hadoop.stem.rpartition("-")[2]) if self.bucket else []
-        return [self.folder / "conf", *own, *s3a]
+        s3a = lacking_jars() if self.bucket else []
+        return [self.folder / "conf", *sorted(spark_jars_dir().glob("*.jar")), *s3a]
 
     def _process_env(self) -> dict[str, str]:
         return self.bucket.env if self.bucket else {}

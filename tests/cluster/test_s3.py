@@ -90,12 +90,12 @@ def test_the_other_versions_of_spark_write_and_read_a_bucket(pipeline, bucket, m
 
 @pytest.mark.release
 @pytest.mark.timeout(900)
-def test_the_job_on_yarn_writes_to_a_bucket(pipeline, bucket, minio, yarn, tmp_path):
-    """The nodes have none of AWS's variables, so the settings have to say everything."""
-    given = {"endpoint": minio.endpoint, "access.key": USER, "secret.key": "${env:SECRET}"}
+def test_the_job_on_yarn_writes_to_a_bucket(pipeline, bucket, yarn, tmp_path):
+    """The nodes have none of AWS's variables, so the keys are in the settings."""
+    given = {"access.key": USER, "secret.key": "${env:SECRET}"}
     keys = {f"spark.hadoop.fs.s3a.{name}": value for name, value in given.items()}
+    pipeline.keys |= {"output.path": bucket, "output.topic": f"{pipeline.topic}-alerts"}
     keys |= pipeline.keys | yarn.properties | QUICK_YARN | {"spark.master": "yarn"}
-    keys |= {"output.path": bucket, "output.topic": f"{pipeline.topic}-alerts"}
     keys |= {"spark.executor.instances": 1}
     for where in ("executorEnv", "yarn.appMasterEnv"):
         keys[f"spark.{where}.AWS_EC2_METADATA_DISABLED"] = "true"

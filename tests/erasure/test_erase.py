@@ -36,7 +36,8 @@ from tests.support.webhook import webhook
 ANN = "ann@shop.example"
 GUESSES = "  guesses: {from: events, outcome: failure, per: [account], count: 3, within: 1h}\n"
 SERVED = [
-    pytest.param(name, marks=[pytest.mark.cluster, pytest.mark.slow]) for name in ("hdfs", "s3")
+    pytest.param("s3", marks=[pytest.mark.cluster, pytest.mark.slow]),
+    pytest.param("hdfs", marks=[pytest.mark.release, pytest.mark.slow]),
 ]
 
 

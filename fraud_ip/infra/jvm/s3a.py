@@ -7,6 +7,7 @@ from fraud_ip.errors import UsageError
 from fraud_ip.infra.aws import S3A, Access
 from fraud_ip.infra.jvm import gateway
 from fraud_ip.infra.jvm.install import jars
+from fraud_ip.infra.jvm.install.spark_home import spark_jars_dir
 
 FILE_SYSTEM = "org.apache.hadoop.fs.s3a.S3AFileSystem"
 _OWN_KEYS = [
@@ -40,6 +41,14 @@ def s3a_jars(version: str) -> list[Path]:
             f"this Spark lacks S3A; set spark.jars.packages=org.apache.hadoop:hadoop-aws:{version}"
         )
     return jars.fetch(lock)
+
+
+def lacking_jars() -> list[Path]:
+    """The same without a JVM, unless Spark has its own."""
+    own = next(spark_jars_dir().glob("hadoop-client-api-*.jar"), None)
+    is_lacking = own and not any(spark_jars_dir().glob("hadoop-aws-*.jar"))
+    version = own.stem.removeprefix("hadoop-client-api-") if own else ""
+    return s3a_jars(version) if is_lacking and (jars.LOCKS / f"s3a-{version}.lock").exists() else []
 
 
 def hadoop_version() -> str:
