@@ -28,6 +28,12 @@ class Mention(NamedTuple):
     before: str
     name: str
     after: str
+    #: For a part of every spelling, if the name's own pattern is a large one.
+    part: str | None = None
+
+    @property
+    def hint(self) -> str:
+        return self.name if self.part is None else self.part
 
     def __str__(self) -> str:
         return f"(?i)({self.before})(?:{self.name})({self.after})"
@@ -39,7 +45,7 @@ class Subject:
     clients: Sequence[str] = ()
     accounts: Sequence[str] = ()
 
-    @property
+    @functools.cached_property
     def offenders(self) -> list[str]:
         """Its clients, and the /64 of each IPv6 one."""
         return [*self.clients, *widened(pa.array(self.clients, pa.string())).to_pylist()]
@@ -91,11 +97,16 @@ def among(texts: pa.Array, wanted: Sequence[str]) -> Mask:
 
 
 def mentioning(texts: pa.Array, mentions: Sequence[Mention]) -> Mask:
+    """A whole pattern takes a millisecond to compile, so cheaper ones pick its rows."""
     texts, found = _whole(texts), np.zeros(len(texts), np.bool_)
-    if mentions and texts.null_count < len(texts):
-        rows = np.flatnonzero(_matching(texts, "(?i)" + "|".join(each.name for each in mentions)))
-        for mention in mentions if len(rows) else ():
-            found[rows] |= _matching(texts.take(rows), str(mention))
+    if not mentions or texts.null_count == len(texts):
+        return found
+    near = np.flatnonzero(_matching(texts, "(?i)" + "|".join(each.hint for each in mentions)))
+    texts = texts.take(near)
+    for mention in mentions if len(near) else ():
+        rows = np.flatnonzero(_matching(texts, f"(?i){mention.hint}"))
+        if len(rows):
+            found[near[rows]] |= _matching(texts.take(rows), str(mention))
     return found
 
 
@@ -121,7 +132,8 @@ def _of_client(client: str) -> Mention:
         return _word(client)
     if isinstance(address, IPv6Address):
         before = rf"^|[^\w:]|(?:[g-z][a-z]*|\W):|{_ESCAPE}"
-        return Mention(before, _ipv6(address), r"$|[^\w:.%]|[:.](?:$|[^\w:])|%(?:[^3]|3[^A])")
+        after = r"$|[^\w:.%]|[:.](?:$|[^\w:])|%(?:[^3]|3[^A])"
+        return Mention(before, _ipv6(address), after, max(client.split(":")[::-1], key=len))
     slash = "/" * client.endswith(".0")  # as in Chrome/120.0.0.0, or a network
     before = rf"^|[^\w.{slash}]|[^\d]\.|_|{_ESCAPE}"
     return Mention(before, _spelled(client), rf"$|[^\da-z.{slash}]|\.(?:$|\D)")
