@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from fraud_ip.enforce.decisions.ledger import Ledger
-from fraud_ip.errors import UsageError
+from fraud_ip.errors import FraudIpError, UsageError
 from fraud_ip.infra.storage import open_storage
 from fraud_ip.jobs.progress import Progress
 from fraud_ip.jobs.run import open_run
@@ -104,7 +104,7 @@ def test_a_client_leaves_every_file_and_nobody_else_does(anywhere):
     assert "pardons end" in shop.said
     assert traces(shop, LISTED) == set()
     assert [r for r in column(shop, "iprecords", "record") if ATTACKER not in r] == sorted(others)
-    assert column(shop, "overrides", "reason") == ["a friend of erased"]
+    assert column(shop, "overrides", "reason") == ["a friend of (erased)"]
     assert (column(shop, "erasures", "author"), column(shop, "erasures", "removed")) == (
         ["dpo"],
         [23],
@@ -133,8 +133,8 @@ def test_an_account_goes_and_its_attacker_stays_blocked(shop, account, has_reque
     left = [row for row in column(shop, "iprecords", "record") if "bob" not in row]
     assert left == [log_line(SHOPPER, path="/u/quentin")] * (account != ANN)
     assert traces(shop, ANN, "ann%40", " quentin", "'quentin", '"quentin') == set()
-    assert (column(shop, "offenders", "group_key"), shop.exported()) == (["erased"], [ATTACKER])
-    assert column(shop, "reviews", "note") == ["as erased"]
+    assert (column(shop, "offenders", "group_key"), shop.exported()) == (["(erased)"], [ATTACKER])
+    assert column(shop, "reviews", "note") == ["as (erased)"]
     assert logins(shop, *[(SHOPPER, "bob", "failure")] * 2).offenders == 1
     assert audit(shop.settings()).damage == []
 
@@ -275,6 +275,17 @@ def test_what_a_release_stored_can_be_erased(shop, release):
     shop.run("erase", offender, "--yes")
     assert (traces(shop, offender), audit(shop.settings()).damage) == (set(), [])
     assert shop.attack(SHOPPER).offenders == 1
+
+
+def test_a_file_that_cannot_be_cleared_is_named_and_the_job_goes_on(shop):
+    shop.visit(ATTACKER)
+    open_storage(str(shop.output)).write("_outbox/0-fraudips/dt=2024-03-05/hr=10/junk", b"junk")
+    with running(shop) as log:
+        with pytest.raises(FraudIpError, match=r"cannot erase: .*hr=10/junk"):
+            shop.run("erase", ATTACKER, "--yes")
+        log.write_text(f"{log_line(SHOPPER, status=404)}\n")
+        wait_until(lambda: SHOPPER in column(shop, "requests", "client"))
+    assert column(shop, "erasures", "author") == []
 
 
 def test_a_trusted_proxy_is_refused(shop):

@@ -68,9 +68,9 @@ def test_a_plain_account_is_masked_only_where_a_rule_wrote_it():
         "1 event, login within (failure)",
     ]
     assert masked(pa.array(texts), subject_of([], ["within"]).in_rules_texts).tolist() == [
-        "erased | 1.1.1.1",
-        "3 events for account erased within 5m (limit 3)",
-        "1 event, login erased (failure)",
+        "(erased) | 1.1.1.1",
+        "3 events for account (erased) within 5m (limit 3)",
+        "1 event, login (erased) (failure)",
     ]
 
 

@@ -114,7 +114,8 @@ class Ledger:
         """In place of a new ledger, which reads every hour. Hits are counted only if some left."""
         ends = self._offences["expires_at"]
         self._offences = self._offences.filter(pc.greater(ends, datetime.now(timezone.utc)))
-        if self._hits_in and (self._has_lost_hits or self._hits_in() != self._period):
+        is_due = self._hits_in and (self._has_lost_hits or self._hits_in() != self._period)
+        if is_due and self._feed.first_unpublished(self._feed.log.newest()) >= self._next:
             self._query_hits(self.has_commits)
 
     def _load(self) -> None:

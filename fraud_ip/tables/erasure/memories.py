@@ -97,7 +97,8 @@ class Forgetting:
 
     def _outbox(self) -> None:
         for path in removal.files_below(self._storage, [layout.OUTBOX]):
-            table = path.split("/")[1].partition("-")[2]
+            if (table := path.split("/")[1].partition("-")[2]) not in layout.TABLES:
+                continue
             before = TableRows(self._storage, table, [path]).whole()
             kept = before.filter(~rows.are_theirs(self.subject, table, before))
             kept, has_changed = rows.with_masks(self.subject, table, kept)

@@ -17,7 +17,7 @@ from fraud_ip.rules.fields import widened
 
 MOST_NAMES, LONGEST_ACCOUNT = 100, 1000
 #: It takes a name's place in a text that stays.
-MASK = "erased"
+MASK = "(erased)"
 #: A separator as a URL, nginx or JSON escapes it, which ends like the start of a name.
 _ESCAPE = r"%(?:25)?(?:2[026CF]|3[ACDF]|5B)|\\x[0-9a-f]{2}|\\u00[0-9a-f]{2}|\\[nt]"
 

@@ -193,7 +193,10 @@ class Erasure:
         ]
         deletes = list(self.replaced)
         if self.subject:
-            state = Forgetting(writer, self.subject, moves, deletes).staged(state)
+            try:
+                state = Forgetting(writer, self.subject, moves, deletes).staged(state)
+            except (FraudIpError, pa.ArrowInvalid) as error:  # it must not stop the job
+                raise RefusedError(f"cannot erase: {error!s:.300}") from error
         writer.touched.update((hour, writer.clock()) for hour in filled if hour.table == ERASED)
         writer.commit(
             "erasure",

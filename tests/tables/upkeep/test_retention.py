@@ -108,7 +108,7 @@ def test_a_damaged_file_stops_nothing(disk, caplog):
     assert disk.stat(path) and "cannot expire offenders/dt=2024-03-05/hr=10" in caplog.text
 
 
-FOLLOWERS = {"events": RAW, "reviews": RAW, "incidents": OFFENDERS}
+FOLLOWERS = {"erased": RAW, "events": RAW, "reviews": RAW, "incidents": OFFENDERS}
 
 
 @pytest.mark.parametrize(
