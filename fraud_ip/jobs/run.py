@@ -40,7 +40,7 @@ def open_run(
         open_writer(settings, "run", stop, progress.status) as writer,
         serve_metrics(settings, progress),
         contextlib.closing(FollowedFiles(writer, intake.parser, stop, patterns)) as source,
-        notifying(settings, writer.storage, lambda: intake.lookup, writer.on_erasure),
+        notifying(settings, writer, lambda: intake.lookup),
     ):
         yield _Job(settings, stop, intake, source, writer, progress).follow
     log.info("stopped after %s", progress.this_run)

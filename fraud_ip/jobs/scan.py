@@ -60,9 +60,7 @@ def scan(
     ):
         chores: Chores
         if isinstance(writer, Writer):
-            stack.enter_context(
-                notifying(settings, writer.storage, lambda: intake.lookup, writer.on_erasure)
-            )
+            stack.enter_context(notifying(settings, writer, lambda: intake.lookup))
             join_scan_windows(writer)
             loop, chores = Loop(intake, Judge(settings), writer), _WritersChores(settings, writer)
         else:

@@ -39,7 +39,7 @@ def run_stream(
         with (
             open_writer(settings, "stream", stop, progress.status) as writer,
             serve_metrics(settings, progress),
-            notifying(settings, writer.storage, lambda: intake.lookup, writer.on_erasure),
+            notifying(settings, writer, lambda: intake.lookup),
         ):
             _warn_of_settings(settings)
             source = KafkaSource(settings, cluster, writer, stop, is_live=not until_caught_up)

@@ -13,7 +13,7 @@ from fraud_ip.geo.watch import GeoWatch
 from fraud_ip.infra.jvm.install.java import java_version, spark_java
 from fraud_ip.infra.jvm.install.spark_home import spark_version
 from fraud_ip.infra.kafka.cluster import Cluster
-from fraud_ip.infra.storage import is_s3, local_path, open_storage
+from fraud_ip.infra.storage import needs_jvm, open_storage
 from fraud_ip.lists.spec import DEMO_LIST_NAME
 from fraud_ip.onboarding import enforcement
 from fraud_ip.onboarding.enforcement import Findings, Outcome
@@ -41,9 +41,8 @@ def run_checks(settings: Settings, url: str | None = None) -> Iterator[Diagnosis
     checks = dict(_CHECKS)
     if url:  # before the gate's check, which then sees its requests
         checks["blocks"] = partial(enforcement.site, url=url), ""
-    location = settings.output_path
     is_small = not (settings.get("broker.list") or settings.hive_metastore_uris)
-    if settings.log_files and is_small and (local_path(location) or is_s3(location)):
+    if settings.log_files and is_small and not needs_jvm(settings.output_path):
         del checks["Java"], checks["Kafka"]
     for name, (check, remedy) in checks.items():
         try:

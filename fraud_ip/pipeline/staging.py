@@ -114,8 +114,15 @@ def stage_rows(
     role: Literal["rows", "alerts"] = "rows",
 ) -> dict[str, Label]:
     """A few that the driver has made."""
-    storage.write(path := f"{batch.folder}/{layout.tag()}", parquet.encode([rows]).to_pybytes())
-    return {path: Label(role, len(rows), partition)}
+    file = stage_file(storage, batch.folder, partition, parquet.encode([rows]), len(rows))
+    return {file.path: Label(role, len(rows), partition)}
+
+
+def stage_file(
+    storage: Storage, folder: str, partition: Partition, data: pa.Buffer, rows: int
+) -> StagedFile:
+    storage.write(path := f"{folder}/{layout.tag()}", data.to_pybytes())
+    return StagedFile(path, partition, rows)
 
 
 def encode_table(table: str, rows: pa.Table, alerting: bool) -> Files:

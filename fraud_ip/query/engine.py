@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from fraud_ip.errors import UsageError
-from fraud_ip.infra.storage import Storage, is_s3, local_path, open_storage
+from fraud_ip.infra.storage import Storage, needs_jvm, open_storage
 from fraud_ip.settings import Settings
 from fraud_ip.tables import layout
 from fraud_ip.tables.period import ALL_TIME, Period
@@ -77,7 +77,7 @@ def open_engine(settings: Settings, *, for_own_sql: bool = False) -> Engine:
 def duckdb_storage(settings: Settings) -> Storage | None:
     """The tables' storage if DuckDB may read them, and None if Spark must."""
     location = settings.output_path
-    if local_path(location) is None and not is_s3(location):
+    if needs_jvm(location):
         if settings.query_engine == "duckdb":
             raise UsageError(
                 f"DuckDB reads tables on a local disk or in S3, and not {location}; use"

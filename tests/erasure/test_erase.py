@@ -19,6 +19,7 @@ from fraud_ip.infra.storage import open_storage
 from fraud_ip.jobs.progress import Progress
 from fraud_ip.jobs.run import open_run
 from fraud_ip.jobs.scan import scan_files
+from fraud_ip.pipeline.erasing.search import Search, subject_of
 from fraud_ip.pipeline.staging import BatchContext
 from fraud_ip.query.audit import audit
 from fraud_ip.tables.log.commit_log import CommitLog
@@ -286,6 +287,22 @@ def test_a_file_that_cannot_be_cleared_is_named_and_the_job_goes_on(shop):
         log.write_text(f"{log_line(SHOPPER, status=404)}\n")
         wait_until(lambda: SHOPPER in column(shop, "requests", "client"))
     assert column(shop, "erasures", "author") == []
+
+
+def test_hunt_reads_an_hour_anew_if_its_files_are_replaced_under_it(shop):
+    for hour in (10, 11):
+        shop.log(
+            [log_line(client, f"05/Mar/2024:{hour}:00:00 +0000") for client in (ATTACKER, SHOPPER)]
+        )
+    search = Search(shop.settings(), open_storage(str(shop.output)), subject_of([ATTACKER], []))
+    first = next(parts := search.everything())
+    erase(shop.settings(), SHOPPER)
+    found = [
+        (table, row["event_time"].hour)
+        for table, part in (first, *parts)
+        for row in part.to_pylist()
+    ]
+    assert found == [(table, hour) for hour in (10, 11) for table in ("iprecords", "requests")]
 
 
 def test_a_trusted_proxy_is_refused(shop):

@@ -8,7 +8,7 @@ import click
 from fraud_ip.cli.common import stop_on_signals, with_period, with_settings
 from fraud_ip.cli.output import format_option, print_rows
 from fraud_ip.errors import UsageError
-from fraud_ip.infra.storage import local_path, open_storage
+from fraud_ip.infra.storage import needs_jvm, open_storage
 from fraud_ip.settings import Settings
 from fraud_ip.tables import hql, layout
 from fraud_ip.tables.upkeep.retention_keys import retention_of
@@ -68,7 +68,7 @@ def compact(settings: Settings) -> None:
     stop = stop_on_signals()
     with open_writer(settings, "tables compact", stop) as writer:
         merger = None
-        if local_path(settings.output_path) is None and not writer.storage.is_bucket:
+        if needs_jvm(settings.output_path):
             from fraud_ip.infra.runners.spark import SparkRunner
             from fraud_ip.tables.upkeep.merging import Merger
 

@@ -47,10 +47,10 @@ def command(settings: Settings, clients: tuple[str, ...], output_format: str) ->
 
 
 def _note_decisions(settings: Settings, lookup: "Lookup", is_fraud: dict[str, bool]) -> None:
-    from fraud_ip.infra.storage import is_s3, local_path
+    from fraud_ip.infra.storage import local_path, needs_jvm
 
     folder = local_path(settings.output_path)
-    if folder is None and not is_s3(settings.output_path):  # the tables would take a JVM, and Spark
+    if needs_jvm(settings.output_path):  # and Spark
         click.echo("that is the lists' verdict; `fraud-ip explain` gives the decision", err=True)
     elif folder is None or Path(folder).exists():
         from fraud_ip.enforce.decisions.ledger import Ledger

@@ -30,7 +30,7 @@ from fraud_ip.tables import layout
 from fraud_ip.tables.layout import FRAUD, INCIDENTS, OFFENDERS
 from fraud_ip.tables.log.commit import Commit
 from fraud_ip.tables.log.feed import CommitFeed
-from fraud_ip.tables.log.writer import Picking
+from fraud_ip.tables.log.writer import Picking, Writer
 from fraud_ip.tables.overrides import read_overrides
 from fraud_ip.tables.period import filed_times
 from fraud_ip.tables.reader import TableRows, added_by
@@ -92,20 +92,15 @@ def fits(service: Any, title: str, body: str) -> bool:
 
 
 @contextlib.contextmanager
-def notifying(
-    settings: Settings,
-    storage: Storage,
-    lookup: Callable[[], Lookup],
-    on_erasure: list[Callable[[Picking], None]],
-) -> Iterator[None]:
+def notifying(settings: Settings, writer: Writer, lookup: Callable[[], Lookup]) -> Iterator[None]:
     """Notify inside the block. Its end waits a few seconds for a last digest."""
     ending = threading.Event()
     threads = [
-        _Notifier(settings, storage, lookup, number, endpoint, ending)
+        _Notifier(settings, writer.storage, lookup, number, endpoint, ending)
         for number, endpoint in enumerate(endpoints(settings), 1)
     ]
     for thread in threads:
-        on_erasure.append(thread.forget)
+        writer.on_erasure.append(thread.forget)
         thread.start()
     try:
         yield

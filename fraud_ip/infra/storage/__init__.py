@@ -17,6 +17,7 @@ __all__ = [
     "is_full",
     "is_s3",
     "local_path",
+    "needs_jvm",
     "open_storage",
 ]
 
@@ -30,6 +31,11 @@ def local_path(location: str) -> str | None:
     if location.startswith("file:"):
         return re.sub(r"^file:(//(localhost)?(?=/))?", "", location)
     return None if _SCHEME.match(location) else location
+
+
+def needs_jvm(location: str) -> bool:
+    """Whether only Hadoop could reach it."""
+    return local_path(location) is None and not is_s3(location)
 
 
 def open_storage(location: str, spark_options: Mapping[str, str] | None = None) -> Storage:

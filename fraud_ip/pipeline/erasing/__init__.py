@@ -22,8 +22,8 @@ from fraud_ip.base.ongoing_warning import OngoingWarning
 from fraud_ip.base.values import brief_duration
 from fraud_ip.errors import FraudIpError
 from fraud_ip.infra.runners.threads import THREADS
-from fraud_ip.infra.storage import Storage
 from fraud_ip.pipeline.erasing.search import SEARCHED, Found, Search
+from fraud_ip.pipeline.staging import stage_file
 from fraud_ip.settings import Settings
 from fraud_ip.tables import layout, parquet
 from fraud_ip.tables.erasure import rows
@@ -130,16 +130,11 @@ def _stage(search: Search, folder: str, found: Found, path: str) -> list[StagedF
             yield staying
 
     data = parquet.encode(kept())
-    files = [_put(search.storage, folder, partition, data, count)] if count else []
+    files = [stage_file(search.storage, folder, partition, data, count)] if count else []
     if places:
         erased, data = partition._replace(table=ERASED), parquet.encode(places)
-        files.append(_put(search.storage, folder, erased, data, sum(map(len, places))))
+        files.append(stage_file(search.storage, folder, erased, data, sum(map(len, places))))
     return files
-
-
-def _put(storage: Storage, folder: str, hour: Partition, data: pa.Buffer, count: int) -> StagedFile:
-    storage.write(path := f"{folder}/{layout.tag()}", data.to_pybytes())
-    return StagedFile(path, hour, count)
 
 
 def _has_replaced_copies(search: Search) -> bool:
@@ -166,7 +161,7 @@ def _record(writer: Writer | InboxWriter, search: Search, author: str, tally: Ta
         "removed": tally.removed.total(),
     }
     data = parquet.encode([pa.Table.from_pylist([row], parquet.schema(ERASURES))])
-    return _put(writer.storage, writer.new_staging(), Partition.at(ERASURES, now), data, 1)
+    return stage_file(writer.storage, writer.new_staging(), Partition.at(ERASURES, now), data, 1)
 
 
 def _await_status(search: Search, stop: threading.Event) -> None:

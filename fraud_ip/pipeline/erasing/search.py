@@ -1,5 +1,6 @@
 """Finds the rows of a client or an account in every table, an hour at a time."""
 
+import itertools
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -103,17 +104,23 @@ class Search:
     def everything(self) -> Iterator[tuple[str, pa.Table]]:
         """The rows that would go or be masked, each part with its table's name."""
 
-        def read(hour: int) -> list[tuple[str, pa.Table]]:
+        def read(hours: Iterable[Found]) -> list[tuple[str, pa.Table]]:
             return [
                 (partition.table, pa.concat_tables(own))
-                for found in self._in_some([hour])
+                for found in hours
                 for path, partition in found.files.items()
                 for _, *own in self.sifted(found, path)
             ]
 
-        for some in self.in_hours(self.hours()):
-            for found in (each for each in some if each.files):
-                yield from retrying(FileNotFoundError, tries=5)(read, found.hour)
+        def read_anew(hour: int) -> list[tuple[str, pa.Table]]:
+            return read(self._in_some([hour]))
+
+        for found in itertools.chain.from_iterable(self.in_hours(self.hours())):
+            try:
+                parts = read([found])
+            except FileNotFoundError:  # upkeep has replaced one since
+                parts = retrying(FileNotFoundError, tries=5)(read_anew, found.hour)
+            yield from parts
 
     def sifted(self, found: Found, path: str) -> Iterator[tuple[pa.Table, pa.Table, pa.Table]]:
         """For each part of a file: what stays, what goes, and the masked rows as they were."""

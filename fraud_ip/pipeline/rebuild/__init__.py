@@ -26,6 +26,7 @@ from fraud_ip.infra.storage import Storage
 from fraud_ip.parsing.parser import LogParser
 from fraud_ip.pipeline.detect.detector import request_rows
 from fraud_ip.pipeline.rebuild.stored_contexts import StoredContexts
+from fraud_ip.pipeline.staging import stage_file
 from fraud_ip.settings import Settings
 from fraud_ip.tables import coverage, layout, parquet
 from fraud_ip.tables.inbox.changes import ConflictError, RebuiltHour, RebuiltHours
@@ -177,8 +178,7 @@ class _Deriver:
         data = parquet.encode(derived())
         if not count:
             return None
-        storage.write(path := f"{folder}/{layout.tag()}", data.to_pybytes())
-        return StagedFile(path, hour._replace(table=REQUESTS), count)
+        return stage_file(storage, folder, hour._replace(table=REQUESTS), data, count)
 
     def _listed(self, group: Snapshot, hour: Partition) -> pa.Table:
         """The list of each flagged client in the hour, as far as a table still tells."""

@@ -83,8 +83,10 @@ def check(
             sent = _filed_in(sent, settings, _hours(period, state.expired.get(RAW, 0)))
         exact = F.coalesce("record_bytes", F.col("record").cast("binary"))
         stored = engine.rows(RAW, files).select(*_IDENTITY, F.xxhash64(exact).alias("digest"))
-        rows = engine.rows(RAW, inventory.files_to_read(RAW) if state.totals.repeats else ())
-        twins = rows.select(F.xxhash64(exact).alias("digest"), F.lit(True).alias("has_origin"))
+        twins = None
+        if state.totals.repeats:
+            rows = engine.rows(RAW, inventory.files_to_read(RAW))
+            twins = rows.select(F.xxhash64(exact).alias("digest"), F.lit(True).alias("has_origin"))
         forms = ["value"]
         if state.rows.get(ERASED):
             sent = sent.withColumn("erased", F.col("value"))
@@ -93,7 +95,8 @@ def check(
         for form in forms:
             missing = missing.withColumn("digest", F.col(form))
             missing = missing.join(stored, [*_IDENTITY, "digest"], "anti")
-            missing = missing.join(twins, ["digest", "has_origin"], "anti")
+            if twins is not None:
+                missing = missing.join(twins, ["digest", "has_origin"], "anti")
         missing.createOrReplaceTempView("missing")
     what = "gap: Kafka records missing or altered in iprecords"
     damage += name_rows(engine, "missing", by_source, state, what)

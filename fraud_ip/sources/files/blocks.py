@@ -46,15 +46,12 @@ class Block(NamedTuple):
 Blocks = Iterator[Block | None]
 
 
-def share_of(scan: Scan) -> float:
-    return _SHARE_BESIDE_THE_JOB if scan.is_beside_the_job else 1
-
-
 class BlockReader:
-    """A block has about `share` of the usual size."""
+    """Beside the job, a block has a share of the usual size."""
 
-    def __init__(self, scan: Scan, share: float, leave: Callable[[str, Ending], None]) -> None:
-        self._scan, self._share, self._leave = scan, share, leave
+    def __init__(self, scan: Scan, leave: Callable[[str, Ending], None]) -> None:
+        self._scan, self._leave = scan, leave
+        self._share = _SHARE_BESIDE_THE_JOB if scan.is_beside_the_job else 1
         self._stored = LocalLines(scan.writer, scan.parser)
         #: The W3C header at each source's position, which spares a follower looking for it.
         self._headers: dict[str, str] = {}

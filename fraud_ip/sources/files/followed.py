@@ -115,7 +115,7 @@ class FollowedFiles(JobSource):
     def _renew(self) -> None:
         scan, self._renewed = self._scan, time.monotonic()
         scan.known, self._scans = Known(scan.writer.state.files), scan.writer.state.scans
-        self._reader = BlockReader(scan, 1, lambda name, ending: None)
+        self._reader = BlockReader(scan, lambda name, ending: None)
 
     def _find_logs(self) -> None:
         writer = self._writer

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fraud_ip.errors import FraudIpError, UnavailableError, UsageError
 from fraud_ip.sources import Batch, Source
-from fraud_ip.sources.files.blocks import Batcher, BlockReader, Blocks, share_of
+from fraud_ip.sources.files.blocks import Batcher, BlockReader, Blocks
 from fraud_ip.sources.files.content.runs import Content
 from fraud_ip.sources.files.content.stream import DamagedLogError, open_file
 from fraud_ip.sources.files.content.view import FileView, RewrittenError
@@ -19,7 +19,7 @@ class LocalFiles(Source):
 
     def __init__(self, scan: Scan, paths: Sequence[Path], behind: Behind = ()) -> None:
         self._scan, self._paths, self._behind = scan, paths, behind
-        self._reader = BlockReader(scan, share_of(scan), scan.leave)
+        self._reader = BlockReader(scan, scan.leave)
 
     def batches(self) -> Generator[Batch, None, None]:
         for number, path in enumerate(self._paths, 1):

@@ -15,7 +15,7 @@ from functools import partial
 from fraud_ip.errors import FraudIpError, UnavailableError
 from fraud_ip.infra.runners import Batches, Given
 from fraud_ip.sources import Batch, End, Source
-from fraud_ip.sources.files.blocks import Batcher, BlockReader, Blocks, share_of
+from fraud_ip.sources.files.blocks import Batcher, BlockReader, Blocks
 from fraud_ip.sources.files.content.runs import Content
 from fraud_ip.sources.files.identity import digest
 from fraud_ip.sources.files.inputs import BucketObject
@@ -35,7 +35,7 @@ class BucketObjects(Source):
         read = scan.writer.state.objects
         self._new = [each for each in objects if read.get(digest_of(each)) != each.version]
         self._scan, self._behind = scan, behind
-        self._reader = BlockReader(scan, share_of(scan), scan.leave)
+        self._reader = BlockReader(scan, scan.leave)
         self._finished: dict[str, str] = {}
 
     def batches(self) -> Generator[Batch, None, None]:

@@ -1,4 +1,4 @@
-"""Erasing a client or an account. `pipeline/erasing.py` takes the steps, each of which is a commit.
+"""Erasing a client or an account. `pipeline/erasing/` takes the steps, each of which is a commit.
 
 A line of theirs leaves every table, and `erased` keeps its place. By that the audit knows that the
 line is not lost, and a copy of its log is still known as one.

@@ -141,7 +141,7 @@ class RebuiltHours:
     files: Sequence[StagedFile]
 
     def commit(self, writer: Writer, extra: Extra) -> None:
-        storage, state, number = writer.storage, writer.state, writer.next_number
+        storage, state = writer.storage, writer.state
         filled = {file.partition for file in self.files}
         covered, emptied = [], []
         for partition, replaced, lines in self.hours:
@@ -157,11 +157,10 @@ class RebuiltHours:
         changes = [(hour.partition, -layout.rows_in_all(hour.replaced)) for hour in self.hours]
         changes += [(file.partition, file.rows) for file in self.files]
         state = coverage.with_coverage(storage, state, gained=covered)
-        names = (f"{f.partition.home}/{layout.file_name(number, f.rows)}" for f in self.files)
         writer.commit(
             "rebuild",
             replace(state, rows=with_rows(state.rows, changes)),
-            moves=[*map(Move, (file.path for file in self.files), names), *extra.moves],
+            moves=[*writer.publishing(state, self.files), *extra.moves],
             deletes=[*(path for hour in self.hours for path in hour.replaced), *extra.deletes],
             placed=filled,
             dropped=emptied,
@@ -177,7 +176,7 @@ class Erasure:
     subject: Subject | None = None
 
     def commit(self, writer: Writer, extra: Extra) -> None:
-        state, number = writer.state, writer.next_number
+        state = writer.state
         hours = {path: Partition.parse(posixpath.dirname(path)) for path in self.replaced}
         present = {hour: set(files_of(writer.storage, state, hour)) for hour in {*hours.values()}}
         for path, hour in hours.items():
@@ -187,11 +186,7 @@ class Erasure:
         emptied = [h for h, own in present.items() if own <= hours.keys() and h not in filled]
         changes = [(hour, -layout.rows_in_all([path])) for path, hour in hours.items()]
         changes += [(file.partition, file.rows) for file in self.files]
-        moves = [
-            Move(file.path, f"{state.folder(file.partition)}/{layout.file_name(number, file.rows)}")
-            for file in self.files
-        ]
-        deletes = list(self.replaced)
+        moves, deletes = writer.publishing(state, self.files), list(self.replaced)
         if self.subject:
             try:
                 state = Forgetting(writer, self.subject, moves, deletes).staged(state)

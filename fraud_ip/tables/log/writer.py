@@ -145,6 +145,14 @@ class Writer:
                     self.storage.delete(folder)
             self._staging = []
 
+    def publishing(self, state: State, files: Sequence[StagedFile]) -> list[Move]:
+        """The moves that put staged files into their partitions, under the next commit's number."""
+        number = self.next_number
+        return [
+            Move(file.path, f"{state.folder(file.partition)}/{layout.file_name(number, file.rows)}")
+            for file in files
+        ]
+
     def add_rows(
         self,
         kind: str,
@@ -157,18 +165,12 @@ class Writer:
         versions: Mapping[str, str] | None = None,
     ) -> Commit:
         """Commit staged table files, with the `state` that records where their sources stand."""
-        publish = [
-            Move(
-                f.path, f"{state.folder(f.partition)}/{layout.file_name(self.next_number, f.rows)}"
-            )
-            for f in files
-        ]
         rows = with_rows(state.rows, ((file.partition, file.rows) for file in files))
         self.touched.update((file.partition, self.clock()) for file in files)
         return self.commit(
             kind,
             replace(state, totals=state.totals + counts, rows=rows),
-            moves=[*publish, *moves],
+            moves=[*self.publishing(state, files), *moves],
             deletes=deletes,
             placed={file.partition for file in files},
             counts=counts,
