@@ -116,6 +116,11 @@ class LogParser:
         """For the lines of a file that starts so: `EVENTS`, or else empty."""
         return EVENTS if b"{" in head and _is_of_events(self, head) else ""
 
+    def contexts_by_source(self, sources: pa.StringArray) -> pa.DictionaryArray:
+        """For stored requests. Sources with no format of their own share one, and so one pass."""
+        has_own = pc.is_in(sources, pa.array(self._topic_formats, pa.string()))
+        return pc.if_else(has_own, sources, "").dictionary_encode()
+
     def sort(self, objects: pa.StringArray) -> tuple[Mask, Mask]:
         """Which JSON objects are events, and which are requests with their answers."""
         is_request = np.zeros(len(objects), np.bool_)
@@ -211,6 +216,8 @@ def _errors(
         "not UTF-8": is_damaged,
         "empty message": Spans.of(text).lengths == 0,
         HEADER_LINE: matches(r"#[A-Za-z][\w-]*:", text),
+        "terminal colour codes": matches(r"\x1b\[", text),
+        "no-break spaces": matches(r"[^ ]*\xc2\xa0", text),
         "unreadable line": np.ones(len(rows), np.bool_),
     }
     found = pa.array(list(reasons)).take(np.argmax(list(reasons.values()), axis=0))

@@ -26,14 +26,12 @@ class ProxyCheck:
     """Warns of the first lines of a run, and of those of each later hour."""
 
     def __init__(self, parser: LogParser) -> None:
-        self._parser = parser
-        self._sample: list[pa.Table] = []
-        self._judged = 0
+        self._parser, self._sample = parser, _Sample()
         self._due = time.monotonic()
         self.warning = OngoingWarning()
 
     def forget(self, erased: Picking) -> None:
-        self._sample, self._judged = [], 0
+        self._sample = _Sample()
         if erased([self.warning.text or ""]):
             self.warning.set(None)
 
@@ -41,39 +39,44 @@ class ProxyCheck:
         if time.monotonic() < self._due:
             return
         files = [p for p, label in staged.items() if label.partition and label.partition[0] == RAW]
-        _fill(self._sample, storage, files)
-        count, is_full = sum(map(len, self._sample)), _is_full(self._sample)
-        if count > 2 * self._judged or is_full:  # so a slow trickle is read few times
-            self._judged, found = count, _warning(self._parser, self._sample)
+        (sample := self._sample).fill(storage, files)
+        if sample.lines > 2 * sample.judged or sample.is_full:  # so a trickle is read few times
+            found = sample.judge(self._parser)
             self.warning.set(None)
             self.warning.set(found)
-            if found or is_full:
-                self._sample, self._judged, self._due = [], 0, time.monotonic() + _PAUSE_SECONDS
+            if found or sample.is_full:
+                self._sample, self._due = _Sample(), time.monotonic() + _PAUSE_SECONDS
 
 
 def stored_warning(parser: LogParser, storage: Storage) -> str | None:
     """Why the clients of the newest hours look like proxies, if they do."""
-    rows = CommitLog(storage).newest_state().rows.get(RAW, {})
-    sample: list[pa.Table] = []
+    rows, sample = CommitLog(storage).newest_state().rows.get(RAW, {}), _Sample()
     if days := sorted(day for day, count in rows.items() if count)[-_MOST_DAYS:]:
         period = Period(datetime.fromisoformat(f"{days[0]}T00:00+00:00"))
-        _fill(sample, storage, committed(storage, RAW, period).newest_first().paths)
-    return _warning(parser, sample) if sample else None
+        sample.fill(storage, committed(storage, RAW, period).newest_first().paths)
+    return sample.judge(parser) if sample.lines else None
 
 
-def _fill(sample: list[pa.Table], storage: Storage, files: Sequence[str]) -> None:
-    for part in TableRows(storage, RAW, files[:_MOST_FILES], _COLUMNS):
-        sample += filter(len, [without_events(part)[:SAMPLE_LINES]])
-        if _is_full(sample):
-            break
+class _Sample:
+    def __init__(self) -> None:
+        self._parts: list[pa.Table] = []
+        #: Its lines, their size, and how many it had when it was last judged.
+        self.lines = self._bytes = self.judged = 0
 
+    @property
+    def is_full(self) -> bool:
+        return self.lines >= SAMPLE_LINES or self._bytes >= _MOST_BYTES
 
-def _is_full(sample: Sequence[pa.Table]) -> bool:
-    return sum(map(len, sample)) >= SAMPLE_LINES or sum(p.nbytes for p in sample) >= _MOST_BYTES
+    def fill(self, storage: Storage, files: Sequence[str]) -> None:
+        for part in TableRows(storage, RAW, files[:_MOST_FILES], _COLUMNS):
+            if len(own := without_events(part)[:SAMPLE_LINES]):
+                self._parts.append(own)
+                self.lines, self._bytes = self.lines + len(own), self._bytes + own.nbytes
+            if self.is_full:
+                break
 
-
-def _warning(parser: LogParser, sample: Sequence[pa.Table]) -> str | None:
-    rows = pa.concat_tables(sample).combine_chunks()
-    lines = exact_lines(rows).combine_chunks()
-    found = suspicions(parser, lines, rows["source"].chunk(0).dictionary_encode())
-    return "; ".join(map(str, found)) or None
+    def judge(self, parser: LogParser) -> str | None:
+        rows, self.judged = pa.concat_tables(self._parts).combine_chunks(), self.lines
+        contexts = parser.contexts_by_source(rows["source"].chunk(0))
+        found = suspicions(parser, exact_lines(rows).combine_chunks(), contexts)
+        return "; ".join(map(str, found)) or None

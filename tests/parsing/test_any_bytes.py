@@ -25,6 +25,8 @@ def test_each_bad_message_is_kept_with_its_error():
         b"\xff\xfe": "not UTF-8",
         b"#Fields: date time c-ip": "header line",
         b"hello": "unreadable line",
+        b"\x1b[32m192.0.2.1 - -\x1b[0m": "terminal colour codes",
+        "192.0.2.1\xa0-\xa0-".encode(): "no-break spaces",
         b"x" * (MAX_LINE_BYTES + 1): "overlong message",
     }
     found = rows(errors)

@@ -64,16 +64,18 @@ class BlockReader:
         self, recognition: Recognition[Content], path: Input, *, may_be_trimmed: bool = True
     ) -> Blocks:
         name = path.name.encode(errors="replace").decode()
-        may_be_trimmed &= recognition.is_new
-        if recognition.originals or may_be_trimmed:
+        if recognition.originals:
             yield None
         if found := recognition.continuation():
-            found = self._untrimmed(found, name) if may_be_trimmed else found
+            if may_be_trimmed and recognition.is_new:
+                found = yield from self._untrimmed(found, name)
             for block in self._after(found, name, path):
                 self._scan.known.note({block.lines.source_id: block.position})
                 yield block
 
-    def _untrimmed(self, found: Continuation[Content], name: str) -> Continuation[Content]:
+    def _untrimmed(
+        self, found: Continuation[Content], name: str
+    ) -> Generator[None, None, Continuation[Content]]:
         """For a new source: without the lines that it shares with the end of an earlier one."""
         known, content = self._scan.known, found.content
         earlier = {
@@ -83,10 +85,11 @@ class BlockReader:
             return found
         signatures = {key: at.last_lines for key, at in earlier.items()}
         runs = (run.data for run in content.runs(share=self._share))
+        overlaps = trimming.overlaps(runs, signatures, max(at.size for at in earlier.values()))
+        if overlaps:
+            yield None  # they are compared with stored rows
         doubtful = 0
-        for key, own in trimming.overlaps(
-            runs, signatures, max(at.size for at in earlier.values())
-        ).items():
+        for key, own in overlaps.items():
             own = [each for each in own if each.lines < earlier[key].lines]
             for count, is_varied in own[:_MOST_OVERLAPS_TRIED]:
                 original = Original.of(key, earlier[key])._replace(

@@ -1,7 +1,7 @@
-"""This machine's files as a source, each read to its end once. A batch is some blocks of one."""
+"""This machine's files as a source, each read to its end once. Small ones share a batch."""
 
 import os
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -22,13 +22,17 @@ class LocalFiles(Source):
         self._reader = BlockReader(scan, scan.leave)
 
     def batches(self) -> Generator[Batch, None, None]:
-        for number, path in enumerate(self._paths, 1):
-            behind = self._behind if number == len(self._paths) else [FILES_TO_COME]
-            for batch in Batcher(self._scan, self._readable(path), lambda _: behind).batches():  # noqa: B023
-                if self._scan.stop.is_set():
-                    raise stopped_in(path)
-                yield batch
+        yield from self._batches_of(self._paths[:-1], [FILES_TO_COME])
+        yield from self._batches_of(self._paths[-1:], self._behind)
         yield Batch(None, partial(end_at, {}, self._behind))
+
+    def _batches_of(self, paths: Sequence[Path], behind: Behind) -> Iterator[Batch]:
+        blocks = (block for path in paths for block in self._readable(path))
+        batcher = Batcher(self._scan, blocks, lambda _: behind)
+        for batch in batcher.batches():
+            if self._scan.stop.is_set() and batcher.following:
+                raise stopped_in(batcher.following.path)
+            yield batch
 
     def _readable(self, path: Path) -> Blocks:
         """The new lines. Damage is noted, and reported when the scan ends."""

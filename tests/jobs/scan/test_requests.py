@@ -92,7 +92,7 @@ def test_a_header_does_not_reach_into_the_next_file_and_beats_the_usual_orders(s
     for name, header in (("a", f"#Fields: {swapped}\n"), ("b", ""), ("c", "#Fields: date time\n")):
         (site.folder / name).write_text(header + usual)
     site.scan_files(*(site.folder / name for name in "abc"))
-    assert visits(site) == [(SERVER, "/a"), (LISTED, "/a")]
+    assert sorted(visits(site)) == [(SERVER, "/a"), (LISTED, "/a")]
 
 
 @pytest.mark.parametrize(("good", "is_warned"), [(5, True), (50, False)])

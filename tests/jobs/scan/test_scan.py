@@ -98,6 +98,20 @@ def test_an_older_copy_adds_nothing(site, caplog):
     assert "shorter copy of access.log" in caplog.text
 
 
+def test_small_files_share_commits_and_are_still_known_among_each_other(site):
+    texts = [lines(20 * n, 20 * n + 20) for n in range(30)]
+    texts[10:10] = [lines(0, 5), lines(25, 40) + lines(900, 901)]  # a shorter and a trimmed copy
+    paths = [site.folder / f"access.log.{n}" for n in range(len(texts))]
+    for path, text in zip(paths, texts, strict=True):
+        path.write_text(text)
+    assert site.scan_files(*paths) == 601
+    assert sorted(site.text().splitlines()) == sorted(
+        (lines(0, 600) + lines(900, 901)).splitlines()
+    )
+    assert len({row["batch_id"] for row in site.rows()}) <= 3
+    assert site.scan_files(*paths) == 0
+
+
 def test_an_empty_file_commits_nothing(site):
     assert site.scan("") == 0 and not (site.out / "_commits").exists()
 

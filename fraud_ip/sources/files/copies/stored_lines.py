@@ -59,6 +59,8 @@ class StoredLines(ABC, Generic[C]):
         self._firsts: dict[int, FirstLines] = defaultdict(FirstLines)
         self._read_hours: set[int] = set()
         self._noted: list[FirstLine] = []
+        #: The hours of the lines last asked about, which are often the next to be noted.
+        self._hours: dict[bytes, int] = {}
 
     @abstractmethod
     def compare(self, original: Original, content: C) -> int | None:
@@ -80,7 +82,7 @@ class StoredLines(ABC, Generic[C]):
         self._file_noted()
         lines = self._lines_in(head)
         cut = 0 if head.endswith(b"\n") or head.count(b"\n") >= FIRST_LINES else len(lines)
-        hours = set(as_stored(self._parser, lines, self._writer.clock()).hours.tolist()) - {NO_HOUR}
+        hours = set(self._hours_of(lines.to_pylist())) - {NO_HOUR}
         return {
             source_id
             for firsts in map(self._firsts_in, hours or {NO_HOUR})
@@ -106,18 +108,16 @@ class StoredLines(ABC, Generic[C]):
         return self._firsts[hour]
 
     def _file_noted(self) -> None:
-        if not self._noted:
-            return
-        now, texts = (
-            self._writer.clock(),
-            pa.array((each.text for each in self._noted), pa.binary()),
-        )
-        for line, hour in zip(
-            self._noted, as_stored(self._parser, texts, now).hours.tolist(), strict=True
-        ):
+        noted, self._noted, now = self._noted, [], self._writer.clock()
+        for line, hour in zip(noted, self._hours_of([each.text for each in noted]), strict=True):
             self._firsts[int(now // 3600) if hour == NO_HOUR else hour].add(line)
             self._firsts[NO_HOUR].add(line)
-        self._noted = []
+
+    def _hours_of(self, texts: Sequence[bytes]) -> list[int]:
+        if not all(text in self._hours for text in texts):
+            found = as_stored(self._parser, pa.array(texts, pa.binary()), self._writer.clock())
+            self._hours = dict(zip(texts, found.hours.tolist(), strict=True))
+        return [self._hours[text] for text in texts]
 
     def _files_of(self, hours: Iterable[int]) -> Iterator[str]:
         return raw_files_of(self._writer, hours)
