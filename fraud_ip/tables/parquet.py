@@ -27,6 +27,7 @@ _TYPES = {
 }
 # Dictionaries and statistics cost more than they save on columns that seldom repeat.
 _VARIED = {"record", "record_bytes", "client", "list_entry", "path", "source_offset", "bytes_sent"}
+_VARIED |= {"event_time", "received_at"}  # these do repeat, but Snappy finds that sooner
 _WITH_STATISTICS = {"source_offset", "batch_id", "is_fraud", "error"}
 _PAGE_BYTES = 256 * 2**10  # a page this small is compressed while it is still in the cache
 _MOST_ROWS_A_PART = 16_384

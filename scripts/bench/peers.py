@@ -126,9 +126,10 @@ def peers(rig: Rig) -> dict[str, Any]:
         log.warning("this is not Debian, so CrowdSec and fail2ban are not measured")
         return {}
     (root := rig.folder / "peers").mkdir()
-    subprocess.run(
-        ["apt-get", "download", "-qq", *_PACKAGES], cwd=root, check=True, capture_output=True
-    )
+    download = ["apt-get", "download", "-qq", *_PACKAGES]
+    if subprocess.run(download, cwd=root, capture_output=True).returncode:
+        log.warning("`%s` failed, so no peer is measured; try apt-get update", " ".join(download))
+        return {}
     for package in root.glob("*.deb"):
         subprocess.run(["dpkg", "-x", package, root], check=True)
     figures = {name: _measure(rig, root / name, make, root) for name, make in _PEERS.items()}

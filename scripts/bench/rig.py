@@ -68,8 +68,8 @@ class Rig:
 
     @cached_property
     def everything(self) -> dict[str, str]:
-        """The settings that turn on the web pack and the geo database."""
-        (rules := self.folder / "everything.yaml").write_text("packs: [web]\n")
+        """The settings that turn on all packs, incidents and the geo database."""
+        (rules := self.folder / "everything.yaml").write_text("packs: [web, events]\n")
         # Random attackers fall in protected networks too, and the check expects each to be blocked.
         return {"rules.file": str(rules), "geo.databases": str(self.geo.path), "protect": "none"}
 

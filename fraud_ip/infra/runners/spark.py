@@ -6,7 +6,9 @@ import math
 import pickle
 import re
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +22,6 @@ from fraud_ip.infra.jvm.session import spark_session
 from fraud_ip.infra.runners import (
     Batches,
     FileTask,
-    Given,
     Partitions,
     Runner,
     S,
@@ -40,6 +41,7 @@ _LINES = {
 }
 #: Spark names a file by its partition, and by its place among that one's files.
 _PART = re.compile(r"part-(\d+)-.*-c(\d+)\.txt")
+_WRITES_AT_ONCE = 3
 
 
 class SparkRunner(Runner):
@@ -172,8 +174,18 @@ class _Storing:
     storage: Storage
     folder: str
 
-    def __call__(self, split: object) -> Iterable[tuple[str, Any]]:
-        return ThreadRunner(self.storage).stage(self.task, Given([split]), self.folder).items()
+    def __call__(self, split: object) -> Iterator[tuple[str, Any]]:
+        """The next files are encoded while the disk or the bucket takes the last few."""
+        writes: deque[Future[None]] = deque()
+        with ThreadPoolExecutor(_WRITES_AT_ONCE, "write") as threads:
+            for label, data in self.task(split):
+                if len(writes) == _WRITES_AT_ONCE:
+                    writes.popleft().result()
+                path = f"{self.folder}/{uuid.uuid4().hex}"
+                writes.append(threads.submit(self.storage.write, path, data.to_pybytes()))
+                yield path, label
+            for write in writes:
+                write.result()
 
 
 def _values(outcome: Outcome) -> list[Any]:

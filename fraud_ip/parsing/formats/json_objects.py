@@ -125,13 +125,17 @@ class Objects:
             values, self._nested[key] = self._member(key), []
             if (is_object := values.kinds == _OPEN).any():
                 self._nested[key].append(Objects(values.spans.text(is_object), self._wanted))
-            lists = values.spans.text(values.kinds == _LIST)
-            if (is_headers := matches(_NAMED_VALUES, lists)).any():
-                headers = only(is_headers, lists).fill_null("")
-                for pattern, replacement in _TO_OBJECT.items():
-                    headers = pc.replace_substring_regex(headers, pattern, replacement)
-                self._nested[key].append(Objects(headers, self._wanted, fold_case=True))
+            if (is_list := values.kinds == _LIST).any():
+                self._nested[key] += self._headers(values.spans.text(is_list))
         return self._nested[key]
+
+    def _headers(self, lists: pa.StringArray) -> "list[Objects]":
+        if not (is_headers := matches(_NAMED_VALUES, lists)).any():
+            return []
+        headers = only(is_headers, lists).fill_null("")
+        for pattern, replacement in _TO_OBJECT.items():
+            headers = pc.replace_substring_regex(headers, pattern, replacement)
+        return [Objects(headers, self._wanted, fold_case=True)]
 
 
 def _first(choices: Iterable[pa.StringArray]) -> pa.StringArray | None:

@@ -141,6 +141,8 @@ def plan(
     held = sum(len(run) for run in runs if not run.is_waiting or run in near) if fresh else 0
     rows = work + max(min(held, _HELD_A_FRESH_ROW * fresh), held // _PACKED_A_ROW)
     shards = max(math.ceil(rows / ROWS_A_SHARD), int(min(cores, work // _ROWS_A_CORE)))
+    if shards > cores:  # or some would idle while the last shards run
+        shards += -shards % int(cores)
     asking = {each.held.owner for each in judgings if each.rule.questions}
     return Step(
         name,

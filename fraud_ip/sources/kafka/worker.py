@@ -16,7 +16,7 @@ from fraud_ip.sources.kafka.fragments import reassembled
 from fraud_ip.sources.kafka.repeats.headers import unpack
 from fraud_ip.sources.kafka.repeats.ranges import Sent, sent_in
 
-_ROWS, _BYTES = 8000, 8 * 2**20  # either is enough to make up for a call's fixed cost
+_ROWS, _BYTES = 32_000, 6 * 2**20  # either is enough to make up for a call's fixed cost
 
 
 #: By the topic's place in the settings and the partition: the first and last offsets of runs.
