@@ -204,6 +204,7 @@ def test_encodings_line_ends_and_compression_make_no_difference(encoding, newlin
         (f"\n<!DOCTYPE html>\n{A}\n{B}\n", {}, "web page"),
         (f"Too many requests\nYour address is\n{A}\n", {}, "most of its lines are bad.*line 1"),
         (f'[{{"ip": "{A}"}},\n{{"ip": "19', {}, "line 2: not valid JSON"),
+        (f'// exported\n["{A}",]', {}, "line 2: not valid JSON .* a comma too many"),
         ("[" * 5 + '{"a":' * 100_000, {}, "bad|JSON"),
         (gzip.compress(A.encode(), mtime=0)[:-9], {}, "damaged gzip"),
         (b"PK\x03\x04rest", {}, "save it as CSV"),
@@ -316,3 +317,9 @@ def test_a_comment_in_another_encoding_costs_no_entry(content):
 def test_a_windows_list_that_ends_in_ctrl_z_keeps_its_accents():
     reading = read("bücher.example\r\n#\x1a".encode("cp1252"))
     assert reading.entries.text().to_pylist() == ["xn--bcher-kva.example"]
+
+
+@pytest.mark.parametrize("around", ["// exported\n%s", "# a\n\n# b\n%s\n", "```json\n%s\n```\n"])
+@pytest.mark.parametrize("document", [f'["{A}"]', f'[\n  {{"ip": "{A}"}}\n]', f'{{"ip": "{A}"}}'])
+def test_json_may_have_comments_above_it_or_a_fence(around, document):
+    assert entries(around % document) == entries(A)

@@ -153,6 +153,8 @@ def test_a_list_is_chosen_by_its_ends_and_its_fields():
 
 def test_no_break_spaces_from_a_web_page_are_spaces():
     assert parse_rules(RULES.replace(" ", "\xa0"), "/r.yaml") == parse_rules(RULES, "/r.yaml")
+    rule = 'thresholds: {tool: {user_agent: "Bad Tool*", count: 1}}'
+    assert parse_rules(rule.replace(" ", "\xa0"), "/r.yaml") == parse_rules(rule, "/r.yaml")
 
 
 def test_a_secret_in_a_url_is_never_shown(monkeypatch):

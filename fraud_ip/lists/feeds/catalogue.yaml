@@ -6,7 +6,7 @@
 #                   that the publisher asks for it.
 #   sections        Attackers are never under `allow`, and a service's own ranges never under `block`.
 #
-# A new feed also needs a sample in tests/lists/test_catalogue.py and a row in docs/lists.md.
+# A new feed also needs a sample in tests/lists/test_catalogue.py and its name in docs/lists.md.
 
 spamhaus-drop: &spamhaus
   about: IPv4 networks that Spamhaus finds hijacked or run by criminals.

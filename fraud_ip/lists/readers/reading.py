@@ -13,7 +13,7 @@ from fraud_ip.lists.readers.context import Context
 from fraud_ip.lists.readers.csv.items import table_items
 from fraud_ip.lists.readers.csv.shape import find_table
 from fraud_ip.lists.readers.items import Items, line_items
-from fraud_ip.lists.readers.json.items import is_json, json_items
+from fraud_ip.lists.readers.json.items import as_json, json_items
 from fraud_ip.lists.readers.lines import find_words, is_one_word
 from fraud_ip.lists.readers.servers.reading import find_dialects, server_items
 from fraud_ip.lists.readers.tally import Gatherer
@@ -94,8 +94,8 @@ def read_entries(written: Sequence[str], source: str) -> Entries:
 
 
 def _items(content: bytes, context: Context) -> Iterator[Items]:
-    if is_json(content):
-        return json_items(content, context)
+    if document := as_json(content):
+        return json_items(document, context)
     limits.check_records(content.count(b"\n"), "lines", context.source)
     table = find_table(content, context)
     if not (table and table.is_certain) and (dialects := find_dialects(content)):

@@ -28,6 +28,7 @@ def formats_of(
     setting: str, key: str = "log.format", header: str | None = None
 ) -> tuple[Format, ...]:
     """The formats of a setting, bare or wrapped. A W3C `header` replaces those that are W3C."""
+    setting = setting.replace("\xa0", " ")  # as pasted from a web page
     name = re.sub(r"[\s_]+", "-", setting.strip().lower())
     own = Preset()
     if header:

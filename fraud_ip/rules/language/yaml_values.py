@@ -100,7 +100,7 @@ class Value:
     @classmethod
     def parse(cls, content: str, file: str) -> "Value":
         """The root of a document."""
-        content = _plain_spaces(content)
+        content = content.replace("\xa0", " ")  # as pasted from a web page
         try:
             root = (loader := _Loader(content)).get_single_node()
         except _TooManyValuesError:
@@ -200,9 +200,3 @@ def percentage(written: str) -> Fraction:
     if not found or float(found[1]) > 100:
         raise ValueError("expected a percentage from 0% to 100%")
     return Fraction(round(float(found[1]) * 1000), 100_000)
-
-
-def _plain_spaces(content: str) -> str:
-    """Text pasted from a web page has no-break spaces where YAML needs plain ones."""
-    spacing = r"(?m)(?:^|(?<=[-:,]))[ \xa0]+"
-    return re.sub(spacing, lambda found: " " * len(found[0]), content)

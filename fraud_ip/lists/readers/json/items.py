@@ -20,10 +20,14 @@ from fraud_ip.lists.readers.json.pieces import BadJsonError, ExtraDataError, par
 from fraud_ip.lists.readers.lines import COMMENT_MARKS
 
 _START = re.compile(rb'\s*(\{|\[\s*[{"\]])')
+_NOTES = re.compile(rb'(?:(?:(?:#|//|```)[^\n]*)?\n){1,50}(?=[\[{][\s{]*")')
 
 
-def is_json(content: bytes) -> bool:
-    return bool(_START.match(content))
+def as_json(content: bytes) -> bytes | None:
+    """None if it is none. Comments above it, and a code block's fence, become blank lines."""
+    if notes := _NOTES.match(content):
+        return b"\n" * notes[0].count(b"\n") + content[notes.end() :].rstrip().removesuffix(b"```")
+    return content if _START.match(content) else None
 
 
 def json_items(content: bytes, context: Context) -> Iterator[Items]:

@@ -139,7 +139,9 @@ def _past_space(content: bytes, start: int, end: int) -> int:
 
 
 def _invalid(problem: str, position: int) -> BadJsonError:
-    return BadJsonError(f"not valid JSON ({problem}); is it cut short?", position)
+    return BadJsonError(
+        f"not valid JSON ({problem}); is it cut short, or has it a comma too many?", position
+    )
 
 
 def _too_long(position: int) -> BadJsonError:
