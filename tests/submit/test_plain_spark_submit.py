@@ -12,7 +12,7 @@ from tests.support.pipeline import Spawned
 from tests.support.product import JAVA_OPTIONS, ROOT, flags, log_line, rows
 
 
-def test_the_script_runs_privately_on_a_local_master_with_no_jars_option(
+def test_the_script_runs_privately_and_quietly_on_a_local_master_with_no_jars_option(
     kafka, topic, tmp_path, monkeypatch
 ):
     kafka.create_topic(topic)
@@ -23,6 +23,7 @@ def test_the_script_runs_privately_on_a_local_master_with_no_jars_option(
     (tmp_path / "ours.txt").write_text("203.0.113.0/24\n")
     home = spark_jars_dir().parent
     keys = {**kafka.properties, "topic": topic, "batch.interval": "500ms", "retry.timeout": "10s"}
+    keys["spark.pyspark.python"] = sys.executable
     port, scratch = free_port(), tmp_path / "scratch"
     scratch.mkdir()
     conf = {
@@ -38,7 +39,7 @@ def test_the_script_runs_privately_on_a_local_master_with_no_jars_option(
             *("--list", "ours.txt", *flags(keys)),
         ],
         tmp_path / "job.log",
-        {"SPARK_HOME": str(home), "PYSPARK_PYTHON": sys.executable},
+        {"SPARK_HOME": str(home), "PYSPARK_DRIVER_PYTHON": sys.executable, "PYSPARK_PYTHON": "no"},
     )
     try:
         job.wait(lambda: rows(tmp_path / "fraud-ip-data", "fraudips"))
@@ -53,6 +54,7 @@ def test_the_script_runs_privately_on_a_local_master_with_no_jars_option(
         assert job.process.wait(120) == 0, job.output[-3000:]
     finally:
         job.kill()
+    assert len(job.output.splitlines()) < 25 and "group.id" not in job.output, job.output
     assert len(rows(tmp_path / "fraud-ip-data", "iprecords")) == 2
     assert [row["client"] for row in rows(tmp_path / "fraud-ip-data", "fraudips")] == [
         "203.0.113.1"

@@ -2,6 +2,8 @@
 
 import atexit
 import contextlib
+import logging
+import os
 import re
 import shutil
 import signal
@@ -15,11 +17,13 @@ from pyspark.sql import SparkSession
 
 from fraud_ip.errors import UsageError
 from fraud_ip.infra.aws import is_s3
-from fraud_ip.infra.jvm import gateway, local_mode, s3a
+from fraud_ip.infra.jvm import gateway, jvm_log, local_mode, s3a
 from fraud_ip.infra.jvm.install.connectors import check_spark, connector_jars
 from fraud_ip.infra.jvm.install.spark_home import is_submitted
 from fraud_ip.infra.jvm.overhead import overhead_options
 from fraud_ip.settings import Settings, is_secret_key, redact
+
+log = logging.getLogger(__name__)
 
 #: The folder of shipped files, in the working directory of each JVM of a job on YARN.
 BUNDLE = "fraud-ip-job"
@@ -96,10 +100,21 @@ def spark_session(settings: Settings) -> SparkSession:
     if not is_submitted():  # the launcher has filled these in with defaults of its own
         conf.setMaster(wanted.get("spark.master") or conf.get("spark.master", ""))
         conf.set("spark.ui.showConsoleProgress", "false")
+    else:
+        wanted |= jvm_log.level_options()
+        if python := settings.spark.get("spark.pyspark.python"):
+            os.environ["PYSPARK_PYTHON"] = python  # only the launcher reads that key
     for key, value in wanted.items():
         conf.setIfMissing(key, value)
     conf.setAppName(settings.appname).setAll(list(settings.spark.items()))
+    spark = _start(conf)
+    if is_submitted():
+        jvm_log.hush_false_alarms()
+        log.info("Spark has started %s", spark.sparkContext.applicationId)
+    return spark
 
+
+def _start(conf: SparkConf) -> SparkSession:
     on_interrupt = signal.getsignal(signal.SIGINT)
     try:
         return SparkSession.builder.config(conf=conf).getOrCreate()
