@@ -8,6 +8,7 @@ import click
 
 from fraud_ip.errors import FraudIpError, UsageError
 from servers.cluster import Cluster
+from servers.server import PORTS
 
 _servers = click.argument("servers", nargs=-1, required=True, metavar="SERVER...")
 _folder = click.option(
@@ -31,15 +32,30 @@ def commands() -> None:
     """
 
 
+def _port_range(text: str) -> range:
+    first, _, last = text.partition("-")
+    if not (first.isdecimal() and last.isdecimal() and 0 < int(first) <= int(last) < 2**16):
+        raise ValueError("expected the first and the last port, such as 20000-20099")
+    return range(int(first), int(last) + 1)
+
+
 @commands.command()
 @_servers
 @_folder
-def up(servers: tuple[str, ...], cluster: Cluster) -> None:
+@click.option(
+    "--ports",
+    type=_port_range,
+    metavar="FIRST-LAST",
+    default=f"{PORTS[0]}-{PORTS[-1]}",
+    show_default=True,
+    help="The ports that new servers choose from. Each keeps its own from then on.",
+)
+def up(servers: tuple[str, ...], cluster: Cluster, ports: range) -> None:
     """Start servers, and write DIR/env and DIR/streaming.properties.
 
     If one does not start, those that this command started end with it.
     """
-    cluster.up(*servers)
+    cluster.up(*servers, ports=ports)
     cluster.detach()
     click.echo(f"Environment: {cluster.env_file}\nSettings:    {cluster.properties_file}")
 

@@ -1,6 +1,6 @@
 """Several servers in one folder: each in a subfolder of its name, beside the files for clients.
 
-    env                    sourceable variables
+    env                    sourceable variables, with a PATH that has spark-submit and beeline
     streaming.properties   settings that point at every server that was brought up
     hadoop-conf/           HADOOP_CONF_DIR
 
@@ -9,6 +9,7 @@ Nothing is kept in memory, so any process can manage the cluster, given the fold
 
 import logging
 import shlex
+import sys
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -28,7 +29,7 @@ from servers.minio import Minio
 from servers.old_kafka import OldBroker
 from servers.replicated_kafka import ReplicatedKafka
 from servers.secure_kafka import SecureBroker
-from servers.server import Server
+from servers.server import PORTS, Server
 
 log = logging.getLogger(__name__)
 
@@ -92,9 +93,14 @@ class Cluster:
     def env(self) -> dict[str, str]:
         return {key: value for s in self.members for key, value in s.env.items()}
 
-    def up(self, *names: str) -> None:
-        """Start those that are not running. They end with this process, unless `detach`ed."""
+    def up(self, *names: str, ports: range = PORTS) -> None:
+        """Start those that are not running. They end with this process, unless `detach`ed.
+
+        A server takes its `ports` at its first start, and keeps them.
+        """
         servers = self._select(names)
+        for server in servers:
+            server.port_range = ports
         wanted = {*servers, *self.members}
         for kind in _KINDS:
             rivals = [server.name for server in wanted if isinstance(server, kind)]
@@ -154,7 +160,8 @@ class Cluster:
         lines = [*(f"{key}={_escape(value)}" for key, value in ours.items()), *kept]
         file.write_text("\n".join(lines) + "\n", encoding="latin-1")
         exports = (f"export {name}={shlex.quote(value)}\n" for name, value in self.env.items())
-        self.env_file.write_text("".join(exports))
+        path = f"export PATH={shlex.quote(str(Path(sys.executable).parent))}:$PATH\n"
+        self.env_file.write_text("".join([path, *exports]))
 
 
 def _mark(server: Server) -> Path:

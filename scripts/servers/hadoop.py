@@ -81,6 +81,7 @@ class Hdfs(_Hadoop):
             "dfs.datanode.address": self.address("datanode"),
             "dfs.datanode.ipc.address": self.address("datanode-ipc"),
             "dfs.datanode.http.address": self.address("datanode-http"),
+            "dfs.datanode.http.internal-proxy.port": self.port("datanode-proxy"),
         }
 
     def _launch(self) -> None:

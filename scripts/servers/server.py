@@ -5,6 +5,7 @@ object for the same folder, in any process, is the same server.
 """
 
 import errno
+import itertools
 import json
 import os
 import random
@@ -12,7 +13,7 @@ import socket
 import subprocess
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
@@ -24,13 +25,14 @@ from servers.process import Process
 _S = TypeVar("_S", bound="Server")
 
 
+#: Below the ephemeral range, so that no client takes a port while its server is down.
+PORTS = range(12000, 32000)
 _handed_out: set[int] = set()
 
 
-def free_port() -> int:
-    """A port below the ephemeral range, so that no client takes it while its server is down."""
-    while True:
-        port = random.SystemRandom().randrange(12000, 32000)
+def free_port(among: range = PORTS, taken: Collection[int] = ()) -> int:
+    first = random.SystemRandom().randrange(len(among))
+    for port in itertools.chain(among[first:], among[:first]):
         with socket.socket() as probe:
             try:
                 probe.bind((HOST, port))
@@ -38,9 +40,10 @@ def free_port() -> int:
                 if error.errno == errno.EADDRINUSE:
                     continue
                 raise FraudIpError(f"Cannot listen on {HOST}: {error.strerror}.") from None
-        if port not in _handed_out:
+        if port not in _handed_out and port not in taken:
             _handed_out.add(port)
             return port
+    raise FraudIpError(f"No port from {among[0]} to {among[-1]} is left. Give a wider --ports.")
 
 
 def listening(port: int) -> bool:
@@ -58,6 +61,8 @@ class Server(ABC):
     heap: ClassVar[str] = "512m"
     #: Seconds that a process gets for a clean stop.
     grace: ClassVar[float] = 20.0
+    #: Those that it may choose from.
+    port_range = PORTS
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
@@ -122,7 +127,8 @@ class Server(ABC):
         file = self.folder / "ports.json"
         ports: dict[str, int] = json.loads(file.read_text()) if file.exists() else {}
         if purpose not in ports:
-            ports[purpose] = free_port()
+            beside = (json.loads(f.read_text()) for f in self.folder.parent.glob("*/ports.json"))
+            ports[purpose] = free_port(self.port_range, {n for own in beside for n in own.values()})
             self.folder.mkdir(parents=True, exist_ok=True)
             draft = file.with_suffix(".new")
             draft.write_text(json.dumps(ports))
