@@ -24,10 +24,11 @@ _PRODUCER = (sys.executable, "-c", "from fraud_ip_producer.cli import main; main
 _RECORDS_A_TICK = 200
 
 
-def demo_settings(settings: Settings) -> Settings:
-    """Lively intervals and a folder of its own, unless the user chose others."""
+def demo_settings(settings: Settings, scratch: Path) -> Settings:
+    """Lively intervals, the packs and a folder of its own, unless the user chose others."""
     return replace(
         settings,
+        rules_file=settings.rules_file or _with_packs(scratch),
         given={key: text for key, text in settings.given.items() if not key.startswith("kafka.")},
         output_path=settings.get("output.path") or str(Path("fraud-ip-demo").absolute()),
         batch_interval=settings.batch_interval if settings.get("batch.interval") else 2,
@@ -53,8 +54,7 @@ def run_demo(
         tempfile.TemporaryDirectory(prefix="fraud-ip-") as folder,
         running_broker(Path(folder)) as address,
     ):
-        rules = settings.rules_file or _with_packs(Path(folder))
-        settings = replace(settings, brokers=(address,), rules_file=rules)
+        settings = replace(settings, brokers=(address,))
         log.info("starting Spark")
         traffic = _DemoTraffic(settings, seconds, stop)
         traffic.start()

@@ -57,7 +57,8 @@ def command(settings: Settings, duration: float | None, serve: bool) -> None:
     from fraud_ip.tables.log.commit import Counts
     from fraud_ip.tables.period import Period
 
-    settings = demo_settings(settings)
+    scratch = tempfile.TemporaryDirectory(prefix="fraud-ip-")
+    settings = demo_settings(settings, Path(click.get_current_context().with_resource(scratch)))
     if serve:
         _run_with_console(settings, duration, stop)
         _name_the_taken(open_engine(settings))
