@@ -1,18 +1,15 @@
 """Each named feed, as a sample in its publisher's form with documentation addresses."""
 
 import json
-from pathlib import Path
 
 import pytest
 
-from fraud_ip.base.values import brief_duration
 from fraud_ip.lists.feeds.catalogue import catalogue
 from fraud_ip.lists.feeds.loading import load_lists
 from fraud_ip.lists.spec import ListSpec
 from fraud_ip.settings import load_settings
 from tests.lists import test_onionoo
-
-MANUAL = Path(__file__).parents[2] / "docs" / "lists.md"
+from tests.support.manual import names_in
 
 HOSTS = ["192.0.2.7", "198.51.100.23", "203.0.113.200"]
 HOSTS_V6 = ["2001:db8:1::7", "2001:db8:2::a1"]
@@ -213,10 +210,6 @@ def test_a_feed_is_safe_by_default(name):
 
 
 def test_the_manual_has_a_row_for_each_feed():
-    rows = [line for line in MANUAL.read_text().splitlines() if line.startswith("| [`")]
-    assert rows == [
-        f"| [`{feed.name}`]({feed.url}) | {feed.about} | {', '.join(feed.sections)}"
-        f" | {brief_duration(feed.refresh)} | {brief_duration(feed.least_refresh)}"
-        f" | {feed.terms} [Source]({feed.terms_url}) |"
-        for feed in catalogue().values()
-    ]
+    rows = names_in("lists.md", "| Under | Feeds |")
+    named = {name: sections for sections, names in rows for name in names}
+    assert named == {feed.name: list(feed.sections) for feed in catalogue().values()}

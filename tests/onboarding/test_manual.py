@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and its walk-through prints what it shows."""
+"""The manual's links lead somewhere, and its pages to copy print what they show."""
 
 import os
 import re
@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.manual import FENCE
 from tests.support.product import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-FENCE = re.compile(r"(?ms)^```(\w*)\n(.*?)^```")
 TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")
 
 
@@ -76,3 +76,25 @@ def test_the_walk_through_prints_what_it_shows(tmp_path):
         output = plain(shell(command))
         assert re.fullmatch(pattern, output, re.DOTALL), f"$ {command}\n{output}"
     assert "deny 203.0.113.7;" in (tmp_path / "deny.conf").read_text()
+
+
+@pytest.mark.release
+def test_the_pipeline_can_be_copied_from_top_to_bottom(tmp_path):
+    """Each block of text is in what the block of commands above it prints."""
+    blocks = FENCE.findall((ROOT / "docs/pipeline.md").read_text())
+    steps = (text if language == "sh" else "echo NEXT\n" for language, text in blocks)
+    on_failure = """trap '[ ! -d "$D" ] || scripts/cluster down --dir "$D"' EXIT\n"""
+    env = os.environ | {"FRAUD_IP_PYTHON": sys.executable, "TMPDIR": str(tmp_path)}
+    done = subprocess.run(
+        ["bash", "-e", "-c", on_failure + "".join(steps)],
+        cwd=ROOT,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout
+    shown = [text for language, text in blocks if language == "text"]
+    for text, output in zip(shown, done.stdout.split("NEXT\n")[:-1], strict=True):
+        assert text in output and len(output.splitlines()) < 50 and "ERROR" not in output, output

@@ -2,14 +2,15 @@
 
 import json
 import random
-import re
-from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 from fraud_ip.parsing.formats.presets import presets
+from fraud_ip.parsing.parser import LogParser
 from tests.parsing.reading import EVERYTHING, VISITOR, rows
 from tests.parsing.samples import PREFIXES
+from tests.support.manual import names_in
 
 TOLD = EVERYTHING | {"host": "shop.example", "user_name": "ann"}
 CASES = [
@@ -48,8 +49,12 @@ def test_a_name_may_be_typed_in_other_ways(log_format):
     assert VISITOR in {row["client"] for row in rows(samples, log_format)}
 
 
-def test_the_docs_have_a_row_for_each_preset():
-    page = (Path(__file__).parents[2] / "docs/logs.md").read_text()
-    table = page[page.index("| Preset |") :].partition("\n\n")[0]
-    documented = dict(re.findall(r"^\| `([\w-]+)` \| (.*) \|$", table, re.MULTILINE))
-    assert documented == {name: entry["title"] for name, entry in presets().items()}
+def test_the_docs_name_each_preset():
+    named = [name for _, names in names_in("logs.md", "| Kind | Presets |") for name in names]
+    assert sorted(named) == sorted(presets())
+
+
+def test_a_format_that_was_pasted_with_no_break_spaces_is_the_same():
+    line = pa.array([b'192.0.2.1 200 "GET /a HTTP/1.1"'])
+    pasted = LogParser('$remote_addr\xa0$status\xa0"$request"').read(line)
+    assert pasted.select(["client", "path"]).to_pylist() == [{"client": "192.0.2.1", "path": "/a"}]

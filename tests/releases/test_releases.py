@@ -22,7 +22,7 @@ from tests.support.pipeline import Pipeline, identity
 from tests.support.product import MANY_CORES, QUICK_JVM, log_line, rows, run
 
 #: Oldest first.
-RELEASES = [Path(__file__).with_name(commit) for commit in ("3b5b650", "73f3ea5")]
+RELEASES = [Path(__file__).with_name(name) for name in ("3b5b650", "73f3ea5", "0.3.0")]
 RECORDS = sorted([*MESSAGES, *LOG.encode().splitlines()])
 ONE_MORE = log_line(SLOW_GUESSER, "05/Mar/2024:10:01:30 +0000", "/login", 401)
 

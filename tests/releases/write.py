@@ -1,7 +1,7 @@
 """Has a release write a small output.path, which the tests of every later release continue.
 
 git worktree add ../release COMMIT
-PYTHONPATH=scripts .venv/bin/python -m tests.releases.write ../release tests/releases/COMMIT
+PYTHONPATH=scripts .venv/bin/python -m tests.releases.write ../release tests/releases/VERSION
 """
 
 import json
