@@ -25,8 +25,8 @@ from fraud_ip.tables.log.commit import FilePosition, State
 _BLOCKS_A_BATCH = 16 * THREADS
 #: The job takes no records while it publishes a scan's files, so it gets few at a time.
 _FILES_A_CHANGE = 100
-#: Smaller blocks share a task, and so its files.
-_BYTES_A_TASK = 2**20
+#: Smaller blocks share a task, and so its files. Each takes some 100 KB however small it is.
+_BYTES_A_TASK, _BLOCKS_A_TASK = 2**20, 250
 _MOST_OVERLAPS_TRIED = 4
 _SHARE_BESIDE_THE_JOB = 0.25
 
@@ -165,7 +165,8 @@ class Batcher(Splits[Batches]):
             self._positions[block.lines.source_id] = block.position
             scan.progress(block.path, block.progress)
             task.append(block.lines)
-            if (size := size + len(block.lines.data)) >= _BYTES_A_TASK:
+            size += len(block.lines.data)
+            if size >= _BYTES_A_TASK or len(task) == _BLOCKS_A_TASK:
                 yield _messages(task, received_at)
                 task, size, tasks = [], 0, tasks + 1
                 if tasks > _BLOCKS_A_BATCH or scan.stop.is_set():

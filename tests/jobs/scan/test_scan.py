@@ -112,6 +112,15 @@ def test_small_files_share_commits_and_are_still_known_among_each_other(site):
     assert site.scan_files(*paths) == 0
 
 
+def test_a_stop_among_small_files_keeps_those_that_were_read(site):
+    paths, stop = [site.folder / f"{n}.log" for n in range(5)], threading.Event()
+    for n, path in enumerate(paths):
+        path.write_text(lines(n, n + 1))
+    with pytest.raises(FraudIpError, match=r"stopped in .*2\.log"):
+        site.scan_files(*paths, stop=stop, progress=lambda file, _: file == paths[1] and stop.set())
+    assert site.text() == lines(0, 2)
+
+
 def test_an_empty_file_commits_nothing(site):
     assert site.scan("") == 0 and not (site.out / "_commits").exists()
 
