@@ -25,7 +25,7 @@ from fraud_ip.tables.log.commit import FilePosition, State
 _BLOCKS_A_BATCH = 16 * THREADS
 #: The job takes no records while it publishes a scan's files, so it gets few at a time.
 _FILES_A_CHANGE = 100
-#: Smaller blocks share a task, and so its files. Each takes some 100 KB however small it is.
+#: Smaller blocks share a task, and so its files. Each has a fixed cost in memory.
 _BYTES_A_TASK, _BLOCKS_A_TASK = 2**20, 250
 _MOST_OVERLAPS_TRIED = 4
 _SHARE_BESIDE_THE_JOB = 0.25

@@ -37,7 +37,7 @@ class LocalFiles(Source):
     def _readable(self, path: Path) -> Blocks:
         """The new lines. Damage is noted, and reported when the scan ends."""
         if self._scan.stop.is_set():
-            yield None
+            yield None  # so that the batch ends, and keeps what has been read
         try:
             with open_file(path) as file:  # opened once, since the name may be rotated meanwhile
                 if not file.seekable():
