@@ -56,9 +56,12 @@ def linked_figures(text):
     "page", ["/", "/?host=a.*&since=31h", "/?among=all&since=all&host=-", "/rules?since=5h"]
 )
 def test_a_number_that_is_a_link_opens_on_that_number(console, page):
-    figures = linked_figures(console.text(page))
+    figures = opened = []
+    # Again, if a line has left the period meanwhile, as one does every 12 minutes.
+    while figures != (figures := linked_figures(console.text(page))):
+        opened = [(link, headline(console, link)) for link, _ in figures]
     assert len(figures) > 1 and any(count for _, count in figures)
-    assert [(link, headline(console, link)) for link, _ in figures] == figures
+    assert opened == figures
 
 
 def test_a_top_client_opens_on_its_number_of_requests(console):
