@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import operator
 import random
+import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -22,6 +23,8 @@ THREE_KAFKAS = "three-kafkas"
 _OF_REQUESTS = {"lose replies": Fault.LOST_REPLY, "delay puts": Fault.LATE}
 #: The last two are more than a client tries by itself, and than the job then tries at once.
 _IN_A_ROW = (1, 2, 5, 12)
+#: PySpark prints this when a task has failed in the JVM, which then hangs up on its worker.
+_ABANDONED_WORKER = re.compile(r'Traceback .*\n(  File ".*/pyspark/daemon.py".*\n)+BrokenPipeError')
 
 
 class Kind(NamedTuple):
@@ -152,7 +155,7 @@ class Faults:
     def _await_end(self, run: Process, what: str) -> None:
         self._job.wait_until(lambda: run.pid is None, what)
         run.kill()  # whatever it has left behind
-        if "Traceback" in (output := run.output()):
+        if "Traceback" in _ABANDONED_WORKER.sub("", output := run.output()):
             raise FraudIpError(f"the job ended with a stack trace:\n{output[-4000:]}")
 
 
