@@ -3,6 +3,8 @@
 import re
 import signal
 import threading
+import time
+from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
 import pytest
@@ -12,6 +14,7 @@ from fraud_ip.infra.storage import LocalStorage
 from fraud_ip.jobs.progress import Progress
 from fraud_ip.tables.log.commit import State
 from fraud_ip.tables.log.lease import Lease
+from fraud_ip.tables.opening import open_writer
 from tests.support.pipeline import Spawned
 from tests.support.product import FRAUD_IP, QUICK_JVM, flags, rows
 from tests.support.scans import line_at
@@ -167,6 +170,9 @@ def test_after_a_scan_the_headline_says_what_was_found_and_what_to_do(shop, web,
 
 def test_it_is_live_only_while_the_page_the_server_and_the_job_all_are(shop, page):
     shop.attack()
+    with open_writer(shop.settings(), "stream", threading.Event()) as writer:
+        # Or it would have been idle since this process began.
+        writer.commit("start", replace(writer.state, last_intake=time.time()))
     progress, keys = Progress(), flags(shop.options | {"serve.port": 0})
     server = Spawned([*FRAUD_IP, "serve", *keys], shop.folder / "serve.log", {})
     button, health = page.locator("#updates"), page.locator("#health")
